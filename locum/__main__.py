@@ -1,0 +1,3 @@
+from locum.cli.app import main
+
+main()

@@ -1,0 +1,70 @@
+"""Progress on standard error: a bar on a terminal, and an occasional line in a log."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from rich.console import Console
+
+from locum.errors import printable
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+SECONDS_BETWEEN_LINES = 5
+# Each worker holds a whole scan, so more cores must not mean ever more memory.
+MOST_WORKERS = 8
+
+console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def say(text: str) -> None:
+    console.print(printable(text))
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def track(items: Iterable[Item], task: str, total: int) -> Iterator[Item]:
+    return (_with_bar if console.is_terminal else _with_lines)(items, task, total)
+
+
+def in_parallel(work: Callable[[Item], Result], items: Sequence[Item], task: str) -> list[Result]:
+    """Threads suffice, since decompression and array arithmetic release the interpreter."""
+    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_WORKERS))
+    try:
+        return list(track(pool.map(work, items), task, len(items)))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _with_bar(items: Iterable[Item], task: str, total: int) -> Iterator[Item]:
+    from rich import progress
+
+    with progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(),
+        progress.TextColumn("left"),
+        console=console,
+        transient=True,
+        refresh_per_second=2,
+    ) as bar:
+        yield from bar.track(items, total=total, description=task)
+
+
+def _with_lines(items: Iterable[Item], task: str, total: int) -> Iterator[Item]:
+    start = last_line = time.monotonic()
+    for done, item in enumerate(items, start=1):
+        yield item
+        now = time.monotonic()
+        # Lines thin out, so that a job of days does not fill the log.
+        if now - last_line >= max(SECONDS_BETWEEN_LINES, (now - start) / 10) and done < total:
+            say(f"{task}: {done}/{total}, {duration((now - start) / done * (total - done))} left")
+            last_line = now

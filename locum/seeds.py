@@ -1,0 +1,7 @@
+"""Seeds that depend on what a draw is for, and not on what was drawn before it."""
+
+from locum.files import digest_of
+
+
+def seed_for(*purpose: str | int) -> int:
+    return int(digest_of(purpose)[:12], 16)
