@@ -1,0 +1,1 @@
+"""The scenario file: its schema, how it is read, and the timeline that it describes."""

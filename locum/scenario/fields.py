@@ -1,0 +1,53 @@
+"""Field types that the parts of the schema share."""
+
+import re
+from datetime import date
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+Item = TypeVar("Item")
+
+
+class Settings(BaseModel):
+    """Immutable, and strict about its keys."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _iso_date(value: Any) -> Any:
+    try:
+        return date.fromisoformat(value) if isinstance(value, str) else value
+    except ValueError:
+        raise ValueError("is not a date. Write it as year-month-day, like 2024-01-15") from None
+
+
+def _identifier(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", name):
+        raise ValueError("is not a valid name. Use up to 64 ASCII letters, digits, '_' and '-'")
+    return name
+
+
+def _number_or_name(value: Any) -> Any:
+    if isinstance(value, str) and re.fullmatch(r"-?\d+(\.0*)?", value):
+        return int(value.partition(".")[0])
+    if isinstance(value, str) and re.fullmatch(r"0x[0-9a-fA-F]+", value):
+        return int(value, 16)
+    return value
+
+
+def plain(name: str) -> str:
+    """A name without case or punctuation, so that 'Spinal_Cord' matches 'spinal cord'."""
+    return "".join(filter(str.isalnum, name.casefold()))
+
+
+OneOrMore = Annotated[tuple[Item, ...], BeforeValidator(_listed)]
+Day = Annotated[date, BeforeValidator(_iso_date)]
+Identifier = Annotated[str, AfterValidator(_identifier)]
+NumberOrName = Annotated[int | str, BeforeValidator(_number_or_name)]
+Text = Annotated[str, Field(min_length=1)]
+Fraction = Annotated[float, Field(ge=0, le=1)]

@@ -1,0 +1,138 @@
+"""From a file or a shipped name, with overrides, to a checked scenario with absolute paths."""
+
+import os
+from collections.abc import Callable, Sequence
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+from typing import Any
+
+from locum.errors import Problems, UserError, suggestion
+from locum.scenario.document import Document, Key
+from locum.scenario.schema import SHORTHANDS, MethodChoice, Scenario, Site
+from locum.scenario.source import names_a_table
+from locum.scenario.validation import validate
+
+MethodResolver = Callable[[MethodChoice, Document], MethodChoice]
+
+
+class _Braced(Template):
+    """Only ${NAME} expands, so that a folder may have a dollar in its name."""
+
+    idpattern = "(?!)"
+    braceidpattern = "[_a-z][_a-z0-9]*"
+
+
+def shipped_scenarios() -> dict[str, Path]:
+    folder = Path(str(files("locum_scenarios")))
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def find_scenario(name: str | Path) -> Path:
+    shipped = shipped_scenarios()
+    if (path := Path(name).expanduser()).is_file():
+        return path
+    if str(name) in shipped:
+        return shipped[str(name)]
+    raise UserError(
+        f"{name}: is neither a file nor a shipped scenario. {suggestion(str(name), shipped)}"
+    )
+
+
+def load_scenario(
+    name: str | Path,
+    overrides: Sequence[str] = (),
+    *,
+    resolve_method: MethodResolver = lambda choice, _: choice,
+) -> Scenario:
+    """`resolve_method` checks the method's settings, which this package cannot know."""
+    path = find_scenario(name)
+    document = Document.read(path)
+    if not isinstance(document.content, dict):
+        raise UserError(f"{path}: is not a scenario. Write one with `locum init FOLDER...`.")
+    for override in overrides:
+        _apply(override, document)
+    scenario = validate(Scenario, document.content, document)
+
+    problems = Problems(
+        f"{document.place(('sites', index, 'labels', label))}: '{label}' is not one of the "
+        f"scenario's labels. {remedy}"
+        for index, label, remedy in scenario.unknown_labels()
+    )
+    sites = []
+    for index, site in enumerate(scenario.sites):
+        with problems.gathering():
+            sites.append(_with_absolute_paths(site, ("sites", index), document, path.parent))
+    with problems.gathering():
+        method = resolve_method(scenario.method, document)
+    problems.raise_if_any()
+    return scenario.model_copy(update={"sites": tuple(sites), "method": method})
+
+
+def _apply(override: str, document: Document) -> None:
+    """Set one dotted key. A site is addressed by its name or its index."""
+    place = f"--set {override}"
+    dotted_key, equals, text = override.partition("=")
+    if not (dotted_key and equals):
+        raise UserError(f"{place}: is not KEY=VALUE. Write it like training.steps=100.")
+    *parents, last = dotted_key.strip().split(".")
+    node = document.content
+    key: Key = ()
+    for word in parents:
+        step = _step(node, word, place)
+        key = (*key, step)
+        child = node[step] if isinstance(node, list) else node.get(step)
+        if len(key) == 1 and word in SHORTHANDS and isinstance(child, str):
+            child = {SHORTHANDS[word]: child}
+        node[step] = {} if child is None else child
+        node = node[step]
+    step = _step(node, last, place)
+    key = (*key, step)
+    # Text that YAML would take for a mapping, such as a pattern, needs no second pair of quotes.
+    is_text = last in ("data", "images", "masks", "patient", "title") and text[:1] not in "'\""
+    node[step] = text if is_text else Document.parse(text, place).content
+    document.places = {at: line for at, line in document.places.items() if at[: len(key)] != key}
+    document.places[key] = place
+    for end in range(1, len(key)):
+        document.places.setdefault(key[:end], place)
+
+
+def _step(node: Any, word: str, place: str) -> str | int:
+    if isinstance(node, dict):
+        return word
+    if not isinstance(node, list):
+        raise UserError(f"{place}: {node!r} has no key '{word}'. Set the whole value.")
+    names = [str(item.get("name") if isinstance(item, dict) else item) for item in node]
+    if word in names:
+        return names.index(word)
+    if word.isdecimal() and int(word) < len(node):
+        return int(word)
+    raise UserError(f"{place}: the list has no '{word}'. {suggestion(word, names)}")
+
+
+def _with_absolute_paths(site: Site, key: Key, document: Document, folder: Path) -> Site:
+    if (site.data is None) != bool(site.simulate and site.simulate.phantom):
+        raise UserError(
+            f"{document.place(key)}: site '{site.name}' needs either 'data' or a phantom. "
+            "Set 'data' to its folder."
+        )
+
+    def absolute(name: str) -> Path:
+        place = document.place((*key, name))
+        template = _Braced(str(getattr(site, name)).replace("\\", "/"))
+        for variable in template.get_identifiers():
+            if not os.environ.get(variable):
+                raise UserError(
+                    f"{place}: ${{{variable}}} is not set. Set it to the folder that holds the "
+                    "data, or write the path out."
+                )
+        # A path on the command line is relative to where the user typed it.
+        base = Path.cwd() if place.startswith("--set") else folder
+        return (base / os.path.expanduser(template.safe_substitute(os.environ))).resolve()  # noqa: PTH111
+
+    paths: dict[str, Any] = {
+        name: absolute(name) for name in ("data", "table", "split") if getattr(site, name)
+    }
+    if site.patient and names_a_table(site.patient):
+        paths["patient"] = str(absolute("patient"))
+    return site.model_copy(update=paths)

@@ -1,0 +1,108 @@
+"""The scenario: which sites join when, and how the model learns and is let through."""
+
+import re
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
+
+from locum.errors import suggestion
+from locum.scenario.fields import Day, Fraction, Identifier, OneOrMore, Settings, Text, plain
+from locum.scenario.simulation import Simulation
+from locum.scenario.source import PRIVATE_KEYS, Source
+from locum.scenario.training import PlanSettings, TrainingSettings
+
+RESERVED_NAMES = r"latest|v\d+"
+
+
+class Site(Source):
+    name: Identifier
+    title: str | None = None
+    joins: Day | None = None
+    leaves: Day | None = None
+    shares: OneOrMore[Literal["previews", "rehearsal", "pooling"]] = ()
+    simulate: Simulation | None = None
+
+    @field_validator("name")
+    @classmethod
+    def _is_a_free_alias(cls, name: str) -> str:
+        if re.fullmatch(RESERVED_NAMES, name, re.IGNORECASE):
+            raise ValueError("is reserved as an MLflow alias. Choose another name")
+        return name
+
+    @model_validator(mode="after")
+    def _joins_before_leaving(self) -> Self:
+        if self.leaves and not (self.joins and self.joins < self.leaves):
+            raise ValueError("has 'leaves' but no earlier 'joins'. Correct the dates")
+        return self
+
+
+class MethodChoice(Settings):
+    """A method's name. The other keys are its settings, which the method checks."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: Text = "ewc"
+
+
+class Gate(Settings):
+    enabled: bool = True
+    max_dice_drop: Fraction = 0.01
+    min_dice: Fraction = 0.5
+
+
+def _shorthand_for(key: str) -> BeforeValidator:
+    return BeforeValidator(lambda value: {key: value} if isinstance(value, str | bool) else value)
+
+
+SHORTHANDS = {"method": "name", "training": "preset", "gate": "enabled"}
+
+
+class Scenario(Settings):
+    name: Identifier
+    labels: Annotated[OneOrMore[Text], Field(min_length=1, max_length=255)]
+    method: Annotated[MethodChoice, _shorthand_for(SHORTHANDS["method"])] = MethodChoice()
+    training: Annotated[TrainingSettings, _shorthand_for(SHORTHANDS["training"])] = (
+        TrainingSettings()
+    )
+    plan: PlanSettings = PlanSettings()
+    gate: Annotated[Gate, _shorthand_for(SHORTHANDS["gate"])] = Gate()
+    seed: int = 0
+    split_seed: int = 0
+    sites: tuple[Site, ...] = Field(min_length=1)
+
+    @field_validator("labels")
+    @classmethod
+    def _labels_are_distinct(cls, labels: tuple[str, ...]) -> tuple[str, ...]:
+        _refuse_repeats(map(plain, labels))
+        if "background" in map(plain, labels):
+            raise ValueError("lists 'background', which is always 0. Remove it")
+        return labels
+
+    @field_validator("sites")
+    @classmethod
+    def _sites_are_distinct(cls, sites: tuple[Site, ...]) -> tuple[Site, ...]:
+        _refuse_repeats(site.name.casefold() for site in sites)
+        if not any(site.trains for site in sites):
+            raise ValueError("has no site that trains. Remove one 'trains: false'")
+        return sites
+
+    def unknown_labels(self) -> Iterable[tuple[int, str, str]]:
+        """Site index, label and remedy for each label that only a site names."""
+        for index, site in enumerate(self.sites):
+            for label in site.labels:
+                if label not in self.labels:
+                    yield index, label, suggestion(label, self.labels)
+
+    def public(self) -> "Scenario":
+        """The scenario as the coordinator and the record may know it."""
+        hidden: dict[str, Any] = {"sites": {"__all__": set(PRIVATE_KEYS)}}
+        return Scenario.model_validate(self.model_dump(exclude=hidden))
+
+
+def _refuse_repeats(names: Iterable[str]) -> None:
+    seen = set()
+    for name in names:
+        if name in seen:
+            raise ValueError(f"has '{name}' twice. Give each its own name")
+        seen.add(name)

@@ -1,0 +1,64 @@
+"""A site's own settings: where its cases are, and how to read them."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from locum.scenario.fields import NumberOrName, OneOrMore, Settings, Text
+
+Modality = Annotated[
+    Literal["CT", "MR", "other"],
+    BeforeValidator(
+        lambda name: {"ct": "CT", "mr": "MR", "mri": "MR"}.get(str(name).lower(), name)
+    ),
+]
+
+# These can hold paths or patients' ids, so they never enter the record.
+PRIVATE_KEYS = frozenset({"data", "images", "masks", "table", "where", "patient", "split"})
+
+
+class Source(Settings):
+    data: Path | None = None
+    images: Text | None = None
+    masks: Text | None = None
+    channels: OneOrMore[NumberOrName] = ()
+    modality: OneOrMore[Modality] = ()
+    table: Path | None = None
+    where: dict[str, OneOrMore[str]] = Field(default_factory=dict)
+    labels: dict[str, Annotated[OneOrMore[NumberOrName], Field(min_length=1)]] = Field(
+        default_factory=dict
+    )
+    drop: OneOrMore[NumberOrName] = ()
+    absent: Literal["refuse", "empty"] = "refuse"
+    patient: Text | None = None
+    split: Path | None = None
+    validation: float = Field(default=0.1, gt=0, lt=0.5)
+    test: float = Field(default=0.2, gt=0, le=0.5)
+    trains: bool = True
+
+    @field_validator("patient")
+    @classmethod
+    def _is_table_or_expression(cls, patient: Any) -> Any:
+        try:
+            if patient and not names_a_table(patient):
+                re.compile(patient)
+        except re.error as error:
+            raise ValueError(f"is neither a CSV file nor a regular expression ({error})") from None
+        return patient
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if (self.images is None) != (self.masks is None):
+            raise ValueError("has only one of 'images' and 'masks'. Give both patterns")
+        keys = [key for keys in (*self.labels.values(), self.drop) for key in set(keys)]
+        if repeated := [key for key in keys if keys.count(key) > 1]:
+            raise ValueError(f"uses {repeated[0]!r} twice in 'labels' and 'drop'. Keep one")
+        if 0 in keys and 0 not in self.drop:
+            raise ValueError("maps 0, which is always background. Remove it from 'labels'")
+        return self
+
+
+def names_a_table(text: str | Path) -> bool:
+    return str(text).lower().endswith((".csv", ".tsv"))

@@ -1,0 +1,115 @@
+"""What a user may say about training and the plan, and what those two resolve to."""
+
+import math
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
+
+from locum.scenario.fields import Fraction, OneOrMore, Settings
+
+Triple = tuple[PositiveInt, PositiveInt, PositiveInt]
+Spacing = tuple[PositiveFloat | None, PositiveFloat | None, PositiveFloat | None]
+Precision = Literal["auto", "float32"]
+Optimiser = Literal["muon", "adam"]
+
+
+def _with_first(filler: int | None) -> BeforeValidator:
+    """Let users of 2D images leave out the z axis."""
+
+    def fill(value: Any) -> Any:
+        return [filler, *value] if isinstance(value, list) and len(value) == 2 else value
+
+    return BeforeValidator(fill)
+
+
+class Window(Settings):
+    """CT is clipped to `low` and `high`, then standardised by `mean` and `deviation`."""
+
+    low: float
+    high: float
+    mean: float
+    deviation: PositiveFloat
+
+
+Normalisation = Literal["zscore"] | Window
+
+
+class Plan(Settings):
+    """All but the weights that shapes a mask. Axes are z, y, x: superior, posterior, left."""
+
+    channels: int
+    labels: tuple[str, ...]
+    normalisation: tuple[Normalisation, ...]
+    crop: bool
+    spacing: Spacing
+    """Millimetres. None keeps each image's own slices."""
+    patch: Triple
+    """An axis of 1 makes the network 2D."""
+    features: tuple[int, ...]
+    kernels: tuple[Triple, ...]
+    strides: tuple[Triple, ...]
+    slim: bool
+    """A lighter decoder, and a single convolution at full resolution."""
+    overlap: float
+    stretch: float
+    """One window covers an axis that is at most this many times the patch."""
+
+    @property
+    def flat_axis(self) -> int | None:
+        return self.patch.index(1) if 1 in self.patch else None
+
+    @property
+    def network_axes(self) -> list[int]:
+        return [axis for axis in range(3) if axis != self.flat_axis]
+
+    @property
+    def divisors(self) -> tuple[int, ...]:
+        """The network takes sizes that are multiples of these."""
+        return tuple(math.prod(axis) for axis in zip(*self.strides, strict=True))
+
+
+class PlanSettings(Settings):
+    """Overrides. What is left out is derived from the first site, and from what is given."""
+
+    dimensions: int | None = Field(default=None, ge=2, le=3)
+    width: int | None = Field(default=None, ge=1, le=512)
+    depth: int | None = Field(default=None, ge=3, le=10)
+    normalisation: OneOrMore[Normalisation] | None = None
+    crop: bool | None = None
+    spacing: Annotated[Spacing, _with_first(None)] | None = None
+    patch: Annotated[Triple, _with_first(1)] | None = None
+    features: tuple[PositiveInt, ...] | None = Field(default=None, min_length=3)
+    kernels: tuple[Annotated[Triple, _with_first(1)], ...] | None = None
+    strides: tuple[Annotated[Triple, _with_first(1)], ...] | None = None
+    slim: bool | None = None
+    overlap: float | None = Field(default=None, ge=0, le=0.9)
+    stretch: float | None = Field(default=None, ge=1)
+
+
+class Recipe(Settings):
+    """How every visit trains."""
+
+    steps: int
+    batch_size: int
+    optimiser: Optimiser
+    learning_rate: float
+    weight_decay: float
+    foreground: float
+    """The share of patches that are centred on a label."""
+    augment: float
+    """Scales the chance of each augmentation; at 1 it is nnU-Net's."""
+    precision: Precision
+
+
+class TrainingSettings(Settings):
+    """A preset, and overrides for the recipe that it gives."""
+
+    preset: Literal["quick", "standard", "full"] = "quick"
+    steps: PositiveInt | None = None
+    batch_size: PositiveInt | None = None
+    optimiser: Optimiser | None = None
+    learning_rate: PositiveFloat | None = None
+    weight_decay: Fraction | None = None
+    foreground: Fraction | None = None
+    augment: float | None = Field(default=None, ge=0, le=5)
+    precision: Precision | None = None
