@@ -1,0 +1,29 @@
+"""Model files, each named by the SHA-256 of its content."""
+
+import hashlib
+from pathlib import Path
+
+from locum.errors import RunError
+from locum.files import write_durably
+
+
+class ModelStore:
+    def __init__(self, run: Path) -> None:
+        self._folder = run / "models"
+
+    def path(self, digest: str) -> Path:
+        return self._folder / f"{digest}.safetensors"
+
+    def put(self, content: bytes) -> str:
+        digest = hashlib.sha256(content).hexdigest()
+        write_durably(self.path(digest), content)
+        return digest
+
+    def get(self, digest: str) -> bytes:
+        path = self.path(digest)
+        if not path.is_file():
+            raise RunError(f"{path}: is missing. Restore it from a backup.")
+        content = path.read_bytes()
+        if hashlib.sha256(content).hexdigest() != digest:
+            raise RunError(f"{path}: was changed after it was written. Restore it from a backup.")
+        return content

@@ -1,0 +1,43 @@
+"""Ledgers with chosen scores, for testing what is derived from them."""
+
+from locum.audit import facts
+from locum.audit.ledger import Ledger
+from locum.scenario.schema import Scenario
+from locum.server.gate import decide_waiting
+
+TRAFFIC = facts.Traffic(message="test", bytes_to_site=0, bytes_from_site=0)
+
+
+def started(folder, sites, **keys):
+    """`sites` maps each name to the labels that it annotates."""
+    labels = sorted({label for its in sites.values() for label in its})
+    scenario = Scenario(name="a", labels=labels, sites=[{"name": it} for it in sites], **keys)
+    ledger = Ledger(folder)
+    ledger.append(facts.RunStarted(scenario=scenario, locum="0", user="tester"))
+    for name, its in sites.items():
+        holdings = facts.Holdings(
+            **{"digest": "", "cases": {}, "patients": {}, "disjoint_by": ""},
+            **{"labels": dict.fromkeys(its, ()), "dropped_values": (), "dropped_structures": 0},
+            channels=facts.Channels(stored=1, picked=[0], files=[], has_time_frames=False),
+        )
+        ledger.append(facts.SiteJoined(site=name, holdings=holdings, traffic=TRAFFIC))
+    return ledger
+
+
+def add_version(ledger, trained_at, scores, *, test=None):
+    """`scores` maps sites to Dice by label, on validation and, unless given, on test data."""
+    number = len(ledger.state.versions) + 1
+    ledger.append(
+        facts.VersionTrained(
+            **{"version": number, "parent": number - 1 or None, "site": trained_at},
+            **{"model": "0" * 64, "seed": 0, "loss": 0, "seconds": 0, "environment": {}},
+            traffic=TRAFFIC,
+        )
+    )
+    for site, dice in scores.items():
+        ledger.append(
+            facts.VersionScored(
+                version=number, site=site, validation=dice, test=test or dice, traffic=TRAFFIC
+            )
+        )
+    return decide_waiting(ledger)
