@@ -1,0 +1,1 @@
+"""Find and read cases, align their labels, plan from them, and preprocess them."""

@@ -1,0 +1,130 @@
+"""What is measured on each sample, and the aggregate of that from which a plan is made."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from locum.imaging.geometry import Array, shape_of
+from locum.imaging.preprocessing import AIR_BELOW_HU, body_box
+from locum.imaging.samples import Sample
+from locum.scenario.fields import Settings
+from locum.scenario.training import Window
+
+NAMES_CT = re.compile(r"(?<![a-z])(cb|c?e|nc)?cta?(?![a-z])", re.IGNORECASE)
+QUANTILES = (np.arange(200) + 0.5) / 200
+MOST_VOXELS_SAMPLED = 1_000_000
+
+
+class Measurements(Settings):
+    """Of one sample. These stay at the site."""
+
+    image_digest: str
+    mask_digest: str
+    spacing: tuple[float, ...]
+    shape: tuple[int, ...]
+    cropped_shape: tuple[int, ...]
+    is_ct: tuple[bool, ...]
+    labels: tuple[int, ...]
+    body_quantiles: dict[int, tuple[float, ...]]
+    label_quantiles: dict[int, tuple[float, ...]]
+
+    @property
+    def content(self) -> tuple[object, ...]:
+        """All that preprocessing depends on, besides the plan."""
+        return self.image_digest, self.mask_digest, self.spacing
+
+
+class Fingerprint(Settings):
+    """Medians and percentiles over a site's training cases. No single case shows in it."""
+
+    samples: int
+    spacing: tuple[float, ...]
+    fine_spacing: tuple[float, ...]
+    """The 10th percentile of each axis."""
+    extent: tuple[float, ...]
+    """Millimetres, after cropping."""
+    whole_extent: tuple[float, ...]
+    is_flat: bool
+    windows: tuple[Window | None, ...]
+    """For each channel that is CT."""
+
+
+def measure(sample: Sample) -> Measurements:
+    """Where nothing names a channel's modality, air in Hounsfield units tells CT."""
+    stride = 1 + sample.mask.size // MOST_VOXELS_SAMPLED // 4
+    thinned = [channel[:, ::stride, ::3] for channel in sample.image]
+    is_ct = [
+        bool(NAMES_CT.search(modality)) if modality else _shows_air(channel)
+        for channel, modality in zip(thinned, sample.modalities, strict=True)
+    ]
+    labelled = sample.mask > 0
+    ct = [index for index, flag in enumerate(is_ct) if flag]
+    return Measurements(
+        image_digest=_digest(sample.image, np.float32),
+        mask_digest=_digest(sample.mask[None], np.uint8),
+        spacing=sample.grid.spacing,
+        shape=sample.grid.shape,
+        cropped_shape=shape_of(body_box(sample.image, is_ct)),
+        is_ct=tuple(is_ct),
+        labels=tuple(np.flatnonzero(np.bincount(sample.mask[labelled])).tolist()),
+        body_quantiles={i: _quantiles(thinned[i][thinned[i] > AIR_BELOW_HU]) for i in ct},
+        label_quantiles={i: _quantiles(sample.image[i][labelled]) for i in ct},
+    )
+
+
+def aggregate(samples: Sequence[Measurements], *, annotates_all: bool) -> Fingerprint:
+    spacings = np.array([sample.spacing for sample in samples])
+    windows = []
+    for channel, is_ct in enumerate(mostly_ct(samples)):
+        # A window fitted to one organ would erase the organ that the next site annotates.
+        sources = (s.label_quantiles if annotates_all else s.body_quantiles for s in samples)
+        pooled = [value for source in sources for value in source.get(channel, ())]
+        windows.append(_window(np.array(pooled)) if is_ct and pooled else None)
+    return Fingerprint(
+        samples=len(samples),
+        spacing=_rounded(np.median(spacings, axis=0)),
+        fine_spacing=_rounded(np.percentile(spacings, 10, axis=0)),
+        extent=_rounded(np.median(spacings * [s.cropped_shape for s in samples], axis=0)),
+        whole_extent=_rounded(np.median(spacings * [s.shape for s in samples], axis=0)),
+        is_flat=all(1 in sample.shape for sample in samples),
+        windows=tuple(windows),
+    )
+
+
+def mostly_ct(samples: Sequence[Measurements]) -> list[bool]:
+    return [bool(share > 0.5) for share in np.mean([sample.is_ct for sample in samples], axis=0)]
+
+
+def _shows_air(channel: Array) -> bool:
+    """Phase images are as negative as CT, but far more so than air in much of the image."""
+    air = np.mean((channel > -1100) & (channel < -900))
+    return bool(air > 0.005 and air > 4 * np.mean((channel > -1500) & (channel < -1300)))
+
+
+def _window(values: Array) -> Window:
+    low, high = np.percentile(values, [0.5, 99.5])
+    # Tissue of one density would otherwise be clipped to a constant.
+    low, high, mean, deviation = _rounded(
+        np.array([min(low, high - 1), max(high, low + 1), values.mean(), max(values.std(), 1)])
+    )
+    return Window(low=low, high=high, mean=mean, deviation=deviation)
+
+
+def _quantiles(values: Array) -> tuple[float, ...]:
+    thinned = np.sort(values[:: 1 + len(values) // MOST_VOXELS_SAMPLED])
+    return _rounded(thinned[(QUANTILES * len(thinned)).astype(int)]) if len(thinned) else ()
+
+
+def _rounded(values: Array) -> tuple[float, ...]:
+    return tuple(float(f"{value:.5g}") for value in values)
+
+
+def _digest(layers: Array, dtype: type) -> str:
+    """The same for the same voxels, whatever their file's format, type and orientation."""
+    digest = hashlib.sha256(str(layers.shape).encode())
+    for layer in layers:
+        for start in range(0, len(layer), 8):
+            digest.update(np.ascontiguousarray(layer[start : start + 8], dtype).data)
+    return digest.hexdigest()

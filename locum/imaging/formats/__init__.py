@@ -1,0 +1,77 @@
+"""One reader and one writer for all formats. Each library is imported when it is first needed."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from locum.errors import UserError
+from locum.files import replacing
+from locum.imaging.formats.names import IMAGES, ITK, NIFTI, PICTURES, is_dicom, suffix_of
+from locum.imaging.geometry import Array, Grid
+from locum.imaging.scan import Scan, reading
+
+
+def read_scan(files: Sequence[Path], *, as_mask: bool = False) -> Scan:
+    """Read one file, or the slices of one DICOM series."""
+    with reading(files[0]):
+        scan = _decode(files, as_mask)
+        if not (scan.voxels.size and abs(np.linalg.det(scan.grid.steps)) > 0):
+            raise ValueError("its header gives it no size or no direction")
+        if scan.voxels.dtype.kind not in "uif":
+            raise ValueError(f"its values are {scan.voxels.dtype}, not real numbers")
+    if scan.voxels.dtype.kind == "f" and (bad := np.count_nonzero(~np.isfinite(scan.voxels))):
+        raise UserError(
+            f"{files[0]}: has {bad:,} NaN or infinite voxels. "
+            "Replace them with the background value."
+        )
+    return scan
+
+
+def mask_suffix(image: Path) -> str:
+    """The image's own format if that is one lossless file, and else the nearest one that is."""
+    suffix = suffix_of(image)
+    if suffix in PICTURES:
+        return suffix if suffix in (".tif", ".tiff") else ".png"
+    if suffix in ITK:
+        return ".mha" if suffix in (".mha", ".mhd") else ".nrrd"
+    return suffix if suffix in NIFTI else ".nii.gz"
+
+
+def write_mask(path: Path, mask: Array, grid: Grid, *, like: Path) -> None:
+    """Write layers of labels on the grid of the image file `like`."""
+    with replacing(path) as draft:
+        if suffix_of(path) in NIFTI:
+            from locum.imaging.formats.nifti import write_nifti
+
+            write_nifti(draft, mask, grid, like=like if suffix_of(like) in NIFTI else None)
+        elif suffix_of(path) in ITK:
+            from locum.imaging.formats.itk import write_itk
+
+            write_itk(draft, mask, grid, like=like)
+        else:
+            from locum.imaging.formats.pictures import write_picture
+
+            write_picture(draft, mask[0])
+
+
+def _decode(files: Sequence[Path], as_mask: bool) -> Scan:
+    path = files[0]
+    suffix = suffix_of(path)
+    if suffix in NIFTI:
+        from locum.imaging.formats.nifti import read_nifti
+
+        return read_nifti(path)
+    if suffix in PICTURES:
+        from locum.imaging.formats.pictures import read_picture
+
+        return read_picture(path, as_mask=as_mask)
+    if suffix in ITK:
+        from locum.imaging.formats.itk import read_itk
+
+        return read_itk(path)
+    if is_dicom(path):
+        from locum.imaging.formats.dicom import read_series, read_single
+
+        return read_series(files) if len(files) > 1 else read_single(path)
+    raise UserError(f"{path}: is not an image. Give DICOM or one of {', '.join(IMAGES)}.")

@@ -1,0 +1,76 @@
+"""NRRD, Slicer segmentations, MetaImage and DICOM pixels, through SimpleITK."""
+
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from locum.imaging.formats.names import is_dicom, suffix_of
+from locum.imaging.geometry import Array, Grid
+from locum.imaging.scan import Scan, check_size
+
+# Naming the decoder makes the suffix's case irrelevant, and spares trying every other one.
+DECODERS = {".mha": "MetaImageIO", ".mhd": "MetaImageIO"}
+MODALITY_TAG = "0008|0060"
+
+sitk.ProcessObject.SetGlobalWarningDisplay(False)
+
+
+def read_itk(path: Path) -> Scan:
+    reader = sitk.ImageFileReader()
+    reader.SetFileName(str(path))
+    reader.SetImageIO(
+        "GDCMImageIO" if is_dicom(path) else DECODERS.get(suffix_of(path), "NrrdImageIO")
+    )
+    reader.ReadImageInformation()
+    check_size(path, (*reader.GetSize(), reader.GetNumberOfComponents()))
+    image = reader.Execute()
+
+    voxels = sitk.GetArrayFromImage(image)
+    if image.GetNumberOfComponentsPerPixel() > 1:
+        voxels = np.moveaxis(voxels, -1, 0)
+    shape = (*image.GetSize(), 1)[2::-1]
+    stored, spatial = image.GetDimension(), min(image.GetDimension(), 3)
+    steps, origin = np.eye(3), np.zeros(3)
+    direction = np.reshape(image.GetDirection(), (stored, stored))
+    steps[:spatial, :spatial] = (direction * image.GetSpacing())[:spatial, :spatial]
+    origin[:spatial] = image.GetOrigin()[:spatial]
+    keys = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
+    return Scan(
+        voxels.reshape(-1, *shape),
+        Grid.of(shape, steps=steps, origin=origin),
+        modality=keys.get(MODALITY_TAG, "").strip() or None,
+        segments=_segments(keys),
+    )
+
+
+def write_itk(path: Path, voxels: Array, grid: Grid, *, like: Path) -> None:
+    """`like` decides whether a single slice is stored as 2D or as 3D."""
+    reader = sitk.ImageFileReader()
+    reader.SetFileName(str(like))
+    reader.SetImageIO(DECODERS.get(suffix_of(like), "NrrdImageIO"))
+    reader.ReadImageInformation()
+    axes = min(reader.GetDimension(), 3)
+    spacing = np.linalg.norm(grid.steps, axis=0)
+    frames = []
+    for layer in voxels:
+        frame = sitk.GetImageFromArray(layer.reshape(grid.shape[-axes:]))
+        frame.SetSpacing(spacing[:axes].tolist())
+        frame.SetOrigin(grid.origin[:axes].tolist())
+        frame.SetDirection((grid.steps / spacing)[:axes, :axes].ravel().tolist())
+        frames.append(frame)
+    stack = sitk.JoinSeries if reader.GetDimension() > 3 else sitk.Compose
+    sitk.WriteImage(stack(frames) if len(frames) > 1 else frames[0], str(path), True)
+
+
+def _segments(keys: dict[str, str]) -> dict[str, tuple[int, int]]:
+    segments: dict[str, tuple[int, int]] = {}
+    index = 0
+    while name := keys.get(f"Segment{index}_Name"):
+        if name in segments:
+            name = f"{name} ({index + 1})"
+        # Before Slicer 4.11 each segment had a layer of its own.
+        layer = keys.get(f"Segment{index}_Layer", index)
+        segments[name] = int(layer), int(keys.get(f"Segment{index}_LabelValue", 1))
+        index += 1
+    return segments

@@ -1,0 +1,67 @@
+"""What a file's name says about it."""
+
+import re
+from pathlib import Path
+from unicodedata import normalize
+
+NIFTI = (".nii.gz", ".nii")
+ITK = (".seg.nrrd", ".nrrd", ".nhdr", ".mha", ".mhd")
+PICTURES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif")
+IMAGES = (*NIFTI, *ITK, *PICTURES)
+
+_SYSTEM_NAMES = {"thumbs.db", "desktop.ini", "dicomdir", "__macosx", "$recycle.bin", "@eadir"}
+
+
+def suffix_of(path: Path) -> str:
+    """The format's suffix in lower case, or nothing: DICOM files often have none."""
+    name = path.name.lower()
+    return next((suffix for suffix in (*IMAGES, ".dcm") if name.endswith(suffix)), "")
+
+
+def stem_of(path: Path) -> str:
+    return composed(path.name[: len(path.name) - len(suffix_of(path))])
+
+
+def composed(text: str) -> str:
+    """macOS stores an accented letter as two characters, and others type it as one."""
+    return normalize("NFC", text)
+
+
+def natural(name: str) -> list[str | int]:
+    """A sort key that puts case 2 before case 10."""
+    parts = re.split(r"(\d+)", name)
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+
+
+def entries(folder: Path) -> list[Path]:
+    """A folder's content, without hidden and system files."""
+    return sorted(
+        path
+        for path in folder.iterdir()
+        if not path.name.startswith((".", "~$")) and path.name.lower() not in _SYSTEM_NAMES
+    )
+
+
+def is_dicom(path: Path) -> bool:
+    if suffix := suffix_of(path):
+        return suffix == ".dcm" and not path.is_dir()
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(132)[128:] == b"DICM"
+
+
+def is_image(path: Path) -> bool:
+    return (suffix_of(path) in IMAGES and not path.is_dir()) or is_dicom(path)
+
+
+def images_below(folder: Path, above: frozenset[Path] = frozenset()) -> list[Path]:
+    """Every image file at any depth. Links are followed, unless they lead back up."""
+    found = []
+    above = above | {folder.resolve()}
+    for path in entries(folder):
+        if path.is_dir() and path.resolve() not in above:
+            found += images_below(path, above)
+        elif is_image(path):
+            found.append(path)
+    return found

@@ -1,0 +1,94 @@
+"""NIfTI through nibabel. ITK's reader silently pads a truncated file and turns NaN into 0."""
+
+import gzip
+from pathlib import Path
+from typing import Any
+
+import nibabel
+import numpy as np
+from isal import igzip
+from numpy.lib.recfunctions import structured_to_unstructured
+
+from locum.imaging.geometry import Array, Grid
+from locum.imaging.scan import Scan, check_size
+
+RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
+MILLIMETRES_PER = {"meter": 1000.0, "micron": 0.001}
+CHUNK_BYTES = 1 << 22
+
+
+def read_nifti(path: Path) -> Scan:
+    with _open(path, "rb") as file:
+        header = _read_header(file)
+        shape = (*header.get_data_shape(), 1, 1)
+        check_size(path, header.get_data_shape())
+        file.seek(max(header.get_data_offset(), header.single_vox_offset))
+        voxels = np.empty(shape[::-1], header.get_data_dtype())
+        # In chunks, since one large read would hold the scan twice.
+        buffer = voxels.reshape(-1).view(np.uint8).data
+        for start in range(0, len(buffer), CHUNK_BYTES):
+            chunk = buffer[start : start + CHUNK_BYTES]
+            if file.readinto(chunk) < len(chunk):
+                raise EOFError("it ends before its last voxel")
+        file.read(1)  # Reaching the end makes gzip test its checksum.
+    if voxels.dtype.names:
+        voxels = np.moveaxis(structured_to_unstructured(voxels)[..., :3], -1, 0)
+    voxels = voxels.astype(voxels.dtype.newbyteorder("="), copy=False).reshape(-1, *shape[2::-1])
+    slope, intercept = header.get_slope_inter()
+    if slope is not None and (slope, intercept) != (1, 0):
+        voxels = voxels * np.float32(slope) + np.float32(intercept)
+    return Scan(voxels, _grid(header, voxels.shape[1:]))
+
+
+def write_nifti(path: Path, voxels: Array, grid: Grid, *, like: Path | None = None) -> None:
+    """`like` lends both of its transforms, so that every program sees the same grid in both."""
+    data = voxels.T if len(voxels) > 1 else voxels[0].T
+    if like is None:
+        image = nibabel.Nifti1Image(
+            data, RAS_TO_LPS @ grid.affine[:, [2, 1, 0, 3]], dtype=data.dtype
+        )
+        image.set_qform(image.affine, code=1)
+        image.header.set_xyzt_units("mm")
+    else:
+        with _open(like, "rb") as file:
+            source = _read_header(file)
+        if len(source.get_data_shape()) == 2:
+            data = data[..., 0]
+        wide = isinstance(source, nibabel.Nifti2Header)
+        image = (nibabel.Nifti2Image if wide else nibabel.Nifti1Image)(data, None)
+        for field in source:
+            if field.startswith(("pixdim", "xyzt", "qform", "sform", "quatern", "qoffset", "srow")):
+                image.header[field] = source[field]
+    with _open(path, "wb") as file:
+        image.to_stream(file)
+
+
+def _open(path: Path, mode: str) -> Any:
+    if not path.name.lower().endswith(".gz"):
+        return path.open(mode)
+    # ISA-L is about three times as fast as zlib, which is most of the time spent on a large scan.
+    # With no time stamp, equal masks make equal files.
+    opened: gzip.GzipFile = igzip.IGzipFile("", mode, 1, path.open(mode), mtime=0)
+    opened.myfileobj = opened.fileobj  # type: ignore[assignment]
+    return opened
+
+
+def _read_header(file: Any) -> Any:
+    block = file.read(nibabel.Nifti1Header.sizeof_hdr)
+    if nibabel.Nifti1Header.may_contain_header(block):
+        return nibabel.Nifti1Header(block, check=False)
+    block += file.read(nibabel.Nifti2Header.sizeof_hdr - len(block))
+    if nibabel.Nifti2Header.may_contain_header(block):
+        return nibabel.Nifti2Header(block, check=False)
+    raise ValueError("it has no NIfTI header")
+
+
+def _grid(header: Any, shape: tuple[int, ...]) -> Grid:
+    zooms = np.abs(header["pixdim"][1:4])
+    header["pixdim"][:4] = [-1 if header["pixdim"][0] < 0 else 1, *np.where(zooms > 0, zooms, 1)]
+    if header["sform_code"] or header["qform_code"]:
+        affine = RAS_TO_LPS @ header.get_best_affine()
+    else:
+        affine = np.diag([*header["pixdim"][1:4], 1.0])
+    affine[:3] *= MILLIMETRES_PER.get(header.get_xyzt_units()[0], 1.0)
+    return Grid.of(shape, steps=affine[:3, :3], origin=affine[:3, 3])

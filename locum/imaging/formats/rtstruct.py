@@ -1,0 +1,67 @@
+"""RTSTRUCT contours as masks. A voxel belongs to a structure if its centre lies inside."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from pydicom import Dataset
+
+from locum.errors import UserError
+from locum.imaging.geometry import TOLERANCE_IN_VOXELS, Array, Grid
+from locum.imaging.scan import Mark, Structure, reading
+
+
+def rtstruct_structures(path: Path, dataset: Dataset, grid: Grid) -> list[Structure]:
+    contours = {
+        item.ReferencedROINumber: [
+            contour
+            for contour in item.get("ContourSequence", [])
+            if contour.ContourGeometricType.startswith("CLOSED")
+        ]
+        for item in dataset.ROIContourSequence
+    }
+    # Planning systems also list points, and names from a template that nobody contoured.
+    return [
+        Structure(Mark(None, roi.ROIName, True), partial(_draw, path, roi.ROIName, drawn, grid))
+        for roi in dataset.StructureSetROISequence
+        if (drawn := contours.get(roi.ROINumber))
+    ]
+
+
+def fill_polygon(corners: Array, shape: tuple[int, ...]) -> Array:
+    """The pixels whose centres have an odd number of edges to their left."""
+    # Rounded, so that a corner that lies on a centre falls on the same side in every format.
+    start = np.round(corners, 3)
+    end = np.roll(start, -1, axis=0)
+    rows = np.arange(shape[0])[:, None]
+    row, edge = np.nonzero((start[:, 0] <= rows) != (end[:, 0] <= rows))
+    rise, run = (end - start)[edge].T
+    column = np.ceil(start[edge, 1] + (row - start[edge, 0]) * run / rise).clip(0, shape[1])
+    crossings = np.zeros((shape[0], shape[1] + 1), bool)
+    np.logical_xor.at(crossings, (row, column.astype(int)), True)
+    return np.logical_xor.accumulate(crossings, axis=1)[:, :-1]
+
+
+def _draw(path: Path, name: str, contours: list[Dataset], grid: Grid) -> Array:
+    inside = np.zeros(grid.shape, bool)
+    for contour in contours:
+        with reading(path):
+            points = np.array(contour.ContourData, float).reshape(-1, 3)
+        indices = grid.indices_of(points)
+        axis = int(np.ptp(indices, axis=0).argmin())
+        index = round(indices[0, axis])
+        in_plane = np.delete(indices, axis, axis=1)
+        planes = np.moveaxis(inside, axis, 0)
+        if (
+            np.abs(indices[:, axis] - index).max() > TOLERANCE_IN_VOXELS
+            or not 0 <= index < len(planes)
+            or (in_plane.max(axis=0) < -1).any()
+            or (in_plane.min(axis=0) > planes.shape[1:]).any()
+        ):
+            raise UserError(
+                f"{path}: '{name}' has a contour at {points[0].round(1).tolist()}, on no slice of "
+                f"its image ({grid}). Export it with the whole series that it was drawn on."
+            )
+        # A contour within another is a hole.
+        planes[index] ^= fill_polygon(in_plane, planes.shape[1:])
+    return inside

@@ -1,0 +1,97 @@
+"""Checks on a site's label mapping that need all of its masks."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from locum.errors import Problems, listing
+from locum.imaging.case import Case
+from locum.imaging.labels import Alignment
+from locum.imaging.scan import Mark
+
+
+class Marked(NamedTuple):
+    """What one sample's masks hold, and the values of the aligned mask."""
+
+    case: Case
+    marks: Sequence[Mark]
+    values: Sequence[int]
+
+
+@dataclass(frozen=True)
+class Mapping:
+    labels: dict[str, list[Mark]]
+    """The labels that the site annotates, with the marks that make up each."""
+    dropped: list[Mark]
+
+
+def check_labels(
+    samples: Sequence[Marked], alignment: Alignment, site: str, problems: Problems
+) -> Mapping:
+    uses: dict[str | None, dict[Mark, list[Case]]] = defaultdict(lambda: defaultdict(list))
+    for case, marks, _ in samples:
+        for mark in marks:
+            uses[alignment.label_of(mark, marks)][mark].append(case)
+    unmapped = uses.pop(None, {})
+    source = alignment.source
+    annotated = [label for label in alignment.labels if label in (source.labels or uses)]
+    mapping = Mapping({label: list(uses[label]) for label in annotated}, list(unmapped))
+    found = sorted({*unmapped, *(mark for marks in uses.values() for mark in marks)}, key=_order)
+
+    if kept := sorted((mark for mark in unmapped if not alignment.drops(mark)), key=_order):
+        cases = list({case.name: case for mark in kept for case in unmapped[mark]}.values())
+        problems.append(
+            f"{_masks_of(cases)}: {listing(kept)} stand for no label. List them under 'labels' of "
+            f"site '{site}', or make them background with 'drop: others'."
+        )
+    elif not annotated:
+        problems.append(f"{source.data}: no mask marks anything. Point 'data' at labelled cases.")
+    for label, marks in mapping.labels.items():
+        if not source.labels and len(marks) > 1 and not all(m.is_called(label) for m in marks):
+            problems.append(
+                f"{_masks_of(uses[label][marks[-1]])}: marks {marks[-1]}, and other masks "
+                f"{listing(marks[:-1])}. Say which are '{label}' under 'labels' of site '{site}'."
+            )
+        for key in source.labels.get(label, ()):
+            if not any(mark.is_called(key) for mark in marks):
+                problems.append(
+                    f"{source.data}: {key!r} never occurs in the masks, which hold "
+                    f"{listing(found)}. Correct the label '{label}' of site '{site}'."
+                )
+        _check_presence(samples, alignment, label, problems)
+    return mapping
+
+
+def _check_presence(
+    samples: Sequence[Marked], alignment: Alignment, label: str, problems: Problems
+) -> None:
+    """Where structures go by name, one that is missing was more likely skipped than empty."""
+    value = alignment.labels.index(label) + 1
+    lacking = [
+        case
+        for case, marks, _ in samples
+        if any(mark.by_name for mark in marks)
+        and not any(alignment.label_of(mark, marks) == label for mark in marks)
+    ]
+    if any(value in sample.values for sample in samples):
+        if lacking and alignment.source.absent == "refuse":
+            problems.append(
+                f"{_masks_of(lacking)}: no structure stands for '{label}'. Add its name there to "
+                "'labels', move the case away, or set 'absent: empty' if there is nothing to mark."
+            )
+    elif any(alignment.label_of(m, s.marks) == label for s in samples for m in s.marks):
+        problems.append(
+            f"{alignment.source.data}: '{label}' is empty, or hidden by later labels, in every "
+            "mask. Leave it out at this site, or list it after the labels that cover it."
+        )
+
+
+def _masks_of(cases: Sequence[Case]) -> str:
+    masks = list(cases[0].masks)
+    first = masks[0] if len(masks) == 1 else masks[0].parent
+    return f"{first} and {len(cases) - 1} more" if len(cases) > 1 else str(first)
+
+
+def _order(mark: Mark) -> tuple[int, str]:
+    return mark.value or 0, mark.name or ""

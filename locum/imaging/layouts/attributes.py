@@ -1,0 +1,128 @@
+"""What tables, tags and names say about cases: which are wanted, whose they are, and their split."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from locum.errors import UserError, listing, suggestion
+from locum.imaging.case import Case, Subset
+from locum.imaging.formats.names import composed, is_dicom
+from locum.imaging.layouts.table import Table, read_text
+from locum.scenario.fields import plain
+from locum.scenario.source import Source, names_a_table
+
+PATIENT_COLUMNS = ("patient", "patientid", "subject", "subjectid")
+SPLIT_COLUMNS = ("split", "subset")
+SUBSET_WORDS: dict[str, Subset] = {
+    **dict.fromkeys(("train", "training"), "training"),
+    **dict.fromkeys(("val", "valid", "validation"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+
+def with_attributes(cases: list[Case], source: Source) -> list[Case]:
+    rows = Table.read(source.table).by_case([case.name for case in cases]) if source.table else {}
+    return [
+        replace(
+            case,
+            attributes=_tags(case, {"patientid", *map(plain, source.where)})
+            | {plain(key): value for key, value in case.attributes.items()}
+            | rows.get(case.name, {}),
+        )
+        for case in cases
+    ]
+
+
+def filtered(cases: list[Case], source: Source) -> list[Case]:
+    for key, wanted in source.where.items():
+        values = [case.attributes.get(plain(key), "") for case in cases]
+        if not any(values):
+            known = sorted({name for case in cases for name in case.attributes})
+            raise UserError(
+                f"{source.data}: no case has a column or DICOM tag '{key}'. "
+                + (suggestion(key, known) if known else "Name a CSV that has it with 'table'.")
+            )
+        if unused := [word for word in wanted if word.casefold() not in map(str.casefold, values)]:
+            raise UserError(
+                f"{source.data}: no case has {key} '{unused[0]}'. "
+                f"Choose from: {listing(sorted(set(values) - {''}))}."
+            )
+        kept = set(map(str.casefold, wanted))
+        cases = [case for case, it in zip(cases, values, strict=True) if it.casefold() in kept]
+    return cases
+
+
+def with_patients(cases: list[Case], source: Source) -> tuple[list[Case], str | None]:
+    """The cases with their patients, and a description of what told them."""
+    grouping: str | None
+    if source.patient and names_a_table(source.patient):
+        table = Table.read(Path(source.patient))
+        column, rows = table.require(*PATIENT_COLUMNS), table.by_case([c.name for c in cases])
+        patients, grouping = [rows[case.name][column] for case in cases], "a table"
+    elif source.patient:
+        found = [re.search(composed(source.patient), case.name) for case in cases]
+        patients = [("_".join(it.groups("")) or it[0]) if it else "" for it in found]
+        grouping = "file names"
+    else:
+        patients = [_first_of(case, PATIENT_COLUMNS) for case in cases]
+        if not any(patients):
+            return [replace(case, patient=case.name) for case in cases], None
+        grouping = "patient id"
+    if nobody := [case.name for case, patient in zip(cases, patients, strict=True) if not patient]:
+        raise UserError(
+            f"{source.data}: {grouping} gave no patient for {listing(nobody, most=5)}. "
+            "Set 'patient' to an expression or a table that covers every case."
+        )
+    # 'P1' and 'p1' are surely one person, and taking them for two could leak into the test set.
+    return [
+        replace(case, patient=patient.casefold())
+        for case, patient in zip(cases, patients, strict=True)
+    ], grouping
+
+
+def with_given_split(cases: list[Case], source: Source) -> list[Case]:
+    assert source.data
+    path = source.split or source.data / "splits_final.json"
+    if source.split and names_a_table(path):
+        table = Table.read(path)
+        column, rows = table.require(*SPLIT_COLUMNS), table.by_case([case.name for case in cases])
+        words = {name: row[column] for name, row in rows.items()}
+    elif source.split or path.is_file():
+        words = _first_fold(path)
+        if words.keys().isdisjoint(case.name for case in cases):
+            raise UserError(f"{path}: names none of the cases. Give the split of this data set.")
+    else:
+        path = source.table or source.data
+        words = {case.name: _first_of(case, SPLIT_COLUMNS) for case in cases}
+    if odd := sorted({word for word in words.values() if word and plain(word) not in SUBSET_WORDS}):
+        raise UserError(f"{path}: has the split {listing(odd)}. Use train, validation or test.")
+    return [
+        replace(case, subset=SUBSET_WORDS.get(plain(words.get(case.name, "")), case.subset))
+        for case in cases
+    ]
+
+
+def _first_fold(path: Path) -> dict[str, str]:
+    try:
+        folds = TypeAdapter(list[dict[str, list[str]]]).validate_json(read_text(path))
+        return {name: subset for subset, names in folds[0].items() for name in names}
+    except (ValidationError, IndexError):
+        raise UserError(
+            f"{path}: is not like nnU-Net's splits_final.json. Give that, or a CSV of case and split."
+        ) from None
+
+
+def _first_of(case: Case, keys: tuple[str, ...]) -> str:
+    return next(filter(None, map(case.attributes.get, keys)), "")
+
+
+def _tags(case: Case, wanted: set[str]) -> dict[str, str]:
+    if not is_dicom(path := case.files[0]):
+        return {}
+    from locum.imaging.formats.dicom import read_header
+
+    header = read_header(path)
+    names = [name for name in header.dir() if plain(name) in wanted]
+    return {plain(name): str(header[name].value or "").strip() for name in names}

@@ -1,0 +1,61 @@
+"""A CSV with one row per case."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+from locum.errors import Problems, UserError
+from locum.imaging.case import Case, Collection
+from locum.imaging.formats.names import stem_of
+from locum.imaging.layouts.locating import image_files, mask_files
+from locum.imaging.layouts.table import Row, Table
+from locum.scenario.fields import plain
+
+
+def find_in_manifest(path: Path, problems: Problems) -> Collection:
+    table = Table.read(path)
+    channels = _columns(table, "image", "images", "img")
+    structures = _columns(table, "mask", "label", "masks", "labels", "segmentation", "seg")
+    cases = []
+    for line, row in table.rows.items():
+        try:
+            cases.append(_case(row, path.parent, channels, structures))
+        except UserError as error:
+            problems.extend(f"{path}:{line}: {problem}" for problem in error.problems)
+    # Files that are all called ct.nii.gz are told apart by their folders.
+    uses = Counter(case.name for case in cases)
+    if not table.column("case"):
+        cases = [
+            replace(case, name=f"{case.path.parent.name}_{case.name}")
+            if uses[case.name] > 1
+            else case
+            for case in cases
+        ]
+    return Collection(cases, "manifest")
+
+
+def _columns(table: Table, *words: str) -> dict[str, str]:
+    """{'': the one column}, or for columns like image_t1 and image_t2, each by its ending."""
+    names = [word + ending for word in words for ending in ("", "path", "file", "filename")]
+    if not table.column(*names):
+        expression = re.compile(rf"(?:{'|'.join(words)})[_ :](.+)", re.IGNORECASE)
+        parts = filter(None, map(expression.fullmatch, table.headings))
+        if columns := {part[1]: plain(part[0]) for part in parts}:
+            return columns
+    return {"": table.require(*names)}
+
+
+def _case(row: Row, folder: Path, channels: dict[str, str], structures: dict[str, str]) -> Case:
+    def path_in(column: str) -> Path:
+        return folder / Path(row[column].replace("\\", "/")).expanduser()
+
+    if empty := [column for column in channels.values() if not row[column]]:
+        raise UserError(f"the cell '{empty[0]}' is empty. Fill it, or remove the row.")
+    images = {channel: image_files(path_in(column)) for channel, column in channels.items()}
+    masks: dict[Path, str | None] = {}
+    for structure, column in structures.items():
+        if row[column]:
+            masks |= mask_files(path_in(column), structure or None)
+    name = row.get("case") or stem_of(path_in(next(iter(channels.values()))))
+    return Case(name, images, masks, attributes=row)

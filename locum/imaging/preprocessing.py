@@ -1,0 +1,101 @@
+"""From an image to the network's input, and from its output back to the image's grid."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from locum.imaging.geometry import Array, Box, bounding_box, shape_of
+from locum.imaging.resampling import resample, resample_labels, scaled_box
+from locum.imaging.scan import MOST_VALUES
+from locum.scenario.training import Plan, Window
+
+AIR_BELOW_HU = -500
+CT_MARGIN = 2
+# Protocols differ by less than this. Metres taken for millimetres differ by far more.
+MOST_SPACING_RATIO = 50
+
+
+@dataclass(frozen=True)
+class Prepared:
+    image: Array
+    """Cropped, resampled and normalised. Half precision, in the cache and for `predict` alike."""
+    box: Box
+    """The part of the original that it covers."""
+    original_shape: tuple[int, ...]
+
+
+def misfit(shape: Sequence[int], spacing: Sequence[float], plan: Plan) -> str | None:
+    """Why an image cannot go through the plan, and the remedy."""
+    if plan.flat_axis is None and 1 in shape:
+        return "is 2D, and the model is 3D. Give volumes, or train with plan.dimensions: 2."
+    ratios = [old / new for old, new in zip(spacing, plan.spacing, strict=True) if new]
+    voxels = math.prod(resampled_shape(shape, spacing, plan.spacing))
+    if voxels > MOST_VALUES or any(max(it, 1 / it) > MOST_SPACING_RATIO for it in ratios):
+        return (
+            f"has a spacing of {list(spacing)} mm, too far from the plan's {list(plan.spacing)}. "
+            "Correct the units in its header."
+        )
+    return None
+
+
+def prepare(image: Array, spacing: Sequence[float], plan: Plan) -> Prepared:
+    is_ct = [isinstance(scheme, Window) for scheme in plan.normalisation]
+    box = body_box(image, is_ct) if plan.crop else _whole(image)
+    shape = resampled_shape(shape_of(box), spacing, plan.spacing)
+    prepared = np.empty((len(image), *shape), np.float16)
+    for channel, scheme, target in zip(image, plan.normalisation, prepared, strict=True):
+        values = resample(channel[box], shape)
+        if isinstance(scheme, Window):
+            values.clip(scheme.low, scheme.high, out=values)
+            values -= scheme.mean
+            deviation = scheme.deviation
+        else:
+            values -= np.float32(values.mean(dtype=np.float64))
+            squares = sum(float(np.square(plane, dtype=np.float64).sum()) for plane in values)
+            deviation = (squares / values.size) ** 0.5 or 1.0
+        values /= deviation
+        target[:] = values.clip(-1000, 1000, out=values)
+    return Prepared(prepared, box, image.shape[1:])
+
+
+def prepare_mask(mask: Array, prepared: Prepared) -> Array:
+    return resample_labels(mask[prepared.box], prepared.image.shape[1:])
+
+
+def restore(scores: Array, prepared: Prepared) -> Array:
+    """The label with the highest interpolated score, on the original grid."""
+    mask = np.zeros(prepared.original_shape, np.uint8)
+    coarse, fine = scores.shape[1:], shape_of(prepared.box)
+    best = np.zeros(fine, np.float32)
+    for label in range(1, len(scores)):
+        lead = scores[label] - scores[0]
+        # Between voxels at which a label trails the background, it trails too.
+        if box := bounding_box(lead > 0, margin=1):
+            part = scaled_box(box, coarse, fine)
+            lead = resample(lead, fine, part=part)
+            np.copyto(mask[prepared.box][part], np.uint8(label), where=lead > best[part])
+            np.maximum(best[part], lead, out=best[part])
+    return mask
+
+
+def body_box(image: Array, is_ct: Sequence[bool]) -> Box:
+    """The box around all that is not air in CT, and not zero in other images."""
+    inside = np.zeros(image.shape[1:], bool)
+    for channel, ct in zip(image, is_ct, strict=True):
+        inside |= channel > AIR_BELOW_HU if ct else channel != 0
+    return bounding_box(inside, margin=CT_MARGIN * any(is_ct)) or _whole(image)
+
+
+def resampled_shape(
+    shape: Sequence[int], spacing: Sequence[float], target: Sequence[float | None]
+) -> tuple[int, ...]:
+    return tuple(
+        max(1, round(size * old / new)) if new else size
+        for size, old, new in zip(shape, spacing, target, strict=True)
+    )
+
+
+def _whole(image: Array) -> Box:
+    return tuple(slice(0, size) for size in image.shape[1:])
