@@ -1,0 +1,95 @@
+"""Where, and in which precision, a network runs."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from locum.errors import UserError
+from locum.scenario.training import Precision
+
+SMALL_FOR_PYTORCH = 20_480
+
+
+@dataclass(frozen=True)
+class Device:
+    where: torch.device
+    bfloat16: bool
+
+    @classmethod
+    def choose(cls, name: str = "auto", precision: Precision = "auto") -> "Device":
+        """bfloat16 only where the hardware has it: it needs no loss scaling, but emulates slowly."""
+        gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+        if name == "auto":
+            name = "cuda" if gpus else "cpu"
+        if name not in (choices := ["cpu", *(["cuda"] if gpus else []), *gpus]):
+            raise UserError(f"--device {name}: is not available here. Use {' or '.join(choices)}.")
+        where = torch.device(name)
+        if where.type == "cuda":
+            has_bfloat16 = torch.cuda.get_device_capability(where)[0] >= 8
+            torch.backends.cudnn.benchmark = True
+        else:
+            has_bfloat16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+        return cls(where, has_bfloat16 and precision == "auto")
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.where.type == "cuda"
+
+    @property
+    def voxels_per_batch(self) -> int:
+        """For inference. A GPU needs large batches to be busy, and a CPU has a cache to fit."""
+        return 2 * 128**3 if self.is_gpu else 2 * 40**3
+
+    def place(self, network: nn.Module) -> None:
+        """Channels last is the layout that convolutions run in, so it spares a copy per layer."""
+        network.to(self.where)
+        for parameter in network.parameters():
+            parameter.data = channels_last(parameter.data)
+        if not (self.is_gpu or self.bfloat16) and torch.backends.mkldnn.is_available():
+            for module in network.modules():
+                if isinstance(module, nn.Conv3d):
+                    module.register_forward_pre_hook(_into_onednn)
+                    module.register_forward_hook(_out_of_onednn)
+
+    def receive(self, tensor: Tensor) -> Tensor:
+        """A copy from pinned memory does not make the host wait for the GPU."""
+        return tensor.pin_memory().to(self.where, non_blocking=True) if self.is_gpu else tensor
+
+    def run(self, network: nn.Module, images: Tensor) -> Tensor:
+        """Single-precision logits, in the usual layout."""
+        with torch.autocast(self.where.type, torch.bfloat16, enabled=self.bfloat16):
+            logits: Tensor = network(channels_last(images))
+        return logits.to(torch.float32, memory_format=torch.contiguous_format).contiguous()
+
+    def description(self) -> dict[str, str]:
+        """What a model's last bits depend on."""
+        cpu = torch.cpu.get_capabilities().get("cpu_name", "CPU")
+        return {
+            "device": torch.cuda.get_device_name(self.where) if self.is_gpu else str(cpu),
+            "precision": "bfloat16" if self.bfloat16 else "float32",
+            "threads": str(torch.get_num_threads()),
+        }
+
+
+def _into_onednn(module: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+    """PyTorch gives one small float32 volume to a kernel that is several times slower."""
+    (volume,) = inputs
+    is_small = len(volume) == 1 and volume[..., 0].numel() <= SMALL_FOR_PYTORCH
+    return volume.to_mkldnn() if is_small else volume
+
+
+def _out_of_onednn(module: nn.Module, inputs: tuple[Tensor], output: Tensor) -> Tensor:
+    return channels_last(output.to_dense()) if output.is_mkldnn else output
+
+
+def channels_last(tensor: Tensor) -> Tensor:
+    formats = {4: torch.channels_last, 5: torch.channels_last_3d}
+    return tensor.to(memory_format=formats.get(tensor.ndim, torch.preserve_format))
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """PyTorch has a type for it on a GPU, and only a sentence on a CPU."""
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or (
+        isinstance(error, RuntimeError) and "can't allocate memory" in str(error)
+    )

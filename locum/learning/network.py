@@ -1,0 +1,120 @@
+"""The U-Net: MONAI's DynUNet, which is nnU-Net's architecture."""
+
+from collections.abc import Mapping
+
+import torch
+from monai.networks.blocks import UnetUpBlock
+from monai.networks.layers import Norm
+from monai.networks.nets import DynUNet
+from torch import Tensor, nn
+from torch.nn import functional
+
+from locum.scenario.training import Plan
+
+Tensors = dict[str, Tensor]
+
+# An untrained head gives each label odds of about 2%, so no steps go on learning that.
+BACKGROUND_LEAD = 4.0
+NORM = "locum_instance"
+
+
+class InstanceNorm(nn.Module):
+    """Instance norm that keeps channels last. PyTorch's copies its input twice to lose that."""
+
+    def __init__(self, num_features: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.ones(num_features))
+        self.bias = nn.Parameter(torch.zeros(num_features))
+
+    def forward(self, features: Tensor) -> Tensor:
+        if len(features) == 1:
+            return functional.batch_norm(features, None, None, self.weight, self.bias, True)
+        if features.is_cuda:
+            return functional.instance_norm(features, weight=self.weight, bias=self.bias)
+        return torch.cat([self.forward(sample) for sample in features.split(1)])
+
+
+Norm.add_factory_callable(NORM, lambda dimensions: InstanceNorm)
+
+
+class UNet(DynUNet):  # type: ignore[misc]
+    """Maps (batch, channel, *axes) to logits for the background and each label."""
+
+    def __init__(self, plan: Plan) -> None:
+        kernels, strides = (
+            [[sizes[axis] for axis in plan.network_axes] for sizes in stages]
+            for stages in (plan.kernels, plan.strides)
+        )
+        super().__init__(
+            spatial_dims=len(plan.network_axes),
+            in_channels=plan.channels,
+            out_channels=len(plan.labels) + 1,
+            kernel_size=kernels,
+            strides=strides,
+            upsample_kernel_size=strides[1:],
+            filters=plan.features,
+            norm_name=NORM,
+        )
+        with torch.no_grad():
+            self.output_block.conv.conv.bias[1:] = -BACKGROUND_LEAD
+
+    def get_upsamples(self) -> nn.ModuleList:
+        """As in nnU-Net each has its own stage's kernel, where DynUNet takes the next one's."""
+        strides = self.strides[:0:-1]
+        sizes = self.filters[:0:-1], self.filters[-2::-1], self.kernel_size[-2::-1]
+        blocks: nn.ModuleList = self.get_module_list(*sizes, strides, UnetUpBlock, strides)
+        return blocks
+
+
+class SlimUNet(UNet):
+    """Full resolution costs most and knows least, so it gets a single convolution."""
+
+    def get_input_block(self) -> nn.Module:
+        return _first_half(super().get_input_block())
+
+    def get_upsamples(self) -> nn.ModuleList:
+        *blocks, last = super().get_upsamples()
+        for block in blocks:
+            block.conv_block = _first_half(block.get_submodule("conv_block"))
+        return nn.ModuleList([*blocks, _AddSkip(last)])
+
+
+class _AddSkip(nn.Module):
+    def __init__(self, block: UnetUpBlock) -> None:
+        super().__init__()
+        self.transp_conv = block.transp_conv
+        self.finish = _first_half(block.conv_block)[1:]
+
+    def forward(self, features: Tensor, skip: Tensor) -> Tensor:
+        finished: Tensor = self.finish(self.transp_conv(features).add_(skip))
+        return finished
+
+
+def _first_half(block: nn.Module) -> nn.Sequential:
+    return nn.Sequential(*map(block.get_submodule, ("conv1", "norm1", "lrelu")))
+
+
+def unet(plan: Plan) -> nn.Module:
+    network: nn.Module = SlimUNet(plan) if plan.slim else UNet(plan)
+    return network
+
+
+def weights_of(network: nn.Module) -> Tensors:
+    """A copy of every tensor, once each: DynUNet lists its blocks under two names."""
+    return {
+        name: tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
+        for name, tensor in _tensors(network).items()
+    }
+
+
+def load_weights(network: nn.Module, weights: Mapping[str, Tensor]) -> None:
+    tensors = _tensors(network)
+    if tensors.keys() != weights.keys():
+        raise ValueError(f"the weights are another network's: {tensors.keys() ^ weights.keys()}")
+    with torch.no_grad():
+        for name, tensor in tensors.items():
+            tensor.copy_(weights[name])
+
+
+def _tensors(network: nn.Module) -> Tensors:
+    return {**dict(network.named_parameters()), **dict(network.named_buffers())}

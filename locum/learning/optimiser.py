@@ -1,0 +1,82 @@
+"""Muon (Jordan et al., 2024) for convolution kernels, and AdamW for all else.
+
+torch.optim's Muon takes only matrices, and its first use imports the compiler, which takes a
+quarter as long as a quick visit.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from locum.scenario.training import Recipe
+
+MOMENTUM = 0.9
+ADAM_BETAS = (0.9, 0.99)
+NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
+
+
+class Optimiser:
+    def __init__(self, parameters: Sequence[nn.Parameter], recipe: Recipe) -> None:
+        self._decay = recipe.weight_decay
+        uses_muon = recipe.optimiser == "muon"
+        self._kernels = [p for p in parameters if uses_muon and _is_kernel(p)]
+        self._others = [p for p in parameters if not (uses_muon and _is_kernel(p))]
+        self._velocities = [torch.zeros_like(kernel) for kernel in self._kernels]
+        self._sizes = [other.numel() for other in self._others]
+        self._mean = parameters[0].new_zeros(sum(self._sizes))
+        self._square = torch.zeros_like(self._mean)
+        self._steps = 0
+
+    @torch.no_grad()
+    def step(self, rate: float) -> None:
+        """Apply the gradients, and clear them."""
+        self._steps += 1
+        for kernel, velocity in zip(self._kernels, self._velocities, strict=True):
+            gradient = _take_gradient(kernel)
+            velocity.lerp_(gradient, 1 - MOMENTUM)
+            # With channels last, this order of axes is a view.
+            direction = gradient.lerp_(velocity, MOMENTUM).movedim(1, -1)
+            update = orthogonalised(direction.flatten(1)).view(direction.shape).movedim(-1, 1)
+            kernel.mul_(1 - rate * self._decay).sub_(update, alpha=rate)
+        if self._others:
+            self._adam(rate)
+
+    def _adam(self, rate: float) -> None:
+        """On one flat vector, since the tensors are many and tiny."""
+        first, second = ADAM_BETAS
+        gradient = torch.cat([_take_gradient(other).flatten() for other in self._others])
+        self._mean.lerp_(gradient, 1 - first)
+        self._square.lerp_(gradient.square_(), 1 - second)
+        spread = (self._square / (1 - second**self._steps)).sqrt_().add_(1e-8)
+        updates = (self._mean / spread).split(self._sizes)
+        for other, update in zip(self._others, updates, strict=True):
+            if other.ndim > 1:
+                other.mul_(1 - rate * self._decay)
+            other.sub_(update.view(other.shape), alpha=rate / (1 - first**self._steps))
+
+
+def orthogonalised(matrix: Tensor) -> Tensor:
+    """`matrix` with its singular values pushed towards 1, by five Newton-Schulz steps.
+
+    The steps run on the small Gram matrix, so that the wide one is multiplied only twice.
+    """
+    if matrix.shape[0] > matrix.shape[1]:
+        return orthogonalised(matrix.T).T.contiguous()
+    a, b, c = NEWTON_SCHULZ
+    matrix = matrix / (matrix.norm() + 1e-12)
+    gram = matrix @ matrix.T
+    total = identity = torch.eye(len(gram), device=gram.device)
+    for _ in range(5):
+        factor = torch.addmm(gram, gram, gram, beta=b, alpha=c).add_(identity, alpha=a)
+        total, gram = factor @ total, factor @ gram @ factor
+    return total @ matrix
+
+
+def _is_kernel(parameter: Tensor) -> bool:
+    return parameter.ndim > 2 and parameter[0, 0].numel() > 1
+
+
+def _take_gradient(parameter: Tensor) -> Tensor:
+    gradient, parameter.grad = parameter.grad, None
+    return torch.zeros_like(parameter) if gradient is None else gradient

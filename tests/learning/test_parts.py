@@ -1,0 +1,150 @@
+from itertools import islice
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from monai.losses import DiceCELoss
+from monai.networks.nets import DynUNet
+
+from locum.imaging.preprocessing import Prepared
+from locum.learning.augmentation import random_pose
+from locum.learning.checkpoint import Checkpoint
+from locum.learning.device import Device
+from locum.learning.inference import segment
+from locum.learning.loss import dice_and_cross_entropy
+from locum.learning.network import load_weights, unet, weights_of
+from locum.learning.optimiser import Optimiser, orthogonalised
+from locum.learning.patches import Patches
+from locum.learning.scores import dice
+from tests.making import InMemory, blob, small_plan, small_recipe
+
+CPU = Device.choose("cpu", "float32")
+
+
+@pytest.mark.parametrize(
+    ("predicted", "true", "expected"),
+    [([1, 1, 0, 0], [1, 0, 1, 1], 0.4), ([0, 0], [0, 1], 0), ([1], [0], 0), ([0], [0], None)],
+)
+def test_dice(predicted, true, expected):
+    assert dice(np.array(predicted, bool), np.array(true, bool)) == expected
+
+
+def test_the_loss_is_monais():
+    torch.manual_seed(0)
+    logits, labels = torch.randn(2, 4, 5, 6, 7), torch.randint(4, (2, 5, 6, 7))
+    theirs = DiceCELoss(False, True, softmax=True, batch=True, smooth_nr=1, smooth_dr=1)
+    expected = theirs(logits, labels[:, None])
+    assert torch.isclose(dice_and_cross_entropy(logits, labels.byte()), expected)
+
+
+@pytest.mark.parametrize("batch", [1, 3])
+def test_the_fast_paths_compute_what_monais_plain_network_does(batch):
+    torch.manual_seed(0)
+    ours = unet(small_plan(slim=False))
+    theirs = DynUNet(3, 1, 2, [3, 3, 3], [1, 2, 2], [2, 2], filters=[4, 8, 8])
+    load_weights(theirs, weights_of(ours))
+    CPU.place(ours)
+    images = torch.randn(batch, 1, 8, 16, 16)
+    outputs = CPU.run(ours, images), theirs(images)
+    assert torch.allclose(*outputs, atol=1e-3)
+    for output in outputs:
+        output.square().mean().backward()
+    for mine, other in zip(ours.parameters(), theirs.parameters(), strict=True):
+        assert torch.allclose(mine.grad, other.grad, atol=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(8, 60), (30, 9)])
+def test_orthogonalising_keeps_directions_and_evens_out_their_sizes(shape):
+    torch.manual_seed(0)
+    matrix = torch.randn(shape) * torch.linspace(0.05, 1, shape[0])[:, None]
+    left, _, right = torch.linalg.svd(matrix, full_matrices=False)
+    core = left.T @ orthogonalised(matrix) @ right.T
+    assert torch.allclose(core, core.diag().diag(), atol=1e-2)
+    assert core.diag().min() > 0.6 and core.diag().max() < 1.25
+
+
+def test_adam_is_pytorchs():
+    torch.manual_seed(0)
+    ours = torch.nn.Parameter(torch.randn(3, 4, 3, 3))
+    theirs = torch.nn.Parameter(ours.detach().clone())
+    mine = Optimiser([ours], small_recipe(optimiser="adam", weight_decay=0.1))
+    other = torch.optim.AdamW([theirs], lr=0.01, betas=(0.9, 0.99), weight_decay=0.1)
+    for _ in range(5):
+        ours.grad = torch.randn_like(ours)
+        theirs.grad = ours.grad.clone()
+        mine.step(0.01)
+        other.step()
+    assert torch.allclose(ours, theirs, atol=1e-6)
+
+
+@given(st.integers(0, 10_000), st.sampled_from([(1, 1, 1), (5, 1, 1), (2, 0.7)]))
+def test_a_pose_is_a_small_turn_in_millimetres_and_never_a_mirror(seed, spacing):
+    pose = random_pose(spacing, 5, np.random.default_rng(seed))
+    physical = np.diag(spacing) @ pose / spacing
+    assert np.linalg.det(physical) > 0 and physical.diagonal().min() > 0.6
+    products = physical.T @ physical
+    assert np.allclose(products, np.diag(products.diagonal()))
+
+
+@pytest.mark.parametrize("patch", [(8, 24, 32), (1, 24, 32)])
+def test_augmented_patches_keep_left_left_and_labels_on_their_structures(patch):
+    mask = np.zeros((8, 20, 24), np.uint8)
+    mask[:, 6:14, 3:9], mask[:, 6:14, 15:21] = 1, 2
+    example = InMemory(60 + 150 * (mask > 0), mask)
+    patches = Patches([example], small_plan(patch=patch), small_recipe(augment=5), CPU)
+    for images, labels in islice(patches.batches(np.random.default_rng(0), size=1), 40):
+        first, second = (torch.nonzero(labels == it)[:, -1].float().mean() for it in (1, 2))
+        assert first < second
+        assert torch.corrcoef(torch.stack([images.flatten(), labels.flatten() > 0]))[0, 1] > 0.7
+
+
+def test_the_set_share_of_patches_holds_a_rare_label():
+    mask = np.zeros((40, 200, 200), np.uint8)
+    mask[30, 150, 20] = 1
+    patches = Patches([InMemory(mask, mask)], small_plan(), small_recipe(foreground=0.25), CPU)
+    batch = next(patches.batches(np.random.default_rng(0), size=40))
+    assert batch.labels.flatten(1).any(dim=1).sum() == 10
+
+
+@given(
+    st.tuples(st.integers(1, 20), st.integers(3, 40), st.integers(3, 40)),
+    st.sampled_from([(8, 16, 16), (1, 16, 16), (8, 16, 1)]),
+    st.sampled_from([1, 1.5]),
+)
+def test_windows_cover_any_image_exactly(shape, patch, stretch):
+    image = np.random.default_rng(0).normal(size=(1, *shape)).astype(np.float16)
+    prepared = Prepared(image, tuple(slice(0, size) for size in shape), shape)
+    plan = small_plan(patch=patch, stretch=stretch)
+    mask = segment(lambda batch: torch.cat([0 * batch, batch], dim=1), prepared, plan, CPU)
+    assert np.array_equal(mask, image[0] > 0)
+
+
+def test_a_checkpoint_is_the_same_bytes_after_a_round_trip():
+    stored = Checkpoint(weights_of(unet(small_plan())), {"a/b": torch.ones(2)}).to_bytes()
+    restored = Checkpoint.from_bytes(stored)
+    assert restored.to_bytes() == stored
+    assert list(restored.memory) == ["a/b"]
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+def test_a_gpu_step_never_waits_for_the_host_and_agrees_with_the_cpu():
+    gpu, plan, recipe = Device.choose("cuda"), small_plan(), small_recipe(augment=5)
+    network = unet(plan)
+    gpu.place(network)
+    optimiser = Optimiser(list(network.parameters()), recipe)
+    examples = [InMemory(*blob(seed)) for seed in range(4)]
+    batches = Patches(examples, plan, recipe, gpu).batches(np.random.default_rng(0))
+    try:
+        for step, (images, labels) in enumerate(islice(batches, 80)):
+            dice_and_cross_entropy(gpu.run(network, images), labels).backward()
+            optimiser.step(0.03)
+            torch.cuda.set_sync_debug_mode("error" if step else "default")
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    prepared = Prepared(examples[0].image(), (slice(0, 8), slice(0, 20), slice(0, 24)), (8, 20, 24))
+    on_gpu = segment(network, prepared, plan, gpu)
+    CPU.place(network)
+    assert dice(on_gpu > 0, examples[0].labels() > 0) > 0.7
+    assert dice(on_gpu > 0, segment(network, prepared, plan, CPU) > 0) > 0.95
