@@ -1,0 +1,75 @@
+"""The Flower ClientApp: thin functions from message to message."""
+
+import errno
+import traceback
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from flwr.app import Context, Error, Message
+from flwr.clientapp import ClientApp
+from flwr.clientapp.typing import ClientAppCallable
+
+from locum import protocol
+from locum.clients.folder import SiteFolder
+from locum.clients.site import Site
+from locum.errors import UserError
+from locum.learning.device import is_out_of_memory
+from locum.protocol import Failure, pack, unpack
+
+
+def keep_errors_at_the_site(message: Message, context: Context, call: ClientAppCallable) -> Message:
+    """Flower would send an exception's text, with its paths and names, to the coordinator."""
+    try:
+        return call(message, context)
+    except Exception as error:
+        failure, count = Failure.INTERNAL, 1
+        if isinstance(error, UserError):
+            failure, count = Failure.BAD_DATA, len(error.problems)
+        elif is_out_of_memory(error):
+            failure = Failure.OUT_OF_MEMORY
+        elif isinstance(error, OSError) and error.errno == errno.ENOSPC:
+            failure = Failure.DISK_FULL
+        details = f"{error}\n" if isinstance(error, UserError) else traceback.format_exc()
+        with suppress(OSError), _folder(context).log.open("a", encoding="utf-8") as log:
+            log.write(f"{datetime.now(UTC):%FT%TZ} {message.metadata.message_type}\n{details}")
+        return Message(Error(failure.value, str(count)), reply_to=message)
+
+
+app = ClientApp(mods=[keep_errors_at_the_site])
+
+
+@app.query("identify")
+def identify(message: Message, context: Context) -> Message:
+    return Message(pack(protocol.Identity(site=_site(context).settings.name)), reply_to=message)
+
+
+@app.query("join")
+def join(message: Message, context: Context) -> Message:
+    return Message(pack(_site(context).inventory.holdings()), reply_to=message)
+
+
+@app.query("describe")
+def describe(message: Message, context: Context) -> Message:
+    return Message(pack(_site(context).inventory.fingerprint()), reply_to=message)
+
+
+@app.train()
+def train(message: Message, context: Context) -> Message:
+    request, model = unpack(protocol.Train, message.content)
+    return Message(pack(*_site(context).train(request, model)), reply_to=message)
+
+
+@app.evaluate()
+def evaluate(message: Message, context: Context) -> Message:
+    request, model = unpack(protocol.Score, message.content)
+    assert model
+    return Message(pack(_site(context).score(request, model)), reply_to=message)
+
+
+def _folder(context: Context) -> SiteFolder:
+    return SiteFolder(Path(str(context.node_config[protocol.SITE_FOLDER])))
+
+
+def _site(context: Context) -> Site:
+    return Site(_folder(context), str(context.node_config.get(protocol.DEVICE, "auto")))

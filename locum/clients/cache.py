@@ -1,0 +1,129 @@
+"""Preprocessed samples on disk. They are mapped on each use, so memory does not grow with them."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from locum import __version__
+from locum.clients.findings import Finding, stamp_of
+from locum.clients.folder import SiteFolder, SiteSettings, Stored, load
+from locum.clients.inventory import Inventory, Item
+from locum.errors import UserError
+from locum.files import digest_of, replacing
+from locum.imaging.case import SUBSETS, Subset
+from locum.imaging.geometry import Array, Box, bounding_box
+from locum.imaging.preprocessing import Prepared, prepare, prepare_mask
+from locum.imaging.samples import Sample, read_samples
+from locum.progress import in_parallel
+from locum.scenario.training import Plan
+
+LANDMARKS_PER_LABEL = 256
+PREPROCESSING_FIELDS = {"normalisation", "crop", "spacing"}
+
+
+class _Placement(Stored):
+    original_shape: tuple[int, ...]
+    image_box: list[tuple[int, int]]
+    truth_box: list[tuple[int, int]]
+
+
+@dataclass(frozen=True)
+class CachedSample:
+    """Training samples keep labels on the plan's grid, and the others on the original one."""
+
+    stem: Path
+
+    def image(self) -> Array:
+        return self._mapped("image")
+
+    def labels(self) -> Array:
+        return self._mapped("labels")
+
+    def landmarks(self) -> Array:
+        return self._mapped("landmarks")
+
+    def for_scoring(self) -> tuple[Prepared, Array]:
+        placement = load(self.placement, _Placement)
+        truth = np.zeros(placement.original_shape, np.uint8)
+        truth[_box(placement.truth_box)] = self._mapped("truth")
+        return Prepared(self.image(), _box(placement.image_box), placement.original_shape), truth
+
+    @property
+    def placement(self) -> Path:
+        """Written last, so it also says that the sample is complete."""
+        return self.stem.with_suffix(".json")
+
+    def write(self, sample: Sample, plan: Plan, *, for_training: bool) -> None:
+        prepared = prepare(sample.image, sample.grid.spacing, plan)
+        arrays = {"image": prepared.image}
+        truth_box: Box = ()
+        if for_training:
+            labels = prepare_mask(sample.mask, prepared)
+            arrays |= {"labels": labels, "landmarks": _landmarks(labels)}
+        else:
+            truth_box = bounding_box(sample.mask > 0) or (slice(0, 1),) * 3
+            arrays["truth"] = sample.mask[truth_box]
+        for part, array in arrays.items():
+            # Replaced and not overwritten, since two raters' cases may be one and the same sample.
+            with replacing(self.stem.with_suffix(f".{part}.npy")) as draft:
+                np.save(draft, np.ascontiguousarray(array))
+        placement = _Placement(
+            original_shape=prepared.original_shape,
+            image_box=[(part.start, part.stop) for part in prepared.box],
+            truth_box=[(part.start, part.stop) for part in truth_box],
+        )
+        with replacing(self.placement) as draft:
+            draft.write_text(placement.model_dump_json())
+
+    def _mapped(self, part: str) -> Array:
+        return np.asarray(np.load(self.stem.with_suffix(f".{part}.npy"), mmap_mode="r"))
+
+
+def cached_samples(
+    inventory: Inventory, settings: SiteSettings, folder: SiteFolder, plan: Plan
+) -> dict[Subset, list[CachedSample]]:
+    """Samples are stored under a digest of their content, so a changed file is never served."""
+    rules = digest_of([__version__, plan.model_dump(include=PREPROCESSING_FIELDS)])
+    store = folder.cache / f"samples-{rules[:16]}"
+    for outdated in set(folder.cache.glob("samples-*")) - {store}:
+        shutil.rmtree(outdated)
+
+    def slot(item: Item, finding: Finding) -> CachedSample:
+        return CachedSample(store / digest_of([item.subset, finding.measured.content])[:32])
+
+    def preprocess(item: Item) -> None:
+        samples = list(read_samples(item.case, inventory.layout, settings.alignment))
+        if stamp_of(item.case) != item.stamp:
+            raise UserError(f"{item.case.path}: changed after it was checked. Run again.")
+        for finding, sample in zip(item.findings, samples, strict=True):
+            slot(item, finding).write(sample, plan, for_training=item.subset == "training")
+
+    missing = [
+        item
+        for item in inventory.items
+        if not all(slot(item, finding).placement.exists() for finding in item.findings)
+    ]
+    if missing:
+        in_parallel(preprocess, missing, f"Preprocessing {settings.name}")
+    return {
+        subset: [slot(item, finding) for item in inventory.of(subset) for finding in item.findings]
+        for subset in SUBSETS
+    }
+
+
+def _landmarks(labels: Array) -> Array:
+    """Evenly spread over each label's voxels, so that a small organ is drawn as often as any."""
+    where = np.flatnonzero(labels)
+    values = labels.ravel()[where]
+    landmarks = []
+    for value in np.flatnonzero(np.bincount(values)):
+        its = where[values == value]
+        chosen = its[np.linspace(0, len(its) - 1, LANDMARKS_PER_LABEL).astype(int)]
+        landmarks.append(np.column_stack(np.unravel_index(chosen, labels.shape)))
+    return np.array(landmarks, np.int32)
+
+
+def _box(bounds: list[tuple[int, int]]) -> Box:
+    return tuple(slice(*pair) for pair in bounds)

@@ -1,0 +1,81 @@
+"""Checks that compare cases with each other and with the plan."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from locum.clients.findings import Finding
+from locum.clients.inventory import Inventory, Item
+from locum.imaging.case import SUBSETS, Case
+from locum.imaging.fingerprint import mostly_ct
+from locum.imaging.preprocessing import misfit
+from locum.scenario.training import Plan, Window
+
+Found = Sequence[tuple[Case, Finding]]
+
+
+def odd_ones_out(found: Found) -> Iterator[str]:
+    traits: dict[str, Callable[[Case, Finding], object]] = {
+        "the channel files": lambda case, _: [*case.images] if len(case.images) > 1 else "-",
+        "a channel count of": lambda _, finding: len(finding.channels),
+        "a dimension count of": lambda _, finding: 2 if 1 in finding.measured.shape else 3,
+    }
+    reported = set()
+    for words, trait in traits.items():
+        values = [str(trait(case, finding)) for case, finding in found]
+        usual, _ = Counter(values).most_common(1)[0]
+        for (case, _), value in zip(found, values, strict=True):
+            if value != usual and case.name not in reported:
+                reported.add(case.name)
+                yield (
+                    f"{case.path}: has {words} {value}, and most cases {usual}. "
+                    "Export it like the others, or move it away."
+                )
+
+
+def repeated_scans(found: Found) -> Iterator[str]:
+    """One patient may have a scan twice, as with two raters, since both land in one subset."""
+    first: dict[str, Case] = {}
+    for case, finding in found:
+        if (other := first.setdefault(finding.measured.image_digest, case)).patient != case.patient:
+            yield (
+                f"{case.path}: is the same scan as {other.path}, so it could be in both training "
+                "and test. Move one away, or group them with 'patient'."
+            )
+
+
+def leaks_between(inventories: Mapping[str, Inventory]) -> Iterator[str]:
+    trained_on: dict[str, tuple[str, Item]] = {
+        finding.measured.image_digest: (site, item)
+        for site, inventory in inventories.items()
+        for item in inventory.of("training")
+        for finding in item.findings
+    }
+    for site, inventory in inventories.items():
+        for item in inventory.of("validation", "test"):
+            if twin := trained_on.get(item.findings[0].measured.image_digest):
+                yield (
+                    f"{item.case.path}: is in {item.subset} at '{site}', and the same scan "
+                    f"({twin[1].case.path}) in training at '{twin[0]}'. Keep it at one site."
+                )
+
+
+def misfits(inventory: Inventory, plan: Plan, site: str) -> Iterator[str]:
+    """Why a site's images cannot go through a plan that another site fixed."""
+    samples = inventory.measurements(*SUBSETS)
+    path = inventory.items[0].case.path
+    if (count := len(samples[0].is_ct)) != plan.channels:
+        yield (
+            f"{path}: site '{site}' has {count} channels, and the model takes {plan.channels}. "
+            "Pick the same ones at every site with 'channels'."
+        )
+        return
+    for is_ct, scheme in zip(mostly_ct(samples), plan.normalisation, strict=True):
+        if isinstance(scheme, Window) and not is_ct:
+            yield (
+                f"{path}: site '{site}' does not look like CT, for which the model is planned. "
+                "Set its 'modality: CT' if it is, or else set plan.normalisation to zscore."
+            )
+    for item in inventory.items:
+        sample = item.findings[0].measured
+        if cause := misfit(sample.shape, sample.spacing, plan):
+            yield f"{item.case.path}: {cause}"

@@ -1,0 +1,93 @@
+"""Reads each case once, and again only when its files or the rules for reading them change."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from pydantic import Field
+
+from locum import __version__
+from locum.clients.folder import SiteFolder, SiteSettings, Stored, load, save
+from locum.errors import Problems, UserError
+from locum.files import digest_of
+from locum.imaging.case import Case, Collection
+from locum.imaging.fingerprint import Measurements, measure
+from locum.imaging.samples import read_samples
+from locum.imaging.scan import Mark
+from locum.progress import in_parallel
+from locum.scenario.fields import Settings
+
+READING_RULES = {"channels", "modality", "labels", "drop"}
+
+
+class Finding(Settings):
+    """About one sample."""
+
+    frame: int | None
+    marks: tuple[Mark, ...]
+    channels: tuple[int, ...]
+    stored_channels: int
+    measured: Measurements
+
+
+class _Known(Stored):
+    findings: dict[str, tuple[Finding, ...]] = Field(default_factory=dict)
+
+
+def stamp_of(case: Case) -> str:
+    """Changes when a file does. The inode's time also catches a copy that keeps the old date."""
+    return digest_of([_stamp(path) for path in case.files])
+
+
+def examine(
+    collection: Collection, settings: SiteSettings, folder: SiteFolder, problems: Problems
+) -> list[tuple[Case, str, Sequence[Finding]]]:
+    """Each case that can be read, with its stamp and its findings."""
+    known = load(folder.findings, _Known).findings if folder.findings.exists() else {}
+    rules = digest_of(
+        [
+            *(__version__, settings.labels, collection.value_names, collection.channel_names),
+            settings.source.model_dump(include=READING_RULES),
+        ]
+    )
+
+    def attempt(case: Case) -> tuple[str, str, tuple[Finding, ...]] | UserError:
+        try:
+            stamp = stamp_of(case)
+            key = digest_of([rules, stamp, list(case.images), list(case.masks.values())])
+            return stamp, key, known.get(key) or _examine(case, collection, settings)
+        except UserError as error:
+            return UserError(*error.problems)  # A new one, which keeps no scan alive.
+
+    outcomes = in_parallel(attempt, collection.cases, f"Checking {settings.name}")
+    examined: list[tuple[Case, str, Sequence[Finding]]] = []
+    current = {}
+    for case, outcome in zip(collection.cases, outcomes, strict=True):
+        if isinstance(outcome, UserError):
+            problems.extend(outcome.problems)
+        else:
+            stamp, key, current[key] = outcome
+            examined.append((case, stamp, current[key]))
+    if current.keys() != known.keys():
+        save(folder.findings, _Known(findings=current))
+    return examined
+
+
+def _examine(case: Case, collection: Collection, settings: SiteSettings) -> tuple[Finding, ...]:
+    return tuple(
+        Finding(
+            frame=sample.frame,
+            marks=tuple(sample.marks),
+            channels=sample.channels,
+            stored_channels=sample.stored_channels,
+            measured=measure(sample),
+        )
+        for sample in read_samples(case, collection, settings.alignment)
+    )
+
+
+def _stamp(path: Path) -> tuple[str | int, ...]:
+    try:
+        status = path.stat()
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}. Restore the file.") from None
+    return str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns
