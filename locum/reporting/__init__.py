@@ -1,0 +1,1 @@
+"""Views of the ledger. Each can be deleted and made again."""
