@@ -1,0 +1,145 @@
+"""Writes a simulated site to disk as ordinary files, which its client reads like any others."""
+
+import csv
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import quote
+
+import numpy as np
+
+from locum.clients.findings import stamp_of
+from locum.errors import Problems, UserError
+from locum.files import digest_of, replacing
+from locum.imaging.case import Case, Collection
+from locum.imaging.fingerprint import measure
+from locum.imaging.formats.nifti import write_nifti
+from locum.imaging.geometry import Array, Grid
+from locum.imaging.label_checks import Marked, check_labels
+from locum.imaging.labels import Alignment
+from locum.imaging.layouts import find_cases
+from locum.imaging.samples import read_samples
+from locum.progress import in_parallel
+from locum.scenario.fields import plain
+from locum.scenario.schema import Scenario, Site
+from locum.scenario.simulation import Simulation
+from locum.scenario.source import Source
+from locum.seeds import seed_for
+from locum.sim.phantoms import CARDIAC_LABELS, cardiac_phantom
+from locum.sim.scanners import scan_with
+
+Row = dict[str, str]
+
+
+def simulate(site: Site, scenario: Scenario, folder: Path) -> Source:
+    """Seeded by `split_seed`, so that every seed and method meets the same data."""
+    assert site.simulate
+    simulation = site.simulate
+    problems = Problems()
+    collection = None if simulation.phantom else _share(site, scenario, problems)
+    stamps = [(case, stamp_of(case)) for case in collection.cases] if collection else []
+    rules = site.model_dump(include={*Source.model_fields, "simulate"})
+    done = folder / f".{digest_of([rules, scenario.labels, scenario.split_seed, stamps])}.json"
+    if problems or not done.exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        writer = _Writer(site, simulation, scenario, folder)
+        reading = writer.copy(collection, problems) if collection else writer.make_phantoms()
+        problems.raise_if_any()
+        with replacing(done) as draft:
+            draft.write_text(reading.model_dump_json())
+    kept = {name: getattr(site, name) for name in ("validation", "test", "trains")}
+    reading = Source.model_validate_json(done.read_bytes())
+    return reading.model_copy(update={"data": folder.resolve() / "cases.csv", **kept})
+
+
+def _share(site: Site, scenario: Scenario, problems: Problems) -> Collection:
+    """Patients are dealt out in a seeded order, so that no two shares have one in common."""
+    assert site.simulate
+    collection = find_cases(site, problems)
+    part, parts = map(int, site.simulate.share.split("/"))
+    everyone = {case.patient or "" for case in collection.cases}
+    dealt = sorted(everyone, key=lambda it: seed_for("share", scenario.split_seed, it))
+    mine = set(dealt[part - 1 :: parts])
+    cases = [case for case in collection.cases if case.patient in mine]
+    if not cases:
+        raise UserError(f"{site.data}: has no patient for share {part}/{parts}. Use fewer shares.")
+    return replace(collection, cases=cases[: site.simulate.cases])
+
+
+class _Writer:
+    def __init__(
+        self, site: Site, simulation: Simulation, scenario: Scenario, folder: Path
+    ) -> None:
+        self._site, self._simulation, self._folder = site, simulation, folder
+        self._seed = scenario.split_seed
+        self._alignment = Alignment(site, scenario.labels)
+        self._task = f"Simulating {site.name}"
+
+    def make_phantoms(self) -> Source:
+        def make(index: int) -> Row:
+            name = f"phantom_{index:03}"
+            image, mask, grid = cardiac_phantom(self._random("anatomy", name))
+            return self._write(name, image[None], mask, grid) | {"patient": name}
+
+        self._write_manifest(in_parallel(make, range(self._simulation.cases or 0), self._task))
+        named = {plain(name): value for value, name in CARDIAC_LABELS.items()}
+        labels = self._site.labels or {
+            label: (named[plain(label)],)
+            for label in self._alignment.labels
+            if plain(label) in named
+        }
+        return Source(labels=labels, drop=self._site.drop, modality=("MR",))
+
+    def copy(self, collection: Collection, problems: Problems) -> Source:
+        """Masks are written with their labels aligned, and images with their channels picked."""
+        marked: dict[str, Marked] = {}
+        is_ct: list[tuple[bool, ...]] = []
+
+        def copy_case(case: Case) -> list[Row]:
+            rows = []
+            with problems.gathering():
+                for sample in read_samples(case, collection, self._alignment):
+                    name = case.name if sample.frame is None else f"{case.name}_t{sample.frame}"
+                    measured = measure(sample)
+                    marked[name] = Marked(case, sample.marks, measured.labels)
+                    is_ct.append(measured.is_ct)
+                    grouped = collection.grouping or sample.frame is not None
+                    row = self._write(name, sample.image, sample.mask, sample.grid)
+                    rows.append(
+                        row
+                        | {
+                            "patient": str(case.patient) if grouped else "",
+                            "split": case.subset or "",
+                        }
+                    )
+            return rows
+
+        rows = [row for its in in_parallel(copy_case, collection.cases, self._task) for row in its]
+        in_order = [marked[row["case"]] for row in rows]
+        mapping = check_labels(in_order, self._alignment, self._site.name, problems)
+        problems.raise_if_any()
+        self._write_manifest(rows)
+        return Source(
+            labels={label: (self._alignment.labels.index(label) + 1,) for label in mapping.labels},
+            modality=tuple(
+                "CT" if flag else "other" for flag in max(sorted(is_ct), key=is_ct.count)
+            ),
+        )
+
+    def _write(self, name: str, image: Array, mask: Array, grid: Grid) -> Row:
+        file = quote(name, safe=" ") + ".nii.gz"
+        scanned = scan_with(self._simulation.scanner, image, self._random("scanner", name))
+        for part, voxels in (("images", scanned), ("labels", mask[None])):
+            (self._folder / part).mkdir(parents=True, exist_ok=True)
+            write_nifti(self._folder / part / file, voxels, grid)
+        return {"case": name, "image": f"images/{file}", "mask": f"labels/{file}"}
+
+    def _write_manifest(self, rows: Sequence[Row]) -> None:
+        with (self._folder / "cases.csv").open("w", encoding="utf-8", newline="") as file:
+            writer = csv.DictWriter(file, list(rows[0]))
+            writer.writeheader()
+            writer.writerows(rows)
+
+    def _random(self, purpose: str, case: str) -> np.random.Generator:
+        return np.random.default_rng(seed_for(purpose, self._seed, self._site.name, case))
