@@ -1,0 +1,38 @@
+"""The scenarios and methods that are installed."""
+
+import shutil
+from pathlib import Path
+
+from locum.errors import UserError, suggestion
+from locum.scenario.loading import shipped_scenarios
+
+
+def scenarios() -> dict[str, str]:
+    """Each is described by its first line."""
+    return {
+        name: path.read_text(encoding="utf-8").partition("\n")[0].removeprefix("# ")
+        for name, path in shipped_scenarios().items()
+    }
+
+
+def copy_scenario(name: str, out: Path) -> list[Path]:
+    """With the tables that it names."""
+    if not (path := shipped_scenarios().get(name)):
+        raise UserError(f"No scenario '{name}' ships. {suggestion(name, shipped_scenarios())}")
+    text = path.read_text(encoding="utf-8")
+    tables = [it for it in path.parent.glob("*.csv") if it.name in text]
+    if (out / path.name).exists():
+        raise UserError(f"{out / path.name}: exists. Move it away, or choose another --out.")
+    out.mkdir(parents=True, exist_ok=True)
+    wanted = [file for file in (path, *tables) if not (out / file.name).exists()]
+    return [Path(shutil.copyfile(file, out / file.name)) for file in wanted]
+
+
+def methods() -> dict[str, str]:
+    """Each is described by its docstring's first line."""
+    from locum.methods.registry import installed_methods
+
+    return {
+        name: (entry.load().__doc__ or "").partition("\n")[0]
+        for name, entry in installed_methods().items()
+    }

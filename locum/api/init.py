@@ -1,0 +1,136 @@
+"""Write a scenario for folders of data."""
+
+import os
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
+
+from locum.errors import Problems, UserError, listing
+from locum.files import replacing
+from locum.imaging.case import Case, Collection
+from locum.imaging.layouts import find_cases, recognise
+from locum.imaging.layouts.guessing import guess_patient, guess_patterns
+from locum.imaging.masks import read_structures
+from locum.imaging.samples import read_image
+from locum.imaging.scan import Mark
+from locum.progress import in_parallel
+from locum.scenario.fields import plain
+from locum.scenario.schema import RESERVED_NAMES
+from locum.scenario.source import Source
+
+
+@dataclass
+class _Draft:
+    site: dict[str, Any]
+    notes: list[str] = field(default_factory=list)
+
+
+def init(folders: Sequence[Path], *, out: Path = Path("scenario.yaml")) -> list[str]:
+    """Each folder becomes a site. Returns what was assumed, which the file also says."""
+    if out.exists():
+        raise UserError(f"{out}: exists. Move it away, or name another file with --out.")
+    problems = Problems()
+    drafts: list[_Draft] = []
+    for folder in folders:
+        with problems.gathering():
+            name = _identifier(folder, taken=[draft.site["name"] for draft in drafts])
+            drafts.append(_draft(folder, name, out.absolute().parent, problems))
+    problems.raise_if_any()
+
+    # Sites must agree on how a label is spelt.
+    spellings: dict[str, str] = {}
+    sites = CommentedSeq()
+    for draft in drafts:
+        labels = {spellings.setdefault(plain(k), k): v for k, v in draft.site["labels"].items()}
+        sites.append(CommentedMap(draft.site | {"labels": _inline(CommentedMap(labels))}))
+        sites.yaml_set_comment_before_after_key(len(sites) - 1, "\n".join(draft.notes), indent=2)
+    home = Path(os.path.commonpath([folder.absolute() for folder in folders]))
+    scenario = {
+        "name": _identifier(home, taken=[]),
+        "labels": _inline(CommentedSeq(spellings.values())),
+        "training": _inline(CommentedMap(preset="quick")),
+        "sites": sites,
+    }
+    yaml = YAML()
+    yaml.width = 1000
+    yaml.indent(sequence=4, offset=2)
+    with replacing(out) as file:
+        yaml.dump(scenario, file)
+    return [f"{draft.site['name']}: {note}" for draft in drafts for note in draft.notes]
+
+
+def _draft(folder: Path, name: str, home: Path, problems: Problems) -> _Draft:
+    is_near = folder.absolute().is_relative_to(home) or not folder.is_absolute()
+    data = Path(os.path.relpath(folder.resolve(), home.resolve())) if is_near else folder
+    draft = _Draft({"name": name, "data": data.as_posix()})
+    patterns = {}
+    if folder.is_dir() and not recognise(folder, Problems()) and (guess := guess_patterns(folder)):
+        patterns = {"images": guess[0], "masks": guess[1]}
+    collection = find_cases(Source.model_validate({"data": folder, **patterns}), problems)
+    draft.site |= patterns
+    _propose_labels(draft, collection, folder, problems)
+
+    count = len(collection.cases)
+    if collection.grouping:
+        patients = len({case.patient for case in collection.cases})
+        draft.notes.append(f"{count} cases of {patients} patients, by {collection.grouping}.")
+    elif expression := guess_patient([case.name for case in collection.cases]):
+        draft.site["patient"] = expression
+        draft.notes.append(f"{count} cases. Their names suggest the 'patient' grouping; check it.")
+    else:
+        draft.notes.append(f"{count} cases. Assumed one patient per case; if not, set 'patient'.")
+    return draft
+
+
+def _propose_labels(
+    draft: _Draft, collection: Collection, folder: Path, problems: Problems
+) -> None:
+    def marks_in(case: Case) -> list[Mark]:
+        with problems.gathering():
+            frames = read_structures(case, read_image(case), collection.value_names)
+            return [structure.mark for structures in frames.values() for structure in structures]
+        return []
+
+    found = in_parallel(marks_in, collection.cases, f"Reading {draft.site['name']}")
+    marks = sorted({mark for its in found for mark in its}, key=lambda it: (it.value or 0, str(it)))
+    uses = Counter(name for its in found for name in {plain(mark.name or "") for mark in its})
+    labels: dict[str, int | str] = {}
+    skipped = set()
+    for mark in marks:
+        name = mark.name or ("foreground" if len(marks) == 1 else f"label_{mark.value}")
+        if plain(name) == "background" or (mark.by_name and uses[plain(name)] < len(found)):
+            skipped.add(name)
+        elif plain(name) not in map(plain, labels):
+            labels[name] = name if mark.by_name else mark.value or 0
+    if not labels and not problems:
+        raise UserError(f"{folder}: no label is marked throughout. Write the scenario by hand.")
+    draft.site["labels"] = labels
+    if skipped:
+        draft.site["drop"] = "others"
+        draft.notes.append(f"Not in every case, and so dropped: {listing(sorted(skipped))}.")
+    if any(mark.by_name for mark in marks) and len(labels) > 1:
+        draft.notes.append("Where structures overlap, the one later in the top 'labels' wins.")
+
+
+def _identifier(path: Path, taken: Sequence[str]) -> str:
+    stem = path.resolve().stem if path.is_file() else path.resolve().name
+    letters = unicodedata.normalize("NFKD", stem).encode("ascii", "ignore").decode()
+    name = re.sub(r"[^A-Za-z0-9_]+", "-", letters).strip("-_")[:56] or "site"
+    if re.fullmatch(RESERVED_NAMES, name, re.IGNORECASE):
+        name = f"site-{name}"
+    candidates = (
+        name if number == 1 else f"{name}-{number}" for number in range(1, len(taken) + 2)
+    )
+    return next(it for it in candidates if it.casefold() not in map(str.casefold, taken))
+
+
+def _inline(collection: CommentedMap | CommentedSeq) -> CommentedMap | CommentedSeq:
+    collection.fa.set_flow_style()
+    return collection

@@ -1,0 +1,134 @@
+"""Masks from the version that a site serves."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from locum.audit.ledger import Ledger
+from locum.audit.state import State
+from locum.audit.store import ModelStore
+from locum.errors import Problems, UserError
+from locum.imaging.case import Case
+from locum.imaging.formats import mask_suffix, write_mask
+from locum.imaging.formats.names import is_dicom
+from locum.imaging.geometry import Turn
+from locum.imaging.inputs import find_inputs, frames_of
+from locum.imaging.preprocessing import misfit, prepare
+from locum.imaging.samples import read_image
+from locum.progress import track
+
+
+@dataclass(frozen=True)
+class Predicted:
+    version: int
+    masks: list[Path]
+
+
+def predict(
+    run: Path,
+    images: Sequence[Path],
+    *,
+    site: str,
+    out: Path,
+    version: int | None = None,
+    overwrite: bool = False,
+    dicom_seg: bool = False,
+    device: str = "auto",
+) -> Predicted:
+    """An image that cannot be read is reported at the end, after the others have their masks."""
+    state = Ledger.open(run).state
+    channels = state.site(site).holdings.channels
+    version = _served(state, site) if version is None else version
+    model = ModelStore(run).get(state.version(version).model)
+    problems = Problems()
+    cases = find_inputs(images, channels, problems)
+    targets = _targets(cases, out, problems, overwrite=overwrite, dicom_seg=dicom_seg)
+    problems.raise_if_any()
+
+    from locum.learning.device import Device
+    from locum.learning.inference import segment
+    from locum.methods.registry import make_method
+    from locum.methods.visiting import served_network
+
+    plan, method = state.plan, make_method(state.scenario.method)
+    where = Device.choose(device, state.recipe.precision)
+    network = served_network(method, model, plan, where, site=site, visited=state.visited(version))
+
+    def write(case: Case, target: Path) -> None:
+        scan = read_image(case)
+        grid, turn = scan.grid, Turn.to_standard(scan.grid)
+        standard = turn.grid(grid)
+        if cause := misfit(standard.shape, standard.spacing, plan):
+            raise UserError(f"{case.path}: {cause}")
+        frames = [
+            prepare(turn.apply(frame), standard.spacing, plan)
+            for frame in frames_of(case, scan.voxels, channels)
+        ]
+        del scan
+        mask = turn.undo(np.stack([segment(network, frame, plan, where) for frame in frames]))
+        files = next(iter(case.images.values()))
+        if dicom_seg:
+            from locum.imaging.formats.dicom_seg import write_seg
+
+            name = f"{state.scenario.name[:48]} version {version}"
+            write_seg(target, mask[0], series=files, labels=plan.labels, model=name)
+        else:
+            write_mask(target, mask, grid, like=files[0])
+
+    for case, target in track(zip(cases, targets, strict=True), "Segmenting", len(cases)):
+        with problems.gathering():
+            write(case, target)
+    problems.raise_if_any()
+    return Predicted(version, targets)
+
+
+def _served(state: State, site: str) -> int:
+    if version := state.sites[site].version:
+        return version
+    raise UserError(
+        f"Site '{site}' serves no version, since none has passed its gate. "
+        "See `locum status`, or name one with --version."
+    )
+
+
+def _targets(
+    cases: Sequence[Case], out: Path, problems: Problems, *, overwrite: bool, dicom_seg: bool
+) -> list[Path]:
+    if out.exists() and not out.is_dir():
+        raise UserError(f"{out}: is a file. Give a folder for --out.")
+    # By inode, which also recognises an input behind a link or in another letter case.
+    inputs = {_inode(path) for case in cases for path in case.files}
+    claimed: dict[str, Case] = {}
+    targets = []
+    for case in cases:
+        first = case.files[0]
+        target = out / (case.name + (".dcm" if dicom_seg else mask_suffix(first)))
+        targets.append(target)
+        if dicom_seg:
+            with problems.gathering():
+                _check_referable(first)
+        if (other := claimed.setdefault(target.name.casefold(), case)) is not case:
+            problems.append(
+                f"{case.path}: would get the same mask file as {other.path}. "
+                "Predict them into separate folders."
+            )
+        elif target.exists() and _inode(target) in inputs:
+            problems.append(f"{target}: is an input, and is never replaced. Use another --out.")
+        elif target.exists() and not overwrite:
+            problems.append(f"{target}: exists. Use another --out, or add --overwrite.")
+    return targets
+
+
+def _check_referable(image: Path) -> None:
+    if not is_dicom(image):
+        raise UserError(f"{image}: is not DICOM, so it cannot have a SEG. Leave out --dicom-seg.")
+    from locum.imaging.formats.dicom_seg import check_referable
+
+    check_referable(image)
+
+
+def _inode(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino

@@ -1,0 +1,59 @@
+"""The list of commands, and how their failures reach the user."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from locum import __version__
+from locum.cli import serving, training, viewing
+from locum.errors import RunError, UserError, printable
+
+MOST_PROBLEMS_SHOWN = 200
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+audit = typer.Typer(no_args_is_help=True, help="Check or read the record.")
+
+for command in (
+    *(training.init, training.check, training.run),
+    *(viewing.status, viewing.results, viewing.ui),
+    *(serving.predict, serving.rollback, serving.release),
+    *(training.scenarios, training.methods, training.download),
+):
+    app.command()(command)
+audit.command()(viewing.verify)
+audit.command()(viewing.log)
+app.add_typer(audit, name="audit")
+
+
+@app.callback(invoke_without_command=True)
+def _about(
+    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
+) -> None:
+    """Continual learning for medical segmentation across sites. Try: locum run demo"""
+    if version:
+        print(f"locum {__version__}")
+        raise typer.Exit
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="locum")
+    except UserError as error:
+        lines = [f"error: {printable(problem)}" for problem in error.problems[:MOST_PROBLEMS_SHOWN]]
+        if (more := len(error.problems) - len(lines)) > 0:
+            lines.append(f"...and {more} more.")
+        print(*lines, sep="\n", file=sys.stderr)
+        sys.exit(2)
+    except RunError as error:
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(1)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        print(f"error: {place}{error.strerror or error}. Fix that and try again.", file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,71 @@
+"""What `locum check` prints. It runs where the data is, so it may show paths and names."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from locum.api.check import Checked
+from locum.clients.inventory import Inventory
+from locum.errors import listing
+from locum.imaging.case import SUBSETS
+from locum.imaging.fingerprint import mostly_ct
+from locum.progress import duration
+from locum.reporting.text import table
+from locum.scenario.schema import Site
+from locum.scenario.training import Window
+
+
+def check_text(checked: Checked) -> str:
+    sites = {site.name: site for site in checked.scenario.sites}
+    parts = [
+        f"Site {name}{' (simulated)' if sites[name].simulate else ''}\n"
+        + table(_site_rows(sites[name], inventory))
+        for name, inventory in checked.found.inventories.items()
+    ]
+    parts.append(f"Plan (z, y, x)\n{table(_plan_rows(checked))}")
+    parts.append(
+        f"No problems found. Training and scoring should take about {duration(checked.seconds)} "
+        f"on {checked.device}."
+    )
+    return "\n\n".join(parts)
+
+
+def _site_rows(site: Site, inventory: Inventory) -> Iterable[tuple[str, str]]:
+    holdings, samples = inventory.holdings(), inventory.measurements(*SUBSETS)
+    if site.data:
+        yield "data", f"{site.data}" + ("" if site.simulate else f" ({inventory.layout.layout})")
+    for name, counts in (("cases", holdings.cases), ("patients", holdings.patients)):
+        split = listing(f"{count} {subset}" for subset, count in counts.items())
+        yield name, f"{sum(counts.values())}: {split}"
+    yield "split", f"disjoint by {holdings.disjoint_by}"
+    yield "channels", listing("CT" if is_ct else "not CT" for is_ct in mostly_ct(samples))
+    yield "size", _spread([sample.shape for sample in samples])
+    yield "spacing", _spread([sample.spacing for sample in samples]) + " mm"
+    for label, marks in inventory.labels.items():
+        yield "label", f"{label} <- {listing(marks)}"
+    if inventory.dropped:
+        yield "dropped", listing(inventory.dropped, most=40)
+
+
+def _plan_rows(checked: Checked) -> Iterable[tuple[str, str]]:
+    plan, recipe = checked.found.plan, checked.found.recipe
+    first = next(iter(checked.found.inventories.values())).measurements(*SUBSETS)[0]
+    kind = "3D" if plan.flat_axis is None else "2D" if 1 in first.shape else "2D, slice-wise"
+    yield "network", f"{kind} U-Net, {len(plan.features)} stages: {listing(plan.features)} wide"
+    yield "spacing", _by(plan.spacing) + " mm"
+    yield "patch", _by(plan.patch)
+    yield "kernels", listing(_by(kernel).replace(" ", "") for kernel in plan.kernels)
+    for scheme in dict.fromkeys(plan.normalisation):
+        window = isinstance(scheme, Window) and f"{scheme.low:g} to {scheme.high:g} HU"
+        yield "intensity", window or "z-score per image"
+    yield "training", f"{recipe.steps} steps per visit, batch {recipe.batch_size}"
+    yield "method", listing(f"{key} {value}" for key, value in checked.scenario.method)
+
+
+def _spread(values: Sequence[Sequence[float]]) -> str:
+    low, high = np.min(values, axis=0), np.max(values, axis=0)
+    return _by(low) if (low == high).all() else f"{_by(low)} to {_by(high)}"
+
+
+def _by(sizes: Iterable[float | None]) -> str:
+    return " x ".join("any" if size is None else f"{size:.4g}" for size in sizes)

@@ -1,0 +1,17 @@
+"""Arguments that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Run = Annotated[Path, Argument(help="A run's folder.", show_default=False)]
+Scenario = Annotated[str, Argument(help="A YAML file, or the name of a shipped scenario.")]
+Overrides = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Override a key, such as training.steps=100."),
+]
+Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
+Site = Annotated[str, Option(help="The site's name.")]
+Reason = Annotated[str, Option(help="Why. It goes into the record.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]

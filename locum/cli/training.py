@@ -1,0 +1,89 @@
+"""Commands that lead from data to a trained run."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from locum.cli import options
+from locum.errors import printable
+
+
+def init(
+    folders: Annotated[list[Path], Argument(help="One folder or CSV manifest per site, in order.")],
+    out: Annotated[Path, Option(help="The file to write.")] = Path("scenario.yaml"),
+) -> None:
+    """Write a scenario for your data folders."""
+    from locum.api.init import init
+
+    for note in init(folders, out=out):
+        print(printable(note))
+    file = shlex.quote(str(out))
+    print(f"\nWrote {out}. Next:\n  locum check {file}\n  locum run {file}")
+
+
+def check(
+    scenario: options.Scenario, overrides: options.Overrides = None, device: options.Device = "auto"
+) -> None:
+    """Check every site and show the plan, without training."""
+    from locum.api.check import check
+    from locum.cli.check_text import check_text
+
+    print(check_text(check(scenario, overrides=overrides or (), device=device)))
+
+
+def run(
+    scenario: options.Scenario,
+    out: Annotated[Path | None, Option(help="The run's folder. By default runs/NAME.")] = None,
+    overrides: options.Overrides = None,
+    device: options.Device = "auto",
+) -> None:
+    """Run a scenario. The same command resumes it, or takes in new sites."""
+    from locum.api import record
+    from locum.api.run import run
+    from locum.reporting.text import results_text, status_text
+
+    folder = run(scenario, out=out, overrides=overrides or (), device=device)
+    status, quoted = record.status(folder), shlex.quote(str(folder))
+    print(f"\n{results_text(record.results(folder))}\n\n{status_text(status)}\n\nNext:")
+    print(f"  locum ui {quoted}")
+    if serving := [name for name, site in status.sites.items() if site.version]:
+        print(f"  locum predict {quoted} IMAGE --site {serving[0]} --out masks")
+    if moved := [name for name, site in status.sites.items() if site.earlier_versions]:
+        print(f"  locum rollback {quoted} --site {moved[0]} --reason 'WHY'")
+    print(f"  locum audit verify {quoted}")
+
+
+def scenarios(
+    name: Annotated[str | None, Argument(help="Copy this one, to edit it.")] = None,
+    out: Annotated[Path, Option(help="The folder to copy to.")] = Path(),
+) -> None:
+    """List the shipped scenarios, or copy one."""
+    from locum.api import catalogue
+    from locum.reporting.text import table
+
+    if name:
+        print(*(f"Wrote {path}" for path in catalogue.copy_scenario(name, out)), sep="\n")
+    else:
+        print(table(catalogue.scenarios().items()))
+
+
+def methods() -> None:
+    """List the installed methods."""
+    from locum.api import catalogue
+    from locum.reporting.text import table
+
+    print(table(catalogue.methods().items()))
+
+
+def download(
+    name: Annotated[str, Argument(help="A task, such as hippocampus or Task05_Prostate.")],
+    out: Annotated[Path, Option(envvar="LOCUM_DATA", help="The folder to put it in.")] = Path(),
+    mirror: Annotated[str | None, Option(help="An address that holds the same archives.")] = None,
+) -> None:
+    """Fetch a task of the Medical Segmentation Decathlon."""
+    from locum.api.download import download
+
+    folder = download(name, out=out, mirror=mirror)
+    print(f"Wrote {folder}; its checksum is right. Next:\n  locum init {shlex.quote(str(folder))}")

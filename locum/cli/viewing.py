@@ -1,0 +1,85 @@
+"""Commands that show a run's record."""
+
+import json
+import signal
+import sys
+import time
+import webbrowser
+from contextlib import suppress
+from dataclasses import asdict
+from typing import Annotated
+
+from typer import Option
+
+from locum.cli import options
+from locum.errors import UserError
+
+
+def status(run: options.Run, as_json: options.Json = False) -> None:
+    """Show which version each site serves."""
+    from locum.api import record
+    from locum.reporting.text import status_text
+
+    found = record.status(run)
+    print(json.dumps(asdict(found), indent=2) if as_json else status_text(found))
+
+
+def results(
+    run: options.Run,
+    as_json: options.Json = False,
+    as_csv: Annotated[
+        bool, Option("--csv", help="Print a row per version, site and label.")
+    ] = False,
+) -> None:
+    """Show Dice per version and site, and the transfer metrics."""
+    from locum.api import record
+    from locum.reporting.text import results_csv, results_text
+
+    if as_json and as_csv:
+        raise UserError("--json and --csv exclude each other. Give one.")
+    found = record.results(run)
+    if as_json:
+        print(json.dumps(asdict(found), indent=2))
+    else:
+        print(results_csv(found) if as_csv else results_text(found))
+
+
+def log(run: options.Run) -> None:
+    """Read the record."""
+    from locum.api import record
+    from locum.reporting.text import log_text
+
+    print(log_text(record.log(run)))
+
+
+def verify(
+    run: options.Run,
+    head: Annotated[
+        str | None, Option(help="A head noted earlier, which must still be there.")
+    ] = None,
+) -> None:
+    """Check the ledger's chain and every model file."""
+    from locum.api import record
+
+    found = record.verify(run, head=head)
+    print(f"{found.entries} entries and {found.models} models are consistent.\nHead: {found.head}")
+    if not head:
+        print("Keep the head elsewhere: only --head can show that the ledger was cut or rewritten.")
+
+
+def ui(
+    run: options.Run,
+    port: Annotated[int, Option(min=1, max=65535, help="The port on 127.0.0.1.")] = 5000,
+    browser: Annotated[bool, Option(help="Open it in a browser.")] = True,
+) -> None:
+    """Open the run in MLflow."""
+    from locum.api.ui import serving
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    print("Starting MLflow...", file=sys.stderr)
+    with suppress(KeyboardInterrupt), serving(run, port=port) as address:
+        print(f"{address}\nPress Ctrl-C to stop.", flush=True)
+        if browser:
+            webbrowser.open(address)
+        while True:
+            time.sleep(3600)

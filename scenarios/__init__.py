@@ -1,0 +1,1 @@
+"""The scenarios that ship with Locum, importable as `locum_scenarios`."""

@@ -1,0 +1,17 @@
+# Retinal vessels at three real sites: CHASE_DB1, HRF and FIVES.
+name: retina
+labels: [vessel]
+sites:
+  - name: chase
+    joins: 2024-01-15
+    data: ${LOCUM_DATA}/retina/chase
+    labels: {vessel: 255}
+    patient: 'Image_(\d+)'  # Both eyes of each child.
+  - name: hrf
+    joins: 2024-06-01
+    data: ${LOCUM_DATA}/retina/hrf
+    labels: {vessel: 255}
+  - name: fives
+    joins: 2024-11-01
+    data: ${LOCUM_DATA}/retina/fives
+    labels: {vessel: 255}
