@@ -1,0 +1,78 @@
+"""Timing whole commands, and remembering finished stages so that a benchmark can resume."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from locum.files import write_durably
+
+WORK = Path(os.environ.get("LOCUM_BENCHMARK_WORK", Path(__file__).parent / "work")).resolve()
+LOCUM = str(Path(sys.executable).with_name("locum"))
+
+Figures = dict[str, Any]
+
+
+def stage(measure: Callable[..., Figures]) -> Callable[..., Figures]:
+    """Keep the result in work/stages. Delete its file to measure it again."""
+
+    @wraps(measure)
+    def remembered(*arguments: str | int) -> Figures:
+        path = WORK / "stages" / f"{'-'.join([measure.__name__, *map(str, arguments)])}.json"
+        if not path.exists():
+            print(f"measuring {path.stem}", file=sys.stderr)
+            write_durably(path, json.dumps(measure(*arguments)).encode())
+        figures: Figures = json.loads(path.read_text())
+        return figures
+
+    return remembered
+
+
+def timed(
+    command: Sequence[object], *, environment: Mapping[str, str] | None = None, memory: bool = False
+) -> Figures:
+    """Wall seconds, and on request the peak memory of the process and its children.
+
+    `megabytes` counts shared pages once (PSS). `private` leaves out mapped files.
+    """
+    WORK.mkdir(parents=True, exist_ok=True)
+    peaks = {"megabytes": 0.0, "private": 0.0}
+    with (WORK / "commands.log").open("ab") as log:
+        start = time.perf_counter()
+        process = subprocess.Popen(
+            list(map(str, command)),
+            stdout=log,
+            stderr=log,
+            env={**os.environ, **(environment or {})},
+        )
+        while memory and process.poll() is None:
+            with suppress(psutil.Error, OSError):
+                children = psutil.Process(process.pid).children(recursive=True)
+                uses = [_memory(pid) for pid in (process.pid, *(it.pid for it in children))]
+                for key, use in zip(peaks, zip(*uses, strict=True), strict=True):
+                    peaks[key] = max(peaks[key], sum(use))
+            time.sleep(0.1)
+        if code := process.wait():
+            raise RuntimeError(f"{command} exited with {code}. See {log.name}.")
+    return {"seconds": time.perf_counter() - start, **(peaks if memory else {})}
+
+
+def fresh(path: Path) -> Path:
+    shutil.rmtree(path, ignore_errors=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def _memory(pid: int) -> tuple[float, float]:
+    lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()[1:]
+    kilobytes = {name: int(value) for name, value, _ in map(str.split, lines)}
+    return kilobytes.get("Pss:", 0) / 1024, kilobytes.get("Pss_Anon:", 0) / 1024
