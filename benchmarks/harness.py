@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import psutil
 
@@ -20,6 +20,12 @@ WORK = Path(os.environ.get("LOCUM_BENCHMARK_WORK", Path(__file__).parent / "work
 LOCUM = str(Path(sys.executable).with_name("locum"))
 
 Figures = dict[str, Any]
+
+
+class Row(NamedTuple):
+    measure: str
+    target: str
+    measured: str
 
 
 def stage(measure: Callable[..., Figures]) -> Callable[..., Figures]:

@@ -159,7 +159,7 @@ def _mirrors(name: str) -> bool:
 def _hurries(name: str) -> bool:
     """Its 100 steps on the head and neck take an hour, far more than it is owed.
 
-    Only its Dice counts there, so it gets mixed precision, as on a GPU, and a faster allocator.
+    Only its Dice counts there, so it gets a faster memory layout and allocator.
     """
     return name == "headneck"
 

@@ -20,9 +20,7 @@ def main(dataset: str, configuration: str, steps: str, report: str, *flags: str)
     trainer.on_train_start()
     trainer.network.train()
     if "hurry" in flags:
-        network = trainer.network.to(memory_format=torch.channels_last_3d)
-        forward = torch.autocast("cpu", torch.bfloat16)(network.forward)
-        network.forward = lambda images: [logits.float() for logits in forward(images)]
+        trainer.network.to(memory_format=torch.channels_last_3d)
     times = []
     for step in range(int(steps)):
         start = time.perf_counter()

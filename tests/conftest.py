@@ -52,7 +52,7 @@ def real_data():
 
 @pytest.fixture(scope="session")
 def finished(tmp_path_factory):
-    """A run that tests only read. The third site's contrast is inverted, so the others refuse it."""
+    """A run that tests only read. The third site's contrast is inverted, so others refuse it."""
     folder = tmp_path_factory.mktemp("finished")
     sites = [
         {

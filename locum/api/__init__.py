@@ -1,1 +1,1 @@
-"""One function per job. The commands call these, and each module imports only what its job needs."""
+"""One function per job. The commands call these, and each module imports only what it needs."""

@@ -65,7 +65,8 @@ def _expected(scenario: Scenario, found: Preflight, device: Device) -> float:
         )
         for name, inventory in found.inventories.items()
     }
-    online, visits, scored = set(), 0, 0
+    online: set[str] = set()
+    visits = scored = 0
     for _, action, site in timeline(scenario):
         if action == "leaves":
             online.remove(site.name)

@@ -17,7 +17,9 @@ CREDIT = "Antonelli et al., The Medical Segmentation Decathlon, Nature Communica
 
 def download(name: str, *, out: Path, mirror: str | None = None) -> Path:
     """Returns the task's folder, which appears only once it is complete and its checksum right."""
-    tasks = {plain(task.partition("_")[2]): task for task in DecathlonDataset.resource}
+    tasks: dict[str, str] = {
+        plain(task.partition("_")[2]): task for task in DecathlonDataset.resource
+    }
     aliases = {plain(word): task for task in tasks.values() for word in (task, task[:6])}
     if not (task := (tasks | aliases).get(plain(name))):
         raise UserError(f"'{name}' is not a Decathlon task. {suggestion(name, tasks)}")

@@ -85,10 +85,10 @@ class Turn:
 
     def apply(self, array: Array) -> Array:
         turned = np.moveaxis(array, [axis - 3 for axis in self.order], [-3, -2, -1])
-        return np.flip(turned, [axis - 3 for axis in self.reversed])
+        return np.flip(turned, tuple(axis - 3 for axis in self.reversed))
 
     def undo(self, array: Array) -> Array:
-        flipped = np.flip(array, [axis - 3 for axis in self.reversed])
+        flipped = np.flip(array, tuple(axis - 3 for axis in self.reversed))
         return np.moveaxis(flipped, [-3, -2, -1], [axis - 3 for axis in self.order])
 
     def grid(self, grid: Grid) -> Grid:
@@ -124,7 +124,7 @@ def moved_onto(target: Grid, array: Array, source: Grid, *, cropped: bool = Fals
 
 
 def bounding_box(inside: Array, *, margin: int = 0) -> Box | None:
-    plane = inside.any(axis=0)
+    plane = np.asarray(inside.any(axis=0))
     profiles = [inside.any(axis=(1, 2)), plane.any(axis=1), plane.any(axis=0)]
     if not profiles[0].any():
         return None

@@ -96,9 +96,9 @@ def _read_label_map(path: Path, image: Scan, names: Mapping[int, str]) -> Frames
             "Save it as one label map, with the image's frames if that has any."
         )
     # A cine is labelled on few frames, so an empty frame means "not annotated".
-    if frames := {frame: structures for frame, structures in enumerate(found) if structures}:
-        return {**frames}
-    raise UserError(f"{path}: has no labelled time frame. Label one, or move the case away.")
+    if not any(found):
+        raise UserError(f"{path}: has no labelled time frame. Label one, or move the case away.")
+    return {frame: structures for frame, structures in enumerate(found) if structures}
 
 
 def _read_on_grid(path: Path, image: Scan) -> tuple[Array, Scan]:

@@ -18,7 +18,7 @@ class Device:
 
     @classmethod
     def choose(cls, name: str = "auto", precision: Precision = "auto") -> "Device":
-        """bfloat16 only where the hardware has it: it needs no loss scaling, but emulates slowly."""
+        """bfloat16 needs no loss scaling, but is used only where it is not emulated."""
         gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
         if name == "auto":
             name = "cuda" if gpus else "cpu"

@@ -12,14 +12,15 @@ def changes_to_the_past(
     recorded: Scenario, wanted: Scenario, *, joined: Collection[str], today: date | None
 ) -> Iterator[str]:
     """Sites that have not joined may change freely, and others may be given a day to leave."""
-    yield from _differences(*(it.model_dump(exclude={"sites"}) for it in (recorded, wanted)))
+    before, after = (it.model_dump(exclude={"sites"}) for it in (recorded, wanted))
+    yield from _differences(before, after)
     sites = {site.name: site for site in wanted.sites}
     for old in (site for site in recorded.sites if site.name in joined):
         if new := sites.get(old.name):
             days = [site.leaves or date.max for site in (old, new)]
             free = {"leaves"} if min(days) > (today or date.min) else set()
-            dumps = (site.model_dump(exclude=free) for site in (old, new))
-            yield from _differences(*dumps, prefix=f"sites.{old.name}.")
+            before, after = (site.model_dump(exclude=free) for site in (old, new))
+            yield from _differences(before, after, f"sites.{old.name}.")
         else:
             yield f"site '{old.name}' was removed"
     joins = [event for event in timeline(wanted) if event.action == "joins"]
@@ -27,9 +28,8 @@ def changes_to_the_past(
         is_early = position < len(joined) or (day or date.min) < (today or date.min)
         if site.name not in joined and is_early:
             yield f"site '{site.name}' would join before {today or 'sites that have joined'}"
-    if [it.site.name for it in joins if it.site.name in joined] != [
-        n for n in joined if n in sites
-    ]:
+    order = [event.site.name for event in joins if event.site.name in joined]
+    if order != [name for name in joined if name in sites]:
         yield "the order of the sites has changed"
 
 

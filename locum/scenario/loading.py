@@ -81,7 +81,7 @@ def _apply(override: str, document: Document) -> None:
     for word in parents:
         step = _step(node, word, place)
         key = (*key, step)
-        child = node[step] if isinstance(node, list) else node.get(step)
+        child = node.get(step) if isinstance(node, dict) else node[step]
         if len(key) == 1 and word in SHORTHANDS and isinstance(child, str):
             child = {SHORTHANDS[word]: child}
         node[step] = {} if child is None else child

@@ -12,7 +12,7 @@ BIAS_KNOTS = 3
 
 
 def scan_with(scanner: Scanner, image: Array, random: Generator) -> Array:
-    """`image` is (channel, z, y, x). Its slices lie along z; a 2D image's rows stand in for them."""
+    """`image` is (channel, z, y, x). Slices lie along z; a 2D image's rows stand in for them."""
     if scanner == Scanner():
         return image
     shape = image.shape[1:]

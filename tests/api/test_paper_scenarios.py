@@ -57,6 +57,7 @@ def test_a_papers_scenario_runs_in_its_order(name, data, locum, tmp_path, monkey
     monkeypatch.setenv("LOCUM_DATA", str(data))
     assert preflight(load(name), tmp_path / "run").recipe.steps == 250 * 250
     short = ["training.steps=2", "plan.width=4", "training.batch_size=1", "method=sequential"]
+    short += ["plan.patch=[32, 32]"] * ("thorax" in name)
     locum("run", name, "--out", tmp_path / "run", *(f"--set={override}" for override in short))
     versions = json.loads(locum("results", tmp_path / "run", "--json").out)["versions"]
     assert [version["trained_at"] for version in versions] == ORDERS[name].split()

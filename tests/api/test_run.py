@@ -42,6 +42,7 @@ def test_reported_dice_is_that_of_predicts_masks(tmp_path, locum):
         image[:, :1] = 0
         geometry = {"spacing": (1, 1 + index / 10, 2), "direction": (0, 1, 0, -1, 0, 0, 0, 0, 1)}
         write(tmp_path / f"a/images/c{index}.nii.gz", image, **geometry)
+        mask.flat[np.flatnonzero(mask)[:: 5 + index]] = 0  # So that no mask can be matched exactly.
         write(tmp_path / f"a/labels/c{index}.nii.gz", mask, **geometry)
     site = {"name": "a", "data": "a", "labels": {"x": 8, "z": 3}}
     scenario = scenario_file(tmp_path, [site], labels=["x", "y", "z"], gate=False)

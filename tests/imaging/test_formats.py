@@ -91,7 +91,7 @@ def test_an_oversized_image_is_refused_from_its_header(tmp_path):
         "endian: little\nencoding: raw\n\n"
     )
     for name in ("a.nii", "a.nrrd"):
-        with pytest.raises(UserError, match="declares 30000x30000x30000.*over the limit"):
+        with pytest.raises(UserError, match=r"declares 30000x30000x30000.*over the limit"):
             read_scan([tmp_path / name])
 
 
@@ -205,6 +205,7 @@ def test_real_rtstructs(formats):
     folder = formats / "rtstruct"
     image = read_scan(sorted(folder.glob("ct_*")))
     square = drawn(image, folder / "rt.dcm")["ROI-1"][0]
-    assert square.sum() * 0.488281**2 == pytest.approx(24 * 24, rel=0.03)
+    # A square of 24 mm, with a hole whose corners enclose 224.5 square millimetres.
+    assert square.sum() * 0.488281**2 == pytest.approx(24 * 24 - 224.5, rel=0.03)
     with pytest.raises(UserError, match="on no slice of its image"):
         drawn(image, folder / "non_existent_reference_rt.dcm")

@@ -17,7 +17,7 @@ def scenario(preset="full", labels=("a",), **plan):
     return Scenario(name="a", labels=labels, sites=[{"name": "a"}], training=preset, plan=plan)
 
 
-def planned(shape, spacing, preset="full", fine=None, **plan):
+def planned(shape, spacing, /, preset="full", fine=None, **plan):
     extent = tuple(np.multiply(shape, spacing).tolist())
     fingerprint = Fingerprint(
         samples=30,

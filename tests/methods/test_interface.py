@@ -26,7 +26,7 @@ class Headed(nn.Module):
 
 
 class Sketch(Method):
-    """A private part per site, a stage with the body frozen, a teacher, and a training-only part."""
+    """A private part per site, a stage with the body frozen, a teacher, a training-only part."""
 
     def network(self, plan, *, visited, site):
         return Headed(plan, visited, site if site in visited else visited[-1])

@@ -32,11 +32,16 @@ def group_series(paths: Iterable[Path]) -> tuple[list[tuple[Path, ...]], list[Pa
         header = read_header(path, ["Modality", "SeriesInstanceUID", "Rows", "ImageType"])
         if header.get("Modality") in MASK_MODALITIES:
             masks.append(path)
-        elif header.get("Modality") != "RTDOSE" and "LOCALIZER" not in header.get("ImageType", ()):
-            # A file that is cut off early has no Rows, and must not pass for a plan or a report.
-            if "Rows" in header or header.get("Modality") in (None, "CT", "MR", "PT"):
-                series[header.get("SeriesInstanceUID") or path.parent].append(path)
+        elif _is_slice(header):
+            series[header.get("SeriesInstanceUID") or path.parent].append(path)
     return [tuple(files) for files in series.values()], masks
+
+
+def _is_slice(header: Dataset) -> bool:
+    if header.get("Modality") == "RTDOSE" or "LOCALIZER" in header.get("ImageType", ()):
+        return False
+    # A file that is cut off early has no Rows, and must not pass for a plan or a report.
+    return "Rows" in header or header.get("Modality") in (None, "CT", "MR", "PT")
 
 
 def sorted_slices(paths: Sequence[Path]) -> tuple[list[Path], Grid]:

@@ -1,4 +1,4 @@
-"""What tables, tags and names say about cases: which are wanted, whose they are, and their split."""
+"""What tables, tags and names say about cases: which are wanted, whose they are, their split."""
 
 import re
 from dataclasses import replace
@@ -110,7 +110,7 @@ def _first_fold(path: Path) -> dict[str, str]:
         return {name: subset for subset, names in folds[0].items() for name in names}
     except (ValidationError, IndexError):
         raise UserError(
-            f"{path}: is not like nnU-Net's splits_final.json. Give that, or a CSV of case and split."
+            f"{path}: is not like nnU-Net's splits_final.json. Give that, or a CSV with a split."
         ) from None
 
 

@@ -1,0 +1,21 @@
+"""Prints the rows of the named benchmarks, or of all, as a Markdown table."""
+
+import sys
+
+from benchmarks import accuracy, memory, overhead, scenarios, speed
+
+BENCHMARKS = {
+    rows.__name__: rows
+    for rows in (
+        *(accuracy.presets, accuracy.peer_on_hippocampus, accuracy.peer_elsewhere),
+        *(speed.steps, speed.preprocessing, speed.masks),
+        *(overhead.framework, overhead.commands, memory.memory, scenarios.scenarios),
+    )
+}
+
+if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
+    sys.exit(f"No benchmark is called {min(unknown)}. Choose from: {', '.join(BENCHMARKS)}.")
+print("| Measure | Target | Measured |\n|---|---|---|")
+for name in sys.argv[1:] or BENCHMARKS:
+    for row in BENCHMARKS[name]():
+        print(f"| {' | '.join(row)} |", flush=True)
