@@ -80,7 +80,7 @@ def _into_onednn(module: nn.Module, inputs: tuple[Tensor]) -> Tensor:
 
 
 def _out_of_onednn(module: nn.Module, inputs: tuple[Tensor], output: Tensor) -> Tensor:
-    return channels_last(output.to_dense()) if output.is_mkldnn else output
+    return output.to_dense()
 
 
 def channels_last(tensor: Tensor) -> Tensor:

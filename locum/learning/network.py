@@ -37,6 +37,21 @@ class InstanceNorm(nn.Module):
 Norm.add_factory_callable(NORM, lambda dimensions: InstanceNorm)
 
 
+class Head(nn.Linear):
+    """A 1x1 convolution as a matrix product, which is faster and leaves classes first."""
+
+    def reset_parameters(self) -> None:
+        nn.init.kaiming_normal_(self.weight)
+        nn.init.constant_(self.bias, -BACKGROUND_LEAD)
+        nn.init.zeros_(self.bias[:1])
+
+    def forward(self, features: Tensor) -> Tensor:
+        # One product for the whole batch: a batched one's gradient would lose channels last.
+        voxels = features.movedim(1, -1).flatten(0, -2)
+        logits = torch.addmm(self.bias[:, None], self.weight, voxels.T)
+        return logits.view(-1, len(features), *features.shape[2:]).transpose(0, 1)
+
+
 class UNet(DynUNet):  # type: ignore[misc]
     """Maps (batch, channel, *axes) to logits for the background and each label."""
 
@@ -55,8 +70,9 @@ class UNet(DynUNet):  # type: ignore[misc]
             filters=plan.features,
             norm_name=NORM,
         )
-        with torch.no_grad():
-            self.output_block.conv.conv.bias[1:] = -BACKGROUND_LEAD
+
+    def get_output_block(self, index: int) -> nn.Module:
+        return Head(self.filters[index], self.out_channels)
 
     def get_upsamples(self) -> nn.ModuleList:
         """As in nnU-Net each has its own stage's kernel, where DynUNet takes the next one's."""
@@ -67,31 +83,42 @@ class UNet(DynUNet):  # type: ignore[misc]
 
 
 class SlimUNet(UNet):
-    """Full resolution costs most and knows least, so it gets a single convolution."""
+    """Full resolution costs most and knows least, so it gets a single convolution.
+
+    The decoder adds each skip instead of joining it, which halves its work.
+    """
 
     def get_input_block(self) -> nn.Module:
-        return _first_half(super().get_input_block())
+        block = super().get_input_block()
+        return nn.Sequential(block.conv1, block.norm1, block.lrelu)
 
     def get_upsamples(self) -> nn.ModuleList:
         *blocks, last = super().get_upsamples()
-        for block in blocks:
-            block.conv_block = _first_half(block.get_submodule("conv_block"))
-        return nn.ModuleList([*blocks, _AddSkip(last)])
+        lower = (_AddSkip(block, convolve=True) for block in blocks)
+        return nn.ModuleList([*lower, _AddSkip(last, convolve=False)])
 
 
 class _AddSkip(nn.Module):
-    def __init__(self, block: UnetUpBlock) -> None:
+    def __init__(self, block: UnetUpBlock, *, convolve: bool) -> None:
         super().__init__()
-        self.transp_conv = block.transp_conv
-        self.finish = _first_half(block.conv_block)[1:]
+        self.kernel = block.transp_conv.conv.weight
+        layers = block.conv_block
+        self.finish = nn.Sequential(*[layers.conv2] * convolve, layers.norm2, layers.lrelu)
 
     def forward(self, features: Tensor, skip: Tensor) -> Tensor:
-        finished: Tensor = self.finish(self.transp_conv(features).add_(skip))
+        finished: Tensor = self.finish(add_upsampled(skip, features, self.kernel))
         return finished
 
 
-def _first_half(block: nn.Module) -> nn.Sequential:
-    return nn.Sequential(*map(block.get_submodule, ("conv1", "norm1", "lrelu")))
+def add_upsampled(skip: Tensor, features: Tensor, kernel: Tensor) -> Tensor:
+    """A transposed convolution whose stride is its size is one matrix product, and faster so."""
+    axes = features.ndim - 2
+    blocks = features.movedim(1, -1) @ kernel.movedim(1, -1).flatten(1)
+    blocks = blocks.view(*blocks.shape[:-1], *kernel.shape[2:], -1)
+    # From (batch, z, y, x, dz, dy, dx, channel) to (batch, z, dz, y, dy, x, dx, channel).
+    blocks = blocks.movedim(tuple(range(1, axes + 1)), tuple(range(1, 2 * axes, 2)))
+    skip = skip.movedim(1, -1)
+    return (skip.reshape(blocks.shape) + blocks).reshape(skip.shape).movedim(-1, 1)
 
 
 def unet(plan: Plan) -> nn.Module:

@@ -14,7 +14,7 @@ from locum.learning.checkpoint import Checkpoint
 from locum.learning.device import Device
 from locum.learning.inference import segment
 from locum.learning.loss import dice_and_cross_entropy
-from locum.learning.network import load_weights, unet, weights_of
+from locum.learning.network import add_upsampled, load_weights, unet, weights_of
 from locum.learning.optimiser import Optimiser, orthogonalised
 from locum.learning.patches import Patches
 from locum.learning.scores import dice
@@ -148,3 +148,13 @@ def test_a_gpu_step_never_waits_for_the_host_and_agrees_with_the_cpu():
     CPU.place(network)
     assert dice(on_gpu > 0, examples[0].labels() > 0) > 0.7
     assert dice(on_gpu > 0, segment(network, prepared, plan, CPU) > 0) > 0.95
+
+
+@pytest.mark.parametrize("stride", [(2, 2), (2, 2, 2), (1, 2, 2), (2, 1, 1)])
+def test_upsampling_is_a_transposed_convolution(stride):
+    torch.manual_seed(0)
+    features, kernel = torch.randn(2, 5, *(3, 4, 6)[: len(stride)]), torch.randn(5, 3, *stride)
+    transposed = getattr(torch.nn.functional, f"conv_transpose{len(stride)}d")
+    upsampled = transposed(features, kernel, stride=stride)
+    skip = torch.randn_like(upsampled)
+    assert torch.allclose(add_upsampled(skip, features, kernel), skip + upsampled, atol=1e-5)
