@@ -19,7 +19,7 @@ class EWC(Method):
     balance all earlier sites, so one anchor is enough (Huszár, PNAS 115, 2018).
     """
 
-    strength: float = Field(default=100.0, ge=0)
+    strength: float = Field(default=50_000.0, ge=0)
     samples: int = Field(default=32, ge=1)
     """How many patches estimate a site's Fisher information."""
 
