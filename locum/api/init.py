@@ -16,7 +16,7 @@ from locum.errors import Problems, UserError, listing
 from locum.files import replacing
 from locum.imaging.case import Case, Collection
 from locum.imaging.layouts import find_cases, recognise
-from locum.imaging.layouts.guessing import guess_patient, guess_patterns
+from locum.imaging.layouts.guessing import guess_layout, guess_patient
 from locum.imaging.masks import read_structures
 from locum.imaging.samples import read_image
 from locum.imaging.scan import Mark
@@ -44,6 +44,12 @@ def init(folders: Sequence[Path], *, out: Path = Path("scenario.yaml")) -> list[
             drafts.append(_draft(folder, name, out.absolute().parent, problems))
     problems.raise_if_any()
 
+    for draft in drafts[1:]:
+        if {*map(plain, draft.site["labels"])} != {*map(plain, drafts[0].site["labels"])}:
+            draft.notes.append(
+                f"Its labels differ from those of {drafts[0].site['name']}. Where they mean the "
+                "same structure, give them one name."
+            )
     # Sites must agree on how a label is spelt.
     spellings: dict[str, str] = {}
     sites = CommentedSeq()
@@ -70,11 +76,12 @@ def _draft(folder: Path, name: str, home: Path, problems: Problems) -> _Draft:
     is_near = folder.absolute().is_relative_to(home) or not folder.is_absolute()
     data = Path(os.path.relpath(folder.resolve(), home.resolve())) if is_near else folder
     draft = _Draft({"name": name, "data": data.as_posix()})
-    patterns = {}
-    if folder.is_dir() and not recognise(folder, Problems()) and (guess := guess_patterns(folder)):
-        patterns = {"images": guess[0], "masks": guess[1]}
-    collection = find_cases(Source.model_validate({"data": folder, **patterns}), problems)
-    draft.site |= patterns
+    guess = {}
+    if folder.is_dir() and not recognise(folder, Problems()) and (guess := guess_layout(folder)):
+        said = listing(f"{key}: {value}" for key, value in guess.items())
+        draft.notes.append(f"Guessed {said}. Other files are not used; check it.")
+    collection = find_cases(Source.model_validate({"data": folder, **guess}), problems)
+    draft.site |= guess
     _propose_labels(draft, collection, folder, problems)
 
     count = len(collection.cases)
@@ -101,6 +108,16 @@ def _propose_labels(
     found = in_parallel(marks_in, collection.cases, f"Reading {draft.site['name']}")
     marks = sorted({mark for its in found for mark in its}, key=lambda it: (it.value or 0, str(it)))
     uses = Counter(name for its in found for name in {plain(mark.name or "") for mark in its})
+    if any(mark.name == "ignore" and not mark.by_name for mark in marks):
+        raise UserError(
+            f"{folder}: has voxels labelled 'ignore', and Locum learns from whole masks only. "
+            "Move the partly labelled cases away."
+        )
+    # Programs disagree on whether a binary mask is 1 or 255.
+    if marks == [Mark(1, None), Mark(255, None)] and all(len(its) < 2 for its in found):
+        draft.site["labels"] = {"foreground": [1, 255]}
+        draft.notes.append("Some masks use 1 and others 255. Took both for the same label.")
+        return
     labels: dict[str, int | str] = {}
     skipped = set()
     for mark in marks:

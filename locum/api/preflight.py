@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from locum.audit.state import State
-from locum.clients.checks import leaks_between, misfits
+from locum.clients.checks import leaks_between, misfits, swapped_channels
 from locum.clients.folder import SiteFolder, SiteSettings
 from locum.clients.inventory import Inventory
 from locum.clients.survey import survey
@@ -42,7 +42,7 @@ def preflight(scenario: Scenario, run: Path, state: State | None = None) -> Pref
             with problems.gathering():
                 recorded = known.holdings.digest if known else None
                 inventories[site.name] = _survey(site, scenario, run, recorded)
-    problems.extend(leaks_between(inventories))
+    problems.extend([*leaks_between(inventories), *swapped_channels(inventories)])
 
     planned = (state.plan, state.recipe) if state and state.planned else None
     first = next(site.name for site in arrivals(scenario) if site.trains)

@@ -109,5 +109,5 @@ class State:
                 self.sites[fact.site].pinned = True
             case facts.Released():
                 site = self.sites[fact.site]
-                site.pinned = False
+                site.pinned, site.reason = False, "released; no newer version has passed its gate"
                 site.undecided = [it for it in site.scores if it > (site.version or 0)]

@@ -38,7 +38,9 @@ def _site_rows(site: Site, inventory: Inventory) -> Iterable[tuple[str, str]]:
         split = listing(f"{count} {subset}" for subset, count in counts.items())
         yield name, f"{sum(counts.values())}: {split}"
     yield "split", f"disjoint by {holdings.disjoint_by}"
-    yield "channels", listing("CT" if is_ct else "not CT" for is_ct in mostly_ct(samples))
+    kinds = ("CT" if is_ct else "not CT" for is_ct in mostly_ct(samples))
+    named = zip(inventory.channel_names, kinds, strict=True)
+    yield "channels", listing(f"{name} ({kind})" if name else kind for name, kind in named)
     yield "size", _spread([sample.shape for sample in samples])
     yield "spacing", _spread([sample.spacing for sample in samples]) + " mm"
     for label, marks in inventory.labels.items():

@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from locum.clients.findings import Finding
 from locum.clients.inventory import Inventory, Item
+from locum.errors import listing
 from locum.imaging.case import SUBSETS, Case
 from locum.imaging.fingerprint import mostly_ct
 from locum.imaging.preprocessing import misfit
+from locum.scenario.fields import plain
 from locum.scenario.training import Plan, Window
 
 Found = Sequence[tuple[Case, Finding]]
@@ -57,6 +59,23 @@ def leaks_between(inventories: Mapping[str, Inventory]) -> Iterator[str]:
                     f"{item.case.path}: is in {item.subset} at '{site}', and the same scan "
                     f"({twin[1].case.path}) in training at '{twin[0]}'. Keep it at one site."
                 )
+
+
+def swapped_channels(inventories: Mapping[str, Inventory]) -> Iterator[str]:
+    """Sites may call a channel differently, but one name must not stand in two places."""
+    first: dict[str, tuple[str, int]] = {}
+    for site, inventory in inventories.items():
+        names = [plain(name) for name in inventory.channel_names]
+        for place, name in enumerate(names):
+            if name and names.count(name) == 1:
+                other, its_place = first.setdefault(name, (site, place))
+                if its_place != place and len(names) == len(inventories[other].channel_names):
+                    yield (
+                        f"{inventory.items[0].case.path}: site '{site}' has the channels "
+                        f"{listing(inventory.channel_names)}, and site '{other}' "
+                        f"{listing(inventories[other].channel_names)}. "
+                        "Put them in the same order with 'channels'."
+                    )
 
 
 def misfits(inventory: Inventory, plan: Plan, site: str) -> Iterator[str]:

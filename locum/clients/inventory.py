@@ -42,6 +42,14 @@ class Inventory(Stored):
     def digest(self) -> str:
         return digest_of(sorted(item.digest for item in self.items))
 
+    @property
+    def channel_names(self) -> list[str]:
+        """In the model's order. Empty for a channel that only has a number."""
+        item = self.items[0]
+        names = dict(enumerate(self.layout.channel_names or item.case.images))
+        picked = (names.get(index, "") for index in item.findings[0].channels)
+        return ["" if name.isdecimal() else name for name in picked]
+
     def fingerprint(self) -> Fingerprint:
         return aggregate(self.measurements("training"), annotates_all=self.annotates_all)
 

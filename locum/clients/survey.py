@@ -78,7 +78,8 @@ def _refuse_changes(
         before, now = (
             {(it.case.name, it.digest) for it in its} for its in (earlier, inventory.items)
         )
-        cause = f"cases were changed, added or removed ({listing(sorted(dict(before ^ now)))})"
+        names = listing(sorted(dict(before ^ now)))
+        cause = f"cases were relabelled, changed, added or removed ({names})"
     elif len({(it.case.patient, it.subset) for it in inventory.items}) > len(
         {it.case.patient for it in inventory.items}
     ):

@@ -1,5 +1,6 @@
 """From the paths that a user gives `predict` to cases, read as the site's own were."""
 
+import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -53,26 +54,32 @@ def frames_of(case: Case, layers: Array, channels: Channels) -> list[Array]:
         return [pick(layers, channels.picked)]
     if len(layers) == len(channels.picked):
         return [layers]
+    endings = listing(f"NAME_{name}" for name in channels.files)
     raise UserError(
         f"{case.path}: has {len(layers)} channels, and this site's images have {channels.stored}. "
-        "Give an image like those that it trained on."
+        + (f"Name a case's files {endings}." if channels.files else "Give an image like those.")
     )
 
 
 def _series(paths: list[Path], problems: Problems) -> list[tuple[str, Files]]:
-    """A series is named after its folder, unless it is one file or shares the folder."""
+    """A series is named after its folder, and after those above it where that name recurs."""
     from locum.imaging.formats.dicom import group_series, read_header
 
-    series, _ = group_series(paths)
+    series, _ = group_series(paths, problems)
     if not series:
         problems.append(f"{paths[0]}: is DICOM, but no image. Give the folder of a series.")
-    folders = Counter(files[0].absolute().parent.name for files in series)
+        return []
+    folders = [files[0].absolute().parent for files in series]
+    names = [folder.name for folder in folders]
+    if len(set(names)) < len(set(folders)):
+        top = os.path.commonpath(folders)
+        names = ["_".join(it.relative_to(top).parts) or it.name for it in folders]
+    uses = Counter(names)
     named = []
-    for files in series:
-        name = files[0].absolute().parent.name
+    for name, files in zip(names, series, strict=True):
         if len(files) == 1:
             name = stem_of(files[0])
-        elif folders[name] > 1:
+        elif uses[name] > 1:
             uid = str(read_header(files[0]).get("SeriesInstanceUID", ""))
             name += "_" + re.sub(r"[^\w.]", "_", uid)
         named.append((name, files))

@@ -24,7 +24,8 @@ class Alignment:
             if any(map(mark.is_called, keys)):
                 return label
         is_binary = len(self.labels) == 1 and len(among) == 1 and not self.source.labels
-        return self.labels[0] if is_binary else None
+        # A structure with another name is another structure.
+        return self.labels[0] if is_binary and not mark.by_name else None
 
     def drops(self, mark: Mark) -> bool:
         return "others" in self.source.drop or any(map(mark.is_called, self.source.drop))

@@ -1,7 +1,6 @@
 """Muon (Jordan et al., 2024) for convolution kernels, and AdamW for all else.
 
-torch.optim's Muon takes only matrices, and its first use imports the compiler, which takes a
-quarter as long as a quick visit.
+torch.optim's Muon takes only matrices, and its first use imports the compiler.
 """
 
 from collections.abc import Sequence

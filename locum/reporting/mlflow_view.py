@@ -101,8 +101,10 @@ class MlflowView:
             **{f"method.{key}": value for key, value in scenario.method.model_dump().items()},
             **{f"training.{key}": value for key, value in state.recipe.model_dump().items()},
             **{f"plan.{key}": value for key, value in state.plan.model_dump().items()},
+            **{f"gate.{key}": value for key, value in scenario.gate.model_dump().items()},
             **version.environment,
             "seed": scenario.seed,
+            "split_seed": scenario.split_seed,
         }
         if run.info.lifecycle_stage == "active" and run.info.status == "RUNNING":
             self._client.log_batch(

@@ -15,8 +15,10 @@ Modality = Annotated[
     ),
 ]
 
-# These can hold paths or patients' ids, so they never enter the record.
-PRIVATE_KEYS = frozenset({"data", "images", "masks", "table", "where", "patient", "split"})
+# These can hold paths, patients' ids or structures named after them, so no record has them.
+PRIVATE_KEYS = frozenset(
+    {"data", "images", "masks", "table", "where", "patient", "split", "labels", "drop"}
+)
 
 
 class Source(Settings):

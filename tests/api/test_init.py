@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from locum.api.preflight import load, preflight
+from locum.errors import UserError
 from tests.making import blob, paired_site, radiotherapy_site, write
 
 
@@ -60,6 +61,7 @@ def test_dicom_is_grouped_by_patient_id_and_rare_structures_are_dropped(tmp_path
         (["Training/A{0}/A{0}_sa.nii.gz"], "Training/A{0}/A{0}_sa_gt.nii.gz"),
         (["case_{0}/imaging.nii.gz"], "case_{0}/segmentation.nii.gz"),
         (["s{0}/ct.nii.gz"], "s{0}/segmentations/liver.nii.gz"),
+        (["b{0}_image.nrrd"], "b{0}_label.nrrd"),
         (["B{0}/B{0}_t1.nii.gz", "B{0}/B{0}_flair.nii.gz"], "B{0}/B{0}_seg.nii.gz"),
     ],
 )
@@ -71,3 +73,51 @@ def test_patterns_are_proposed_for_other_layouts(tmp_path, initialised, images, 
             write(tmp_path / "site" / name.format(index), np.roll(image, channel))
     holdings = initialised("site")[2]["site"].holdings()
     assert (sum(holdings.cases.values()), holdings.channels.stored) == (4, len(images))
+
+
+def folder_per_case(root, images, masks):
+    for index in range(4):
+        image, labels = blob(index + len(root.name) * 10)
+        for shift, name in enumerate(images):
+            write(root / f"p{index}/{name}.nii.gz", np.roll(image, shift))
+        for shift, name in enumerate(masks):
+            write(root / f"p{index}/{name}.nii.gz", np.roll(labels, 2 * shift))
+
+
+@pytest.mark.parametrize(("images", "names"), [(["ct"], [""]), (["t1", "t2"], ["t1", "t2"])])
+def test_a_second_mask_never_becomes_a_channel(tmp_path, initialised, images, names):
+    folder_per_case(tmp_path / "site", images, ["seg", "seg_rater2"])
+    notes, _, found = initialised("site")
+    assert found["site"].channel_names == names
+    assert "masks: {case}/seg.nii.gz" in notes
+
+
+def test_masks_with_one_ending_are_structures(tmp_path, initialised):
+    folder_per_case(tmp_path / "site", ["ct"], ["liver_mask", "tumour_mask"])
+    assert initialised("site")[1].labels == ("liver", "tumour")
+
+
+def test_letter_case_does_not_reorder_channels(tmp_path, initialised):
+    folder_per_case(tmp_path / "east", ["T1", "flair"], ["seg"])
+    folder_per_case(tmp_path / "north", ["t1", "flair"], ["seg"])
+    assert [it.channel_names for it in initialised("east", "north")[2].values()] == [
+        ["flair", "t1"]
+    ] * 2
+
+
+def test_channels_in_another_order_are_refused(tmp_path, initialised):
+    for site, (a, b) in {"east": ("t1", "t2"), "north": ("t2", "t1")}.items():
+        folder_per_case(tmp_path / site, ["t1", "t2"], ["seg"])
+        rows = [f"p{i},p{i}/{a}.nii.gz,p{i}/{b}.nii.gz,p{i}/seg.nii.gz" for i in range(4)]
+        (tmp_path / site / f"{site}.csv").write_text(
+            "\n".join([f"case,image_{a},image_{b},mask", *rows])
+        )
+    with pytest.raises(UserError, match="'north' has the channels t2, t1, and site 'east' t1, t2"):
+        initialised("east/east.csv", "north/north.csv")
+
+
+def test_binary_masks_of_1_and_255_are_one_label(tmp_path, initialised):
+    paired_site(tmp_path / "site", suffix=".png")
+    write(tmp_path / "site/labels/case0.png", blob(0, (20, 24), [255])[1])
+    write(tmp_path / "site/images/case0.png", blob(77, (20, 24))[0])
+    assert initialised("site")[1].sites[0].labels == {"foreground": (1, 255)}

@@ -5,13 +5,16 @@ import pytest
 import SimpleITK as sitk
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from locum.clients.folder import SiteSettings
 from locum.clients.split import draw_split
 from locum.errors import UserError
 from locum.imaging.case import SUBSETS, Case
+from locum.imaging.formats import read_scan
 from locum.imaging.labels import Alignment
 from locum.imaging.samples import read_samples
+from locum.scenario.schema import Scenario
 from locum.scenario.source import Source
 from tests.making import blob, paired_site, radiotherapy_site, surveyed, write
 
@@ -131,3 +134,49 @@ def test_a_split_is_by_patient_and_ignores_the_order_of_cases(patients, seed):
     assert set(subsets.values()) == set(SUBSETS)
     assert sum(subset == "test" for _, subset in pairs) == max(1, round(0.2 * len(pairs)))
     assert draw_split(cases[::-1], settings).subsets() == subsets
+
+
+def test_a_structure_with_another_name_is_not_the_single_label(tmp_path):
+    with pytest.raises(UserError, match="'BODY' stand for no label"):
+        surveyed(radiotherapy_site(tmp_path / "rt", ["BODY"]))
+
+
+def test_each_unreadable_dicom_file_is_reported(tmp_path):
+    root = radiotherapy_site(tmp_path / "rt", ["lesion"])
+    for name in ("a.dcm", "b.dcm"):
+        (root / name).touch()
+    with pytest.raises(UserError, match=r"a\.dcm.*\n.*b\.dcm"):
+        surveyed(root)
+
+
+def test_a_manifest_row_without_a_mask_is_no_note(site):
+    rows = [f"images/case{index}.nii.gz,labels/case{index}.nii.gz" for index in range(7)]
+    lines = ["image,mask", *rows, "images/case7.nii.gz,", "~exported on Monday,"]
+    (site / "cases.csv").write_text("\n".join(lines))
+    with pytest.raises(UserError, match=r"case7\.nii\.gz: has no mask") as caught:
+        surveyed(site / "cases.csv")
+    assert len(caught.value.problems) == 1
+
+
+def test_a_name_in_another_encoding_is_refused(site):
+    for part in ("images", "labels"):
+        (site / part / "case0.nii.gz").rename(site / part / "M\udcfcller.nii.gz")
+    with pytest.raises(UserError, match="not UTF-8"):
+        surveyed(site)
+
+
+@pytest.mark.parametrize("value", [255, 1, 100])
+def test_a_jpeg_mask_must_be_black_and_white(tmp_path, value):
+    mask = blob(0, (40, 48), [value])[1]
+    Image.fromarray(mask).save(path := tmp_path / "mask.jpg", quality=90)
+    if value == 255:
+        assert np.array_equal(read_scan([path], as_mask=True).voxels[0, 0], mask)
+    else:
+        with pytest.raises(UserError, match=r"mask\.jpg: is a JPEG mask"):
+            read_scan([path], as_mask=True)
+
+
+def test_names_of_structures_stay_out_of_the_record():
+    site = {"name": "a", "data": "a", "labels": {"organ": "organ_SMITH"}, "drop": "bolus_JONES"}
+    public = Scenario(name="s", labels="organ", sites=[site]).public().model_dump_json()
+    assert "SMITH" not in public and "JONES" not in public

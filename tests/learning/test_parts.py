@@ -44,7 +44,12 @@ def test_the_fast_paths_compute_what_monais_plain_network_does(batch):
     torch.manual_seed(0)
     ours = unet(small_plan(slim=False))
     theirs = DynUNet(3, 1, 2, [3, 3, 3], [1, 2, 2], [2, 2], filters=[4, 8, 8])
-    load_weights(theirs, weights_of(ours))
+    weights = weights_of(ours)
+    weights["output_block.conv.conv.weight"] = weights.pop("output_block.weight").view(
+        2, 4, 1, 1, 1
+    )
+    weights["output_block.conv.conv.bias"] = weights.pop("output_block.bias")
+    load_weights(theirs, weights)
     CPU.place(ours)
     images = torch.randn(batch, 1, 8, 16, 16)
     outputs = CPU.run(ours, images), theirs(images)
@@ -52,7 +57,7 @@ def test_the_fast_paths_compute_what_monais_plain_network_does(batch):
     for output in outputs:
         output.square().mean().backward()
     for mine, other in zip(ours.parameters(), theirs.parameters(), strict=True):
-        assert torch.allclose(mine.grad, other.grad, atol=1e-3)
+        assert torch.allclose(mine.grad, other.grad.view_as(mine), atol=1e-3)
 
 
 @pytest.mark.parametrize("shape", [(8, 60), (30, 9)])

@@ -8,7 +8,7 @@ import numpy as np
 import pydicom
 from pydicom import Dataset
 
-from locum.errors import UserError
+from locum.errors import Problems, UserError
 from locum.imaging.formats.itk import read_itk
 from locum.imaging.geometry import TOLERANCE_IN_VOXELS, Array, Grid
 from locum.imaging.scan import Scan, check_size, reading
@@ -24,16 +24,19 @@ def read_header(path: Path, tags: Sequence[str] | None = None) -> Dataset:
         return pydicom.dcmread(path, stop_before_pixels=True, specific_tags=tags)  # type: ignore[arg-type]
 
 
-def group_series(paths: Iterable[Path]) -> tuple[list[tuple[Path, ...]], list[Path]]:
+def group_series(
+    paths: Iterable[Path], problems: Problems
+) -> tuple[list[tuple[Path, ...]], list[Path]]:
     """The image series among DICOM files, and the files that hold masks."""
     series: dict[str | Path, list[Path]] = defaultdict(list)
     masks = []
     for path in paths:
-        header = read_header(path, ["Modality", "SeriesInstanceUID", "Rows", "ImageType"])
-        if header.get("Modality") in MASK_MODALITIES:
-            masks.append(path)
-        elif _is_slice(header):
-            series[header.get("SeriesInstanceUID") or path.parent].append(path)
+        with problems.gathering():
+            header = read_header(path, ["Modality", "SeriesInstanceUID", "Rows", "ImageType"])
+            if header.get("Modality") in MASK_MODALITIES:
+                masks.append(path)
+            elif _is_slice(header):
+                series[header.get("SeriesInstanceUID") or path.parent].append(path)
     return [tuple(files) for files in series.values()], masks
 
 

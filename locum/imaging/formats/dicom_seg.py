@@ -1,5 +1,6 @@
 """DICOM SEG, read and written through highdicom."""
 
+import warnings
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -24,6 +25,9 @@ COPIED_TAGS = (
     *("AccessionNumber", "StudyID", "StudyDate", "StudyTime"),
 )
 REFERENCED_TAGS = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID")
+
+# It prints the patient's name, only to say that anonymised names have one part.
+warnings.filterwarnings("ignore", 'The string ".*" is unlikely to represent the intended person')
 
 
 def seg_structures(path: Path, grid: Grid) -> list[Structure]:

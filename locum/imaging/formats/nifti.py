@@ -66,7 +66,7 @@ def write_nifti(path: Path, voxels: Array, grid: Grid, *, like: Path | None = No
 def _open(path: Path, mode: str) -> Any:
     if not path.name.lower().endswith(".gz"):
         return path.open(mode)
-    # ISA-L is about three times as fast as zlib, which is most of the time spent on a large scan.
+    # Inflating is most of the time spent on a large scan, and ISA-L is faster at it than zlib.
     # With no time stamp, equal masks make equal files.
     opened: gzip.GzipFile = igzip.IGzipFile("", mode, 1, path.open(mode), mtime=0)
     opened.myfileobj = opened.fileobj  # type: ignore[assignment]

@@ -1,14 +1,17 @@
 """PNG, JPEG and TIFF through Pillow, which unlike ITK keeps a palette and applies EXIF turns."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps, ImageSequence
 
+from locum.errors import UserError
 from locum.imaging.geometry import Array, Grid
 from locum.imaging.scan import Scan, check_size
 
 Image.MAX_IMAGE_PIXELS = None  # `check_size` is the one limit, for every format.
+JPEG_NOISE = 48
 
 
 def read_picture(path: Path, *, as_mask: bool) -> Scan:
@@ -17,7 +20,10 @@ def read_picture(path: Path, *, as_mask: bool) -> Scan:
         count = getattr(picture, "n_frames", 1) if picture.format == "TIFF" else 1
         check_size(path, (*picture.size, count, len(picture.getbands())))
         pages = ImageSequence.Iterator(picture) if count > 1 else [picture]
-        convert = _labels if as_mask else _intensities
+        is_lossy = picture.format in ("JPEG", "MPO")
+        convert = (
+            (partial(_black_or_white, path) if is_lossy else _labels) if as_mask else _intensities
+        )
         voxels = np.stack([convert(ImageOps.exif_transpose(page)) for page in pages], axis=1)
     if len(voxels) > 1 and (voxels[1:] == voxels[0]).all():
         voxels = voxels[:1]
@@ -36,6 +42,16 @@ def _intensities(page: Image.Image) -> Array:
     if page.mode == "L" or page.mode[0] in "IF":
         return np.asarray(page)[None]
     return np.moveaxis(np.asarray(page.convert("RGBA"))[..., :3], -1, 0)
+
+
+def _black_or_white(path: Path, page: Image.Image) -> Array:
+    """JPEG smears a mask's values, so only the two extremes can be told apart."""
+    grey = np.asarray(page.convert("L"))[None]
+    white = grey > 127
+    strays = np.count_nonzero((grey > JPEG_NOISE) & (grey < 255 - JPEG_NOISE))
+    if strays > np.count_nonzero(white) or (grey.any() and not white.any()):
+        raise UserError(f"{path}: is a JPEG mask, but not black and white. Export it as PNG.")
+    return white * np.uint8(255)
 
 
 def _labels(page: Image.Image) -> Array:

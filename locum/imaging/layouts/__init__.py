@@ -1,5 +1,6 @@
 """Finds a site's cases in the folders that it already has. Nothing there is changed."""
 
+import re
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +13,8 @@ from locum.imaging.layouts.folders import find_paired
 from locum.imaging.layouts.manifest import find_in_manifest
 from locum.imaging.layouts.patterns import find_by_patterns
 from locum.scenario.source import Source, names_a_table
+
+UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 def find_cases(source: Source, problems: Problems) -> Collection:
@@ -28,6 +31,8 @@ def find_cases(source: Source, problems: Problems) -> Collection:
         for case in cases
         if not case.masks
     )
+    if garbled := [path for case in cases for path in case.files if UNDECODED.search(str(path))]:
+        raise UserError(*(f"{path}: has a name that is not UTF-8. Rename it." for path in garbled))
     uses = Counter(case.name for case in cases)
     problems.extend(
         f"{case.path}: shares the name '{case.name}' with another case. Rename or remove one."

@@ -15,7 +15,7 @@ REFERENCES = ("ReferencedSeriesSequence", "ReferencedFrameOfReferenceSequence")
 
 
 def find_dicom(root: Path, problems: Problems) -> Collection | None:
-    all_series, masks = group_series(filter(is_dicom, images_below(root)))
+    all_series, masks = group_series(filter(is_dicom, images_below(root)), problems)
     if not masks:
         return None
     headers = [read_header(files[0], [*UIDS, "PatientID"]) for files in all_series]

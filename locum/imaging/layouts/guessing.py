@@ -8,40 +8,32 @@ from pathlib import Path
 from locum.imaging.formats.names import images_below, is_dicom, stem_of, suffix_of
 from locum.imaging.layouts.folders import MASK_FOLDERS, MASK_WORDS
 
-NAMES_A_MASK = re.compile(rf"(^|[-_. ])({MASK_WORDS})$", re.IGNORECASE)
+ENDS_AS_A_MASK = re.compile(rf"(^|[-_. ])({MASK_WORDS})$", re.IGNORECASE)
+MENTIONS_A_MASK = re.compile(rf"(?<![a-z])({MASK_WORDS})(?![a-z])", re.IGNORECASE)
 PATIENT_EXPRESSIONS = (r"^(\D*\d+)", r"^(\D*\d+\D+\d+)")
 FEWEST_PATIENTS = 3
 MOST_CASES_PER_PATIENT = 8
 
+Keys = dict[str, str | list[str]]
 
-def guess_patterns(root: Path) -> tuple[str, str] | None:
-    """For a folder per case, and for images with their masks beside them."""
+
+def guess_layout(root: Path) -> Keys:
+    """For images with their masks beside them, and for a folder per case."""
     files = [path.relative_to(root) for path in images_below(root) if not is_dicom(path)]
     beside = Counter(
-        _beside(path, ending[0])
+        _beside(path, image_ending, ending[0])
         for path in files
-        if (ending := NAMES_A_MASK.search(stem_of(path))) and ending.start()
-        if (root / path).with_name(stem_of(path)[: ending.start()] + suffix_of(path)).exists()
+        if (ending := ENDS_AS_A_MASK.search(stem_of(path))) and ending.start()
+        for image_ending in ("", f"{ending[1]}image", f"{ending[1]}img")
+        if (root / path)
+        .with_name(stem_of(path)[: ending.start()] + image_ending + suffix_of(path))
+        .exists()
     )
     if beside:
-        return beside.most_common(1)[0][0]
-
-    # By the first case's folder, with the case's own name taken out of its file names.
+        return dict(zip(("images", "masks"), beside.most_common(1)[0][0], strict=True))
     folder = next((path.parts[0] for path in files if len(path.parts) > 1), None)
     inside = [Path(*path.parts[1:]) for path in files if path.parts[0] == folder]
-    masks = [it for it in inside if NAMES_A_MASK.search(stem_of(it)) and len(it.parts) == 1]
-    masks = masks or [it for it in inside if it.parts[0].lower() in MASK_FOLDERS]
-    images = [it for it in inside if it not in masks and len(it.parts) == 1]
-    if not (folder and images and masks):
-        return None
-    image = images[0].name.replace(folder, "{case}")
-    if len(images) > 1:
-        prefix = re.match(r"\{case\}[-_. ]|", image)
-        image = f"{prefix[0] if prefix else ''}{{channel}}{suffix_of(images[0])}"
-    mask = masks[0].name.replace(folder, "{case}")
-    if len(masks[0].parts) > 1:
-        mask = f"{masks[0].parts[0]}/{{structure}}{suffix_of(masks[0])}"
-    return f"{{case}}/{image}", f"{{case}}/{mask}"
+    return _by_folder(folder, inside) if folder else {}
 
 
 def guess_patient(names: Sequence[str]) -> str | None:
@@ -58,11 +50,39 @@ def guess_patient(names: Sequence[str]) -> str | None:
     return None
 
 
-def _beside(mask: Path, ending: str) -> tuple[str, str]:
+def _beside(mask: Path, image_ending: str, mask_ending: str) -> tuple[str, str]:
     folders = mask.parent.parts
     for_images = for_masks = "".join(f"{{folder{depth + 1}}}/" for depth in range(len(folders)))
     # Files that repeat their folder's name are distinct without it, and it names their patient.
     if folders and mask.name.startswith(folders[-1]):
         for_images, for_masks = "*/" * (len(folders) - 1) + "{patient}/", "*/" * len(folders)
     suffix = suffix_of(mask)
-    return f"{for_images}{{case}}{suffix}", f"{for_masks}{{case}}{ending.lower()}{suffix}"
+    return (
+        f"{for_images}{{case}}{image_ending}{suffix}",
+        f"{for_masks}{{case}}{mask_ending.lower()}{suffix}",
+    )
+
+
+def _by_folder(case: str, inside: Sequence[Path]) -> Keys:
+    """From the first case's files, with its own name taken out of theirs."""
+    own = [Path(it.name.replace(case, "{case}")) for it in inside if len(it.parts) == 1]
+    # A second rater's mask must not pass for a channel, which would give the answer away.
+    images = [it for it in own if not MENTIONS_A_MASK.search(stem_of(it))]
+    masks = [it for it in own if ENDS_AS_A_MASK.search(stem_of(it))]
+    nested = [it for it in inside if it.parts[0].lower() in MASK_FOLDERS]
+    if not (images and (masks or nested)):
+        return {}
+    prefix = found[0] if (found := re.match(r"\{case\}[-_. ]", images[0].name)) else ""
+    image = images[0].name if len(images) == 1 else f"{prefix}{{channel}}{suffix_of(images[0])}"
+    if masks:
+        ending = ENDS_AS_A_MASK.search(stem_of(masks[0]))
+        assert ending
+        alike = [it for it in masks if it.name.endswith(ending[0] + suffix_of(masks[0]))]
+        is_one = len(alike) == 1 or not ending.start()
+        mask = masks[0].name if is_one else f"{prefix}{{structure}}{ending[0]}{suffix_of(masks[0])}"
+    else:
+        mask = f"{nested[0].parts[0]}/{{structure}}{suffix_of(nested[0])}"
+    keys: Keys = {"images": f"{{case}}/{image}", "masks": f"{{case}}/{mask}"}
+    if len(images) > 1:
+        keys["channels"] = sorted(stem_of(it).removeprefix(prefix).casefold() for it in images)
+    return keys

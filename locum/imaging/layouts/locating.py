@@ -14,7 +14,8 @@ def image_files(path: Path) -> Files:
         return (existing(path),)
     from locum.imaging.formats.dicom import group_series
 
-    series, _ = group_series(filter(is_dicom, images_below(path)))
+    series, _ = group_series(filter(is_dicom, images_below(path)), problems := Problems())
+    problems.raise_if_any()
     if len(series) != 1:
         raise UserError(
             f"{path}: holds {len(series)} DICOM series, and an image is exactly one. "
@@ -51,7 +52,7 @@ class Pairing:
 
     def add_image(self, name: str, path: Path, channel: str = "") -> None:
         self._names.setdefault(name.casefold(), name)
-        self._add(self._images, name, channel, path)
+        self._add(self._images, name, channel.casefold(), path)
 
     def add_mask(self, name: str, path: Path, structure: str = "") -> None:
         self._add(self._masks, name, structure, path)

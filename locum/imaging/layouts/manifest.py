@@ -1,5 +1,6 @@
 """A CSV with one row per case."""
 
+import os
 import re
 from collections import Counter
 from dataclasses import replace
@@ -7,7 +8,7 @@ from pathlib import Path
 
 from locum.errors import Problems, UserError
 from locum.imaging.case import Case, Collection
-from locum.imaging.formats.names import stem_of
+from locum.imaging.formats.names import stem_of, suffix_of
 from locum.imaging.layouts.locating import image_files, mask_files
 from locum.imaging.layouts.table import Row, Table
 from locum.scenario.fields import plain
@@ -18,7 +19,9 @@ def find_in_manifest(path: Path, problems: Problems) -> Collection:
     channels = _columns(table, "image", "images", "img")
     structures = _columns(table, "mask", "label", "masks", "labels", "segmentation", "seg")
     cases = []
-    for line, row in table.rows.items():
+    # A lone cell that names a file is a case that lacks the rest, and not a note.
+    lone = {line: row for line, row in table.notes.items() if _names_a_file(row, path.parent)}
+    for line, row in sorted((table.rows | lone).items()):
         try:
             cases.append(_case(row, path.parent, channels, structures))
         except UserError as error:
@@ -46,9 +49,18 @@ def _columns(table: Table, *words: str) -> dict[str, str]:
     return {"": table.require(*names)}
 
 
+def _names_a_file(row: Row, folder: Path) -> bool:
+    paths = (_path(cell, folder) for cell in row.values() if cell)
+    return any(suffix_of(path) or os.path.isdir(path) for path in paths)  # noqa: PTH112
+
+
+def _path(cell: str, folder: Path) -> Path:
+    return folder / os.path.expanduser(cell.replace("\\", "/"))  # noqa: PTH111
+
+
 def _case(row: Row, folder: Path, channels: dict[str, str], structures: dict[str, str]) -> Case:
     def path_in(column: str) -> Path:
-        return folder / Path(row[column].replace("\\", "/")).expanduser()
+        return _path(row[column], folder)
 
     if empty := [column for column in channels.values() if not row[column]]:
         raise UserError(f"the cell '{empty[0]}' is empty. Fill it, or remove the row.")

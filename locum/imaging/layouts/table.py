@@ -21,6 +21,8 @@ class Table:
     headings: list[str]
     rows: dict[int, Row]
     """By line number. Cells are keyed by their heading, without case or punctuation."""
+    notes: dict[int, Row]
+    """The rows that fill only one cell."""
 
     @classmethod
     def read(cls, path: Path) -> "Table":
@@ -33,19 +35,20 @@ class Table:
         except csv.Error as error:
             raise UserError(f"{path}:{reader.line_num}: {error}. Check its quotes.") from None
         # Titles, notes and Excel's "sep=;" fill one cell, and a table has at least two.
-        numbered = [(line, cells) for line, cells in numbered if sum(map(bool, cells)) > 1]
-        if not numbered:
+        full = {line: cells for line, cells in numbered if sum(map(bool, cells)) > 1}
+        if not full:
             raise UserError(f"{path}: has no table. Give it a row of headings and two columns.")
-        (_, headings), *body = numbered
+        headings = full[top := min(full)]
         keys = [plain(heading) for heading in headings]
         if repeated := [key for key in keys if key and keys.count(key) > 1]:
             raise UserError(f"{path}: has the column '{repeated[0]}' twice. Keep one.")
         rows = {
             line: dict(zip(keys, [*cells, *[""] * len(keys)], strict=False))
-            for line, cells in body
-            if cells != headings
+            for line, cells in numbered
+            if line > top and any(cells) and cells != headings
         }
-        return cls(path, headings, rows)
+        notes = {line: rows.pop(line) for line in rows.keys() - full}
+        return cls(path, headings, rows, notes)
 
     def column(self, *names: str) -> str | None:
         return next((name for name in names if name in map(plain, self.headings)), None)
