@@ -2,6 +2,7 @@
 name: demo
 labels: [left ventricle, myocardium, right ventricle]
 method: sequential  # It forgets, so the gates have something to refuse. Try --set method=ewc.
+training: {steps: 250}
 sites:
   - name: alder
     joins: 2024-01-15
