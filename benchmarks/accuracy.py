@@ -27,28 +27,25 @@ def peer_on_hippocampus() -> Iterator[Row]:
     runs = [own_run("hippocampus", "quick", seed) for seed in SEEDS]
     seconds, dice = (fmean(run[key] for run in runs) for key in ("seconds", "dice"))
     for variant in ("shipped", "batch2"):
-        # By its fastest step, so that it gets no less than it is owed.
-        steps = math.ceil(
-            20 * seconds / peer_training("hippocampus", variant, STEPS_TIMED)["fastest"]
-        )
-        yield _against("hippocampus", variant, steps, seconds, dice)
+        pace = peer_training("hippocampus", variant, STEPS_TIMED)["fastest"]
+        yield _against("hippocampus", variant, math.ceil(20 * seconds / pace), pace, seconds, dice)
 
 
 def peer_elsewhere() -> Iterator[Row]:
-    for name in ("hrf", "headneck"):
-        own, steps = own_run(name, "quick", 0), FEWEST_PEER_STEPS
-        if (share := peer_training(name, "batch2", steps)["seconds"] / own["seconds"]) < 5:
-            steps = math.ceil(1.1 * steps * 5 / share)
-        yield _against(name, "batch2", steps, own["seconds"], own["dice"])
+    # On the head and neck even its hurried pace gives it more time than it is owed.
+    for name, timed in (("hrf", STEPS_TIMED), ("headneck", FEWEST_PEER_STEPS)):
+        own, pace = own_run(name, "quick", 0), peer_training(name, "batch2", timed)["fastest"]
+        steps = max(FEWEST_PEER_STEPS, math.ceil(5 * own["seconds"] / pace))
+        yield _against(name, "batch2", steps, pace, own["seconds"], own["dice"])
 
 
-def _against(name: str, variant: str, steps: int, seconds: float, dice: float) -> Row:
-    peer = peer_dice(name, variant, steps)
+def _against(name: str, variant: str, steps: int, pace: float, seconds: float, dice: float) -> Row:
+    """`pace` is its fastest step, and start-up is free, so that it gets no less than it is owed."""
     return Row(
         f"nnU-Net ({variant}) on {name}",
         "lower Dice than `quick`",
-        f"{peer['dice']:.3f} after {steps} steps in {peer['seconds'] / seconds:.0f} times the "
-        f"time; `quick` has {dice:.3f}",
+        f"{peer_dice(name, variant, steps)['dice']:.3f} after {steps} steps, or "
+        f"{steps * pace / seconds:.0f} times the time; `quick` has {dice:.3f}",
     )
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -48,7 +49,8 @@ def timed(
 ) -> Figures:
     """Wall seconds, and on request the peak memory of the process and its children.
 
-    `megabytes` counts shared pages once (PSS). `private` leaves out mapped files.
+    `private` is their anonymous memory. `megabytes` adds the mapped files of the one with most,
+    since they share their libraries.
     """
     WORK.mkdir(parents=True, exist_ok=True)
     peaks = {"megabytes": 0.0, "private": 0.0}
@@ -64,8 +66,9 @@ def timed(
             with suppress(psutil.Error, OSError):
                 children = psutil.Process(process.pid).children(recursive=True)
                 uses = [_memory(pid) for pid in (process.pid, *(it.pid for it in children))]
-                for key, use in zip(peaks, zip(*uses, strict=True), strict=True):
-                    peaks[key] = max(peaks[key], sum(use))
+                private, mapped = sum(it[0] for it in uses), max(it[1] for it in uses)
+                peaks["private"] = max(peaks["private"], private)
+                peaks["megabytes"] = max(peaks["megabytes"], private + mapped)
             time.sleep(0.1)
         if code := process.wait():
             raise RuntimeError(f"{command} exited with {code}. See {log.name}.")
@@ -79,6 +82,7 @@ def fresh(path: Path) -> Path:
 
 
 def _memory(pid: int) -> tuple[float, float]:
-    lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()[1:]
-    kilobytes = {name: int(value) for name, value, _ in map(str.split, lines)}
-    return kilobytes.get("Pss:", 0) / 1024, kilobytes.get("Pss_Anon:", 0) / 1024
+    """From counters. Exact figures need a walk of the page tables, which slows what is watched."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    used = {kind: int(size) / 1024 for kind, size in re.findall(r"Rss(\w+):\s*(\d+)", status)}
+    return used.get("Anon", 0), used.get("File", 0) + used.get("Shmem", 0)

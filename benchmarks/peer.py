@@ -91,18 +91,14 @@ def peer_training(name: str, variant: str, steps: int) -> Figures:
     configuration(name, variant)
     report = WORK / f"steps-{name}.json"
     script = Path(__file__).with_name("peer_training.py")
-    flags = ["mirror"] * _mirrors(name) + ["hurry"] * _hurries(name)
+    flags = ["mirror"] * _mirrors(name) + ["hurry"] * _hurries(steps)
+    # In single precision, 100 steps on the head and neck take an hour.
+    flags += ["bfloat16"] * (name == "headneck")
     arguments = ("-P", script, dataset(name), variant, steps, report, *flags)
-    call("python", *arguments, results=f"{variant}-{steps}", hurry=_hurries(name))
+    call("python", *arguments, results=f"{variant}-{steps}", hurry=_hurries(steps))
     times = json.loads(report.read_text())
     steady = times[STEPS_OF_WARM_UP:] or times
-    return {
-        "steps": steps,
-        # At its best pace, so that a slow start or a busy machine never counts against it.
-        "seconds": steps * min(times),
-        "step": statistics.median(steady),
-        "fastest": min(times),
-    }
+    return {"step": statistics.median(steady), "fastest": min(times)}
 
 
 def unit() -> float:
@@ -125,7 +121,7 @@ def peer_predict(name: str, variant: str, steps: int, cases: list[str], *, mirro
         *(() if mirror else ("--disable_tta",)),
         results=f"{variant}-{steps}",
         memory=True,
-        hurry=_hurries(name),
+        hurry=_hurries(steps),
     )
     return figures | {"folder": str(masks)}
 
@@ -148,8 +144,7 @@ def peer_dice(name: str, variant: str, steps: int) -> Figures:
             if total := (predicted == label).sum() + (true == label).sum():
                 overlap = ((predicted == label) & (true == label)).sum()
                 by_label.setdefault(label, []).append(2 * overlap / total)
-    dice = statistics.fmean(map(statistics.fmean, by_label.values()))
-    return peer_training(name, variant, steps) | {"dice": dice}
+    return {"dice": statistics.fmean(map(statistics.fmean, by_label.values()))}
 
 
 def _mirrors(name: str) -> bool:
@@ -157,12 +152,9 @@ def _mirrors(name: str) -> bool:
     return name != "headneck"
 
 
-def _hurries(name: str) -> bool:
-    """Its 100 steps on the head and neck take an hour, far more than it is owed.
-
-    Only its Dice counts there, so it gets a faster memory layout, allocator and precision.
-    """
-    return name == "headneck"
+def _hurries(steps: int) -> bool:
+    """Only the short runs are timed. The others get a faster memory layout and allocator."""
+    return steps != STEPS_TIMED
 
 
 def _export(name: str) -> None:

@@ -21,10 +21,10 @@ def main(dataset: str, configuration: str, steps: str, report: str, *flags: str)
     trainer.network.train()
     if "hurry" in flags:
         trainer.network.to(memory_format=torch.channels_last_3d)
-        if torch.cpu.get_capabilities().get("avx512_bf16"):
-            # Mixed precision, as it uses on a GPU. The loss stays in single precision.
-            forward = torch.autocast("cpu", torch.bfloat16)(trainer.network.forward)
-            trainer.network.forward = lambda images: [it.float() for it in forward(images)]
+    if "bfloat16" in flags and torch.cpu.get_capabilities().get("avx512_bf16"):
+        # Mixed precision, as it uses on a GPU. The loss stays in single precision.
+        forward = torch.autocast("cpu", torch.bfloat16)(trainer.network.forward)
+        trainer.network.forward = lambda images: [it.float() for it in forward(images)]
     times = []
     for step in range(int(steps)):
         start = time.perf_counter()
