@@ -91,7 +91,7 @@ def _small_cases(count: int) -> str:
             random = np.random.default_rng(index)
             offsets = np.indices((48, 64, 64)).T - random.uniform(16, 32, 3)
             mask = (random.uniform(6, 12) > np.linalg.norm(offsets, axis=-1).T).astype(np.uint8)
-            image = random.normal(300 + 200 * mask, 60).astype(np.int16)
+            image = random.normal(300 + 200.0 * mask, 60).astype(np.int16)
             _write(folder, index, image, mask, (1, 1, 1))
     return str(folder)
 

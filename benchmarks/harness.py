@@ -50,10 +50,11 @@ def timed(
     """Wall seconds, and on request the peak memory of the process and its children.
 
     `private` is their anonymous memory. `megabytes` adds the mapped files of the one with most,
-    since they share their libraries.
+    since they share their libraries. Both count a forked page twice, so they err high. `largest`
+    is one process alone, and errs low.
     """
     WORK.mkdir(parents=True, exist_ok=True)
-    peaks = {"megabytes": 0.0, "private": 0.0}
+    peaks = {"megabytes": 0.0, "private": 0.0, "largest": 0.0}
     with (WORK / "commands.log").open("ab") as log:
         start = time.perf_counter()
         process = subprocess.Popen(
@@ -69,6 +70,7 @@ def timed(
                 private, mapped = sum(it[0] for it in uses), max(it[1] for it in uses)
                 peaks["private"] = max(peaks["private"], private)
                 peaks["megabytes"] = max(peaks["megabytes"], private + mapped)
+                peaks["largest"] = max(peaks["largest"], *map(sum, uses))
             time.sleep(0.1)
         if code := process.wait():
             raise RuntimeError(f"{command} exited with {code}. See {log.name}.")

@@ -73,9 +73,10 @@ def peer_masks(name: str) -> Figures:
 
 
 def _compared(measure: str, own: Figures, peer: Figures) -> Row:
+    """All of Locum's processes against nnU-Net's largest, since it forks."""
     return Row(
         measure,
         "2 x, less memory",
         f"{peer['seconds'] / own['seconds']:.1f} x ({own['seconds']:.1f} s), "
-        f"{own['megabytes'] / peer['megabytes']:.0%} of the memory ({own['megabytes']:.0f} MB)",
+        f"{own['megabytes'] / peer['largest']:.0%} of the memory ({own['megabytes']:.0f} MB)",
     )
