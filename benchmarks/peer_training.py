@@ -20,7 +20,8 @@ def main(dataset: str, configuration: str, steps: str, report: str, *flags: str)
     trainer.on_train_start()
     trainer.network.train()
     if "hurry" in flags:
-        trainer.network.to(memory_format=torch.channels_last_3d)
+        is_flat = len(trainer.configuration_manager.patch_size) == 2
+        trainer.network.to(memory_format=torch.channels_last if is_flat else torch.channels_last_3d)
     if "bfloat16" in flags and torch.cpu.get_capabilities().get("avx512_bf16"):
         # Mixed precision, as it uses on a GPU. The loss stays in single precision.
         forward = torch.autocast("cpu", torch.bfloat16)(trainer.network.forward)
