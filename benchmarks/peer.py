@@ -92,8 +92,7 @@ def peer_training(name: str, variant: str, steps: int) -> Figures:
     report = WORK / f"steps-{name}.json"
     script = Path(__file__).with_name("peer_training.py")
     flags = ["mirror"] * _mirrors(name) + ["hurry"] * _hurries(steps)
-    # In single precision, 100 steps on the head and neck take an hour.
-    flags += ["bfloat16"] * (name == "headneck")
+    flags += ["bfloat16"] * _takes_bfloat16(name)
     arguments = ("-P", script, dataset(name), variant, steps, report, *flags)
     call("python", *arguments, results=f"{variant}-{steps}", hurry=_hurries(steps))
     times = json.loads(report.read_text())
@@ -114,8 +113,10 @@ def peer_predict(name: str, variant: str, steps: int, cases: list[str], *, mirro
     for case in cases:
         for image in (HOME / "raw" / dataset(name) / "imagesTr").glob(f"{case}_0000.*"):
             (inputs / image.name).symlink_to(image)
+    script = Path(__file__).with_name("peer_predicting.py")
     figures = call(
-        *("nnUNetv2_predict", "-i", inputs, "-o", masks, "-d", IDS[name], "-c", variant, "-f", 0),
+        *(("python", "-P", script) if _takes_bfloat16(name) else ("nnUNetv2_predict",)),
+        *("-i", inputs, "-o", masks, "-d", IDS[name], "-c", variant, "-f", 0),
         *("-tr", "nnUNetTrainer" if _mirrors(name) else "nnUNetTrainerNoMirroring"),
         *("-device", "cpu", "-npp", 1, "-nps", 1, "--disable_progress_bar"),
         *(() if mirror else ("--disable_tta",)),
@@ -155,6 +156,11 @@ def _mirrors(name: str) -> bool:
 def _hurries(steps: int) -> bool:
     """Only the short runs are timed. The others get a faster memory layout and allocator."""
     return steps != STEPS_TIMED
+
+
+def _takes_bfloat16(name: str) -> bool:
+    """In single precision the head and neck would take an hour."""
+    return name == "headneck"
 
 
 def _export(name: str) -> None:
