@@ -5,22 +5,26 @@ deployment pays seconds for each message and a tenth of one for each array.
 """
 
 from enum import IntEnum
-from typing import ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
 
-from locum.audit.facts import DiceByLabel, Holdings
+from locum.audit.facts import Digest, Holdings
+from locum.audit.scores import Scores
+from locum.audit.state import State
 from locum.imaging.fingerprint import Fingerprint
 from locum.scenario.fields import Settings
 from locum.scenario.schema import MethodChoice
-from locum.scenario.training import Plan, Recipe
+from locum.scenario.source import Consent
+from locum.scenario.training import Plan, Recipe, Task
 
 Reply = TypeVar("Reply", bound=Settings)
 
 # What a runtime tells the two apps.
 RUN_FOLDER = "run-folder"
 SITE_FOLDER = "site-folder"
+STUDY_FOLDER = "study-folder"
 DEVICE = "device"
 
 
@@ -40,13 +44,23 @@ class Identity(Settings):
 class Trained(Settings):
     loss: float | None
     """None if it is not finite."""
+    steps: int
     seconds: float
     environment: dict[str, str]
 
 
-class Scored(Settings):
-    validation: DiceByLabel
-    test: DiceByLabel
+class Lent(Settings):
+    cases: int
+    parcels: int
+
+
+class Borrowed(Settings):
+    cases: int
+
+
+class Loan(Settings):
+    task: Task
+    parcels: tuple[Digest, ...]
 
 
 class Request(Settings, Generic[Reply]):
@@ -74,41 +88,75 @@ class Describe(Request[Fingerprint]):
 
 
 class Work(Request[Reply], Generic[Reply]):
-    """Comes with a model, except on the first visit."""
-
     plan: Plan
     recipe: Recipe
-    method: MethodChoice
-    visited: tuple[str, ...]
-    """The sites at which that model has trained."""
     holdings: str
     """The digest of the data that the record knows. A site works on no other."""
 
 
+class Lend(Work[Lent]):
+    """Its reply comes with one parcel of training cases, if the site's `shares` allows that."""
+
+    message_type = "query.lend"
+    reply = Lent
+
+    purpose: Consent
+    share: float
+    seed: int
+    parcel: int
+
+
+class Borrow(Request[Borrowed]):
+    """Comes with a parcel, which the site deletes after its next training."""
+
+    message_type = "query.borrow"
+    reply = Borrowed
+
+
 class Train(Work[Trained]):
-    """Its reply comes with the new weights, and with what the method measured."""
+    """Comes with a model, except at first. So does its reply, with what the method measured."""
 
     message_type = "train"
     reply = Trained
 
+    method: MethodChoice
+    visited: tuple[Task, ...]
+    """Where that model has trained."""
+    task: Task
+    loans: tuple[Loan, ...]
     seed: int
+    span: tuple[int, int] | None
+    snapshots_at: tuple[int, ...]
 
 
-class Score(Work[Scored]):
+class Score(Work[Scores]):
+    """Comes with a model."""
+
     message_type = "evaluate"
-    reply = Scored
+    reply = Scores
+
+    method: MethodChoice
+    visited: tuple[Task, ...]
+    tolerance: float
+    validation_only: bool
 
 
-def pack(body: Settings, model: bytes | None = None) -> RecordDict:
+def about(state: State, site: str) -> dict[str, Any]:
+    """The fields of all `Work`."""
+    digest = state.sites[site].holdings.digest
+    return {"plan": state.plan, "recipe": state.recipe, "holdings": digest}
+
+
+def pack(body: Settings, payload: bytes | None = None) -> RecordDict:
     content = RecordDict({"body": ConfigRecord({"json": body.model_dump_json()})})
-    if model:
-        content["model"] = ArrayRecord({"safetensors": Array(np.frombuffer(model, np.uint8))})
+    if payload:
+        content["payload"] = ArrayRecord({"safetensors": Array(np.frombuffer(payload, np.uint8))})
     return content
 
 
 def unpack(kind: type[Reply], content: RecordDict) -> tuple[Reply, bytes | None]:
     body = kind.model_validate_json(str(content.config_records["body"]["json"]))
-    record = content.array_records.get("model")
+    record = content.array_records.get("payload")
     return body, record["safetensors"].numpy().tobytes() if record else None
 
 

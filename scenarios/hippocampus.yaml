@@ -9,6 +9,7 @@ sites:
     data: ${LOCUM_DATA}/hippocampus
     labels: {hippocampus: [1, 2]}
     patient: hippocampus-patients.csv  # Cases 2k-1 and 2k are very probably one scan's two sides.
+    shares: [rehearsal, pooling]  # The data is public.
     simulate: {share: 1/4}
   - <<: *site
     name: thick

@@ -12,11 +12,12 @@ from locum.api.preflight import Preflight, load, preflight
 from locum.imaging.preprocessing import resampled_shape
 from locum.learning.device import Device
 from locum.learning.inference import windows_for
-from locum.learning.loss import dice_and_cross_entropy
+from locum.learning.loss import segmentation_loss
 from locum.learning.optimiser import Optimiser
 from locum.methods.registry import make_method
 from locum.scenario.schema import Scenario
 from locum.scenario.timeline import timeline
+from locum.scenario.training import Task
 
 SECONDS_OF_TIMING = 0.5
 
@@ -42,14 +43,17 @@ def check(scenario: str | Path, *, overrides: Sequence[str] = (), device: str = 
 def _expected(scenario: Scenario, found: Preflight, device: Device) -> float:
     plan, recipe = found.plan, found.recipe
     first = next(iter(found.inventories))
-    network = make_method(scenario.method).network(plan, visited=[first], site=first)
+    task = Task(site=first, labels=tuple(range(1, len(plan.labels) + 1)))
+    network = make_method(scenario.method).network(plan, [task], first)
     device.place(network)
     optimiser = Optimiser(list(network.parameters()), recipe)
     patch = [plan.patch[axis] for axis in plan.network_axes]
     images = torch.randn(recipe.batch_size, plan.channels, *patch, device=device.where)
 
     def step() -> None:
-        loss = dice_and_cross_entropy(device.run(network, images), (images[:, 0] > 0).byte())
+        loss = segmentation_loss(
+            device.run(network, images), (images[:, 0] > 0).byte(), task.labels
+        )
         loss.backward()
         optimiser.step(0.0)
         loss.item()
@@ -74,6 +78,7 @@ def _expected(scenario: Scenario, found: Preflight, device: Device) -> float:
         online.add(site.name)
         scored += windows[site.name] * bool(visits) + site.trains * sum(windows[n] for n in online)
         visits += site.trains
+    visits *= 1 + len(scenario.baselines)
     return visits * recipe.steps * _seconds(step) + scored * _seconds(window)
 
 

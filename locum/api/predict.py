@@ -47,6 +47,7 @@ def predict(
     targets = _targets(cases, out, problems, overwrite=overwrite, dicom_seg=dicom_seg)
     problems.raise_if_any()
 
+    from locum.learning.checkpoint import Checkpoint
     from locum.learning.device import Device
     from locum.learning.inference import segment
     from locum.methods.registry import make_method
@@ -54,7 +55,8 @@ def predict(
 
     plan, method = state.plan, make_method(state.scenario.method)
     where = Device.choose(device, state.recipe.precision)
-    network = served_network(method, model, plan, where, site=site, visited=state.visited(version))
+    tasks = [state.task(name) for name in state.versions[version].visited]
+    network = served_network(method, Checkpoint.from_bytes(model).weights, plan, where, tasks, site)
 
     def write(case: Case, target: Path) -> None:
         scan = read_image(case)

@@ -1,6 +1,6 @@
 """Checks every site before any of them trains."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,11 +9,10 @@ from locum.clients.checks import leaks_between, misfits, swapped_channels
 from locum.clients.folder import SiteFolder, SiteSettings
 from locum.clients.inventory import Inventory
 from locum.clients.survey import survey
-from locum.errors import Problems
-from locum.imaging.planning import make_plan
-from locum.methods.registry import with_defaults
+from locum.errors import Problems, listing
+from locum.methods.registry import make_method, with_defaults
 from locum.scenario.loading import load_scenario
-from locum.scenario.schema import Scenario, Site
+from locum.scenario.schema import MethodChoice, Scenario, Site
 from locum.scenario.source import Source
 from locum.scenario.timeline import arrivals
 from locum.scenario.training import Plan, Recipe
@@ -34,7 +33,7 @@ def load(scenario: str | Path, overrides: Sequence[str] = ()) -> Scenario:
 def preflight(scenario: Scenario, run: Path, state: State | None = None) -> Preflight:
     """Leaves each site's folder ready for its client. A site that has left is not opened."""
     joined = state.sites if state else {}
-    problems = Problems()
+    problems = Problems(missing_consent(scenario))
     inventories = {}
     for site in arrivals(scenario):
         known = joined.get(site.name)
@@ -48,13 +47,25 @@ def preflight(scenario: Scenario, run: Path, state: State | None = None) -> Pref
     first = next(site.name for site in arrivals(scenario) if site.trains)
     with problems.gathering():
         if not planned and first in inventories:
-            planned = make_plan(inventories[first].fingerprint(), scenario)
+            planned = make_method(scenario.method).plan(inventories[first].fingerprint(), scenario)
     if planned:
         for name, inventory in inventories.items():
             problems.extend(misfits(inventory, planned[0], name))
     problems.raise_if_any()
     assert planned
     return Preflight(inventories, *planned)
+
+
+def missing_consent(scenario: Scenario) -> Iterator[str]:
+    for choice in (scenario.method, *(MethodChoice(name=name) for name in scenario.baselines)):
+        consent = make_method(choice).consent
+        sites = [it.name for it in scenario.sites if it.trains and consent not in it.shares]
+        if consent and sites:
+            yield (
+                f"{choice.name}: moves patient data between sites, and '{consent}' is missing from "
+                f"the 'shares' of {listing(sites)}. Add it where the site has agreed, or do "
+                f"without {choice.name}."
+            )
 
 
 def _survey(site: Site, scenario: Scenario, run: Path, recorded: str | None) -> Inventory:

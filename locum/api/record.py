@@ -7,7 +7,9 @@ from pathlib import Path
 from locum.audit.facts import Entry
 from locum.audit.ledger import Ledger
 from locum.audit.store import ModelStore
+from locum.audit.study import Study
 from locum.errors import RunError
+from locum.reporting.comparison import Comparison, compare_runs
 from locum.reporting.results import Results, results_of
 from locum.reporting.status import Status, status_of
 
@@ -28,6 +30,11 @@ def results(run: Path) -> Results:
     return results_of(Ledger.open(run).state)
 
 
+def comparison(study: Path) -> Comparison | None:
+    """None if the folder holds no study."""
+    return compare_runs(study) if Study.is_in(study) else None
+
+
 def log(run: Path) -> list[Entry]:
     return Ledger.open(run).entries
 
@@ -42,9 +49,10 @@ def verify(run: Path, *, head: str | None = None) -> Verified:
         )
     if head and head not in (entry.hash for entry in ledger.entries):
         raise RunError(f"{ledger.path}: has no entry {head}, so it was cut short or rewritten.")
-    for version in ledger.state.versions.values():
-        ModelStore(run).get(version.model)
-    return Verified(len(ledger.entries), len(ledger.state.versions), ledger.entries[-1].hash)
+    models = {it.model for it in (*ledger.state.versions.values(), *ledger.state.baselines)}
+    for model in sorted(models):
+        ModelStore(run).get(model)
+    return Verified(len(ledger.entries), len(models), ledger.entries[-1].hash)
 
 
 def current_user() -> str:

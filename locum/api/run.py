@@ -9,7 +9,8 @@ from filelock import FileLock, Timeout
 from locum import __version__
 from locum.api.record import current_user
 from locum.audit.facts import RunStarted, ScenarioExtended
-from locum.audit.ledger import Ledger
+from locum.audit.ledger import FILE_NAME, Ledger
+from locum.audit.study import Study
 from locum.errors import RunError, UserError
 from locum.reporting.follower import following
 from locum.scenario.extension import changes_to_the_past
@@ -29,7 +30,7 @@ def run(
     """Returns the run's folder."""
     name = load_scenario(scenario, overrides).name
     folder = out or Path("runs", name)
-    with _claimed(folder), following(folder):
+    with claimed(folder), following(folder):
         # PyTorch loads only now, beside MLflow's start-up and after the quick refusals.
         from locum.api.preflight import load, preflight
         from locum.learning.device import Device
@@ -41,15 +42,17 @@ def run(
             _refuse_changes_to_the_past(ledger, wanted.public())
         checked = preflight(wanted, folder, ledger.state if ledger.entries else None)
         _record(ledger, wanted.public())
-        _federate(folder, list(checked.inventories), device)
+        federate(folder, list(checked.inventories), device)
     return folder
 
 
 @contextmanager
-def _claimed(folder: Path) -> Iterator[None]:
+def claimed(folder: Path, *, is_study: bool = False) -> Iterator[None]:
+    if (folder / FILE_NAME).exists() if is_study else Study.is_in(folder):
+        raise UserError(f"{folder}: holds a {'run' if is_study else 'study'}. Use another --out.")
     if folder.is_file() or (
         folder.is_dir()
-        and not any((folder / name).exists() for name in (LOCK_NAME, "ledger.jsonl", "sites"))
+        and not any((folder / name).exists() for name in (LOCK_NAME, FILE_NAME, "sites"))
         and any(not path.name.startswith(".") for path in folder.iterdir())
     ):
         raise UserError(f"{folder}: holds other files. Choose a new or empty folder with --out.")
@@ -57,7 +60,7 @@ def _claimed(folder: Path) -> Iterator[None]:
     try:
         held = FileLock(folder / LOCK_NAME).acquire(blocking=False)
     except Timeout:
-        raise UserError(f"{folder}: is in use by another `locum run`. Wait for it.") from None
+        raise UserError(f"{folder}: is in use by another Locum. Wait for it.") from None
     with held:
         yield
 
@@ -79,14 +82,16 @@ def _record(ledger: Ledger, scenario: Scenario) -> None:
         ledger.append(ScenarioExtended(scenario=scenario, user=current_user()))
 
 
-def _federate(run: Path, sites: Sequence[str], device: str) -> None:
+def federate(run: Path, sites: Sequence[str], device: str, *, study: Path | None = None) -> None:
     from locum.clients.app import app as client
     from locum.clients.folder import SiteFolder
     from locum.server.app import app as server
     from locum.server.link import SiteFailure
     from locum.sim.grid import run_locally
 
-    folders = [SiteFolder.in_run(run, site).path for site in sites]
+    folders = [SiteFolder.in_run(run, site, study) for site in sites]
+    for folder in folders:
+        folder.path.mkdir(parents=True, exist_ok=True)
     try:
         run_locally(server, client, run=run, sites=folders, device=device)
     except SiteFailure as failure:

@@ -9,8 +9,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from locum.audit.ledger import Ledger
+from locum.audit.study import Study
 from locum.errors import RunError, UserError
-from locum.reporting.mlflow_view import MlflowView, tracking_uri
+from locum.reporting.follower import view_of
+from locum.reporting.mlflow_store import tracking_uri
 
 HOST = "127.0.0.1"
 
@@ -18,10 +20,11 @@ HOST = "127.0.0.1"
 @contextmanager
 def serving(run: Path, *, port: int) -> Iterator[str]:
     """Serve on loopback, and yield the address once it answers."""
-    ledger = Ledger.open(run)
+    if not Study.is_in(run):
+        Ledger.open(run)
     if _listens(port):
         raise UserError(f"Port {port} is in use. Choose another with --port.")
-    experiment = MlflowView(run).sync(ledger)
+    experiment = view_of(run).sync()
     command = [
         *(sys.executable, "-P", "-m", "mlflow", "server", "--workers", "1"),
         *("--host", HOST, "--port", str(port), "--backend-store-uri", tracking_uri(run)),

@@ -1,28 +1,23 @@
 """Everything that the ledger can say. No fact holds a path, a file name or a patient's id."""
 
-import math
-from collections.abc import Iterable
 from datetime import date, datetime
 from typing import Annotated, Literal
 
 from pydantic import Field
 
+from locum.audit.scores import Scores
 from locum.scenario.fields import Settings
-from locum.scenario.schema import Scenario
+from locum.scenario.schema import Baseline, MethodChoice, Scenario
+from locum.scenario.source import Consent
 from locum.scenario.training import Plan, Recipe
 
-DiceByLabel = dict[str, float | None]
-"""The mean over cases. None where no case had the label in either mask."""
-
-
-def mean_of_measured(scores: Iterable[float | None]) -> float | None:
-    measured = [score for score in scores if score is not None]
-    return math.fsum(measured) / len(measured) if measured else None
+Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 
 
 class Traffic(Settings):
     """The message that brought a fact about, and its reply."""
 
+    site: str
     message: str
     bytes_to_site: int
     bytes_from_site: int
@@ -84,29 +79,81 @@ class PlanFixed(Settings):
     site: str
     plan: Plan
     recipe: Recipe
+    traffic: Traffic | None
+    """None if a study fixed it, for all its runs."""
+
+
+class CasesCollected(Settings):
+    """A parcel of a site's training cases reached the coordinator's store."""
+
+    kind: Literal["cases_collected"] = "cases_collected"
+    site: str
+    purpose: Consent
+    sha256: Digest
+    cases: int
+    parcel: int
+    parcels: int
     traffic: Traffic
 
 
-class VersionTrained(Settings):
-    kind: Literal["version_trained"] = "version_trained"
-    version: int
-    parent: int | None
+class CasesDelivered(Settings):
+    kind: Literal["cases_delivered"] = "cases_delivered"
     site: str
-    model: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+    to: str
+    purpose: Consent
+    sha256: Digest
+    cases: int
+    traffic: Traffic
+
+
+class Point(Settings):
+    """Of a trajectory."""
+
+    step: int
+    validation: dict[str, float | None]
+
+
+class Training(Settings):
+    site: str
+    visited: tuple[str, ...]
+    """Every site that has taught this model or an ancestor, the latest last."""
+    data: dict[str, str]
+    """The digest of each site whose cases this training used."""
+    model: Digest
     """The SHA-256 of its file in the store."""
     seed: int
     loss: float
+    steps: int
     seconds: float
     environment: dict[str, str]
-    traffic: Traffic
+    trajectory: tuple[Point, ...]
+    traffic: tuple[Traffic, ...]
 
 
-class VersionScored(Settings):
+class VersionTrained(Training):
+    kind: Literal["version_trained"] = "version_trained"
+    version: int
+    parent: int | None
+
+
+class BaselineTrained(Training):
+    kind: Literal["baseline_trained"] = "baseline_trained"
+    baseline: Baseline
+    method: MethodChoice
+
+
+class VersionScored(Scores):
     kind: Literal["version_scored"] = "version_scored"
     version: int
     site: str
-    validation: DiceByLabel
-    test: DiceByLabel
+    traffic: Traffic
+
+
+class BaselineScored(Scores):
+    kind: Literal["baseline_scored"] = "baseline_scored"
+    baseline: Baseline
+    model: Digest
+    site: str
     traffic: Traffic
 
 
@@ -144,6 +191,10 @@ Fact = (
     | SiteJoined
     | SiteLeft
     | PlanFixed
+    | CasesCollected
+    | CasesDelivered
+    | BaselineTrained
+    | BaselineScored
     | VersionTrained
     | VersionScored
     | GateDecided

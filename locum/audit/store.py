@@ -1,4 +1,4 @@
-"""Model files, each named by the SHA-256 of its content."""
+"""Files, each named by the SHA-256 of its content."""
 
 import hashlib
 from pathlib import Path
@@ -7,12 +7,15 @@ from locum.errors import RunError
 from locum.files import write_durably
 
 
-class ModelStore:
-    def __init__(self, run: Path) -> None:
-        self._folder = run / "models"
+class _Store:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def has(self, digest: str) -> bool:
+        return self.path(digest).is_file()
 
     def path(self, digest: str) -> Path:
-        return self._folder / f"{digest}.safetensors"
+        return self.folder / f"{digest}.safetensors"
 
     def put(self, content: bytes) -> str:
         digest = hashlib.sha256(content).hexdigest()
@@ -27,3 +30,15 @@ class ModelStore:
         if hashlib.sha256(content).hexdigest() != digest:
             raise RunError(f"{path}: was changed after it was written. Restore it from a backup.")
         return content
+
+
+class ModelStore(_Store):
+    def __init__(self, run: Path) -> None:
+        super().__init__(run / "models")
+
+
+class ParcelStore(_Store):
+    """The cases that one site shares: patient data, which is apart so that it can be deleted."""
+
+    def __init__(self, run: Path, site: str) -> None:
+        super().__init__(run / "shared" / site)

@@ -20,7 +20,7 @@ app = typer.Typer(
 audit = typer.Typer(no_args_is_help=True, help="Check or read the record.")
 
 for command in (
-    *(training.init, training.check, training.run),
+    *(training.init, training.check, training.run, training.compare),
     *(viewing.status, viewing.results, viewing.ui),
     *(serving.predict, serving.rollback, serving.release),
     *(training.scenarios, training.methods, training.download),

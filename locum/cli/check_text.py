@@ -10,7 +10,7 @@ from locum.errors import listing
 from locum.imaging.case import SUBSETS
 from locum.imaging.fingerprint import mostly_ct
 from locum.progress import duration
-from locum.reporting.text import table
+from locum.reporting.tables import table
 from locum.scenario.schema import Site
 from locum.scenario.training import Window
 
@@ -53,7 +53,8 @@ def _plan_rows(checked: Checked) -> Iterable[tuple[str, str]]:
     plan, recipe = checked.found.plan, checked.found.recipe
     first = next(iter(checked.found.inventories.values())).measurements(*SUBSETS)[0]
     kind = "3D" if plan.flat_axis is None else "2D" if 1 in first.shape else "2D, slice-wise"
-    yield "network", f"{kind} U-Net, {len(plan.features)} stages: {listing(plan.features)} wide"
+    unet = f"U-Net, {len(plan.features)} stages: {listing(plan.features)} wide"
+    yield "network", f"{kind} {'ACLSeg' if checked.scenario.method.name == 'aclseg' else unet}"
     yield "spacing", _by(plan.spacing) + " mm"
     yield "patch", _by(plan.patch)
     yield "kernels", listing(_by(kernel).replace(" ", "") for kernel in plan.kernels)

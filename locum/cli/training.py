@@ -2,7 +2,7 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -42,7 +42,8 @@ def run(
     """Run a scenario. The same command resumes it, or takes in new sites."""
     from locum.api import record
     from locum.api.run import run
-    from locum.reporting.text import results_text, status_text
+    from locum.reporting.results_text import results_text
+    from locum.reporting.text import status_text
 
     folder = run(scenario, out=out, overrides=overrides or (), device=device)
     status, quoted = record.status(folder), shlex.quote(str(folder))
@@ -55,13 +56,52 @@ def run(
     print(f"  locum audit verify {quoted}")
 
 
+def compare(
+    scenario: options.Scenario,
+    methods: Annotated[
+        list[str] | None,
+        Option(metavar="A,B", help="By default, all that the sites' consent allows."),
+    ] = None,
+    grid: Annotated[
+        list[str] | None,
+        Option(metavar="KEY=A,B", help="Settings to try, such as ewc.strength=1e3,1e5."),
+    ] = None,
+    orders: Annotated[
+        list[str] | None,
+        Option(metavar="ORDER", help="listed, reversed, all, or sites like b,a,c. Repeatable."),
+    ] = None,
+    seeds: Annotated[int, Option(min=1, help="How many, counting up from the scenario's.")] = 1,
+    out: Annotated[Path | None, Option(help="The folder. By default runs/NAME-study.")] = None,
+    overrides: options.Overrides = None,
+    runtime: Annotated[Literal["local", "ray"], Option(help="Ray runs side by side.")] = "local",
+    device: options.Device = "auto",
+) -> None:
+    """Compare methods over settings, orders and seeds. The same command resumes."""
+    from locum.api.compare import compare
+    from locum.reporting.comparison_text import comparison_text
+
+    folder, comparison = compare(
+        scenario,
+        methods=[name for given in methods or () for name in given.replace(",", " ").split()],
+        grid=grid or (),
+        orders=orders or (),
+        seeds=seeds,
+        out=out,
+        overrides=overrides or (),
+        runtime=runtime,
+        device=device,
+    )
+    print(f"\n{comparison_text(comparison)}\n\nThe CSV files are in {folder}. Next:")
+    print(f"  locum ui {shlex.quote(str(folder))}")
+
+
 def scenarios(
     name: Annotated[str | None, Argument(help="Copy this one, to edit it.")] = None,
     out: Annotated[Path, Option(help="The folder to copy to.")] = Path(),
 ) -> None:
     """List the shipped scenarios, or copy one."""
     from locum.api import catalogue
-    from locum.reporting.text import table
+    from locum.reporting.tables import table
 
     if name:
         print(*(f"Wrote {path}" for path in catalogue.copy_scenario(name, out)), sep="\n")
@@ -72,7 +112,7 @@ def scenarios(
 def methods() -> None:
     """List the installed methods."""
     from locum.api import catalogue
-    from locum.reporting.text import table
+    from locum.reporting.tables import table
 
     print(table(catalogue.methods().items()))
 

@@ -30,18 +30,25 @@ def results(
     as_csv: Annotated[
         bool, Option("--csv", help="Print a row per version, site and label.")
     ] = False,
+    details: Annotated[
+        bool, Option("--details", help="Add intervals, distances, groups and trajectories.")
+    ] = False,
 ) -> None:
-    """Show Dice per version and site, and the transfer metrics."""
+    """Show Dice per version and site and the transfer metrics, or a study's table."""
     from locum.api import record
-    from locum.reporting.text import results_csv, results_text
+    from locum.reporting.comparison_text import comparison_text, summary_csv
+    from locum.reporting.results_text import results_csv, results_text
 
     if as_json and as_csv:
         raise UserError("--json and --csv exclude each other. Give one.")
-    found = record.results(run)
+    study = record.comparison(run)
     if as_json:
-        print(json.dumps(asdict(found), indent=2))
+        print(json.dumps(asdict(study or record.results(run)), indent=2))
+    elif study:
+        print(summary_csv(study) if as_csv else comparison_text(study))
     else:
-        print(results_csv(found) if as_csv else results_text(found))
+        found = record.results(run)
+        print(results_csv(found) if as_csv else results_text(found, details=details))
 
 
 def log(run: options.Run) -> None:

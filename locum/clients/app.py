@@ -54,6 +54,19 @@ def describe(message: Message, context: Context) -> Message:
     return Message(pack(_site(context).inventory.fingerprint()), reply_to=message)
 
 
+@app.query("lend")
+def lend(message: Message, context: Context) -> Message:
+    request, _ = unpack(protocol.Lend, message.content)
+    return Message(pack(*_site(context).lend(request)), reply_to=message)
+
+
+@app.query("borrow")
+def borrow(message: Message, context: Context) -> Message:
+    _, parcel = unpack(protocol.Borrow, message.content)
+    assert parcel
+    return Message(pack(_site(context).borrow(parcel)), reply_to=message)
+
+
 @app.train()
 def train(message: Message, context: Context) -> Message:
     request, model = unpack(protocol.Train, message.content)
@@ -68,7 +81,8 @@ def evaluate(message: Message, context: Context) -> Message:
 
 
 def _folder(context: Context) -> SiteFolder:
-    return SiteFolder(Path(str(context.node_config[protocol.SITE_FOLDER])))
+    own, study = (context.node_config[it] for it in (protocol.SITE_FOLDER, protocol.STUDY_FOLDER))
+    return SiteFolder(Path(str(own)), Path(str(study)) if study else None)
 
 
 def _site(context: Context) -> Site:

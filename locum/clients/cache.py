@@ -25,59 +25,66 @@ PREPROCESSING_FIELDS = {"normalisation", "crop", "spacing"}
 
 class _Placement(Stored):
     original_shape: tuple[int, ...]
+    spacing: tuple[float, ...]
     image_box: list[tuple[int, int]]
     truth_box: list[tuple[int, int]]
 
 
 @dataclass(frozen=True)
 class CachedSample:
-    """Training samples keep labels on the plan's grid, and the others on the original one."""
+    """Labels are kept on the plan's grid to learn from, and on the original one to be scored on."""
 
     stem: Path
 
     def image(self) -> Array:
-        return self._mapped("image")
+        return self.array("image")
 
     def labels(self) -> Array:
-        return self._mapped("labels")
+        return self.array("labels")
 
     def landmarks(self) -> Array:
-        return self._mapped("landmarks")
+        return self.array("landmarks")
 
-    def for_scoring(self) -> tuple[Prepared, Array]:
+    def for_scoring(self) -> tuple[Prepared, Array, tuple[float, ...]]:
+        """The image, and the true mask with its spacing."""
         placement = load(self.placement, _Placement)
         truth = np.zeros(placement.original_shape, np.uint8)
-        truth[_box(placement.truth_box)] = self._mapped("truth")
-        return Prepared(self.image(), _box(placement.image_box), placement.original_shape), truth
+        truth[_box(placement.truth_box)] = self.array("truth")
+        prepared = Prepared(self.image(), _box(placement.image_box), placement.original_shape)
+        return prepared, truth, placement.spacing
 
     @property
     def placement(self) -> Path:
         """Written last, so it also says that the sample is complete."""
         return self.stem.with_suffix(".json")
 
-    def write(self, sample: Sample, plan: Plan, *, for_training: bool) -> None:
+    def write(self, sample: Sample, plan: Plan, subset: Subset) -> None:
         prepared = prepare(sample.image, sample.grid.spacing, plan)
         arrays = {"image": prepared.image}
         truth_box: Box = ()
-        if for_training:
+        if subset != "test":
             labels = prepare_mask(sample.mask, prepared)
             arrays |= {"labels": labels, "landmarks": _landmarks(labels)}
-        else:
+        if subset != "training":
             truth_box = bounding_box(sample.mask > 0) or (slice(0, 1),) * 3
             arrays["truth"] = sample.mask[truth_box]
-        for part, array in arrays.items():
-            # Replaced and not overwritten, since two raters' cases may be one and the same sample.
-            with replacing(self.stem.with_suffix(f".{part}.npy")) as draft:
-                np.save(draft, np.ascontiguousarray(array))
+        self.save(arrays)
         placement = _Placement(
             original_shape=prepared.original_shape,
+            spacing=sample.grid.spacing,
             image_box=[(part.start, part.stop) for part in prepared.box],
             truth_box=[(part.start, part.stop) for part in truth_box],
         )
         with replacing(self.placement) as draft:
             draft.write_text(placement.model_dump_json())
 
-    def _mapped(self, part: str) -> Array:
+    def save(self, arrays: dict[str, Array]) -> None:
+        for part, array in arrays.items():
+            # Replaced and not overwritten, since two raters' cases may be one and the same sample.
+            with replacing(self.stem.with_suffix(f".{part}.npy")) as draft:
+                np.save(draft, np.ascontiguousarray(array))
+
+    def array(self, part: str) -> Array:
         return np.asarray(np.load(self.stem.with_suffix(f".{part}.npy"), mmap_mode="r"))
 
 
@@ -85,9 +92,9 @@ def cached_samples(
     inventory: Inventory, settings: SiteSettings, folder: SiteFolder, plan: Plan
 ) -> dict[Subset, list[CachedSample]]:
     """Samples are stored under a digest of their content, so a changed file is never served."""
-    rules = digest_of([__version__, plan.model_dump(include=PREPROCESSING_FIELDS)])
-    store = folder.cache / f"samples-{rules[:16]}"
-    for outdated in set(folder.cache.glob("samples-*")) - {store}:
+    current = folder.cache / f"samples-{__version__}"
+    store = current / digest_of(plan.model_dump(include=PREPROCESSING_FIELDS))[:16]
+    for outdated in set(folder.cache.glob("samples-*")) - {current}:
         shutil.rmtree(outdated)
 
     def slot(item: Item, finding: Finding) -> CachedSample:
@@ -98,7 +105,7 @@ def cached_samples(
         if stamp_of(item.case) != item.stamp:
             raise UserError(f"{item.case.path}: changed after it was checked. Run again.")
         for finding, sample in zip(item.findings, samples, strict=True):
-            slot(item, finding).write(sample, plan, for_training=item.subset == "training")
+            slot(item, finding).write(sample, plan, item.subset)
 
     missing = [
         item
@@ -122,7 +129,7 @@ def _landmarks(labels: Array) -> Array:
         its = where[values == value]
         chosen = its[np.linspace(0, len(its) - 1, LANDMARKS_PER_LABEL).astype(int)]
         landmarks.append(np.column_stack(np.unravel_index(chosen, labels.shape)))
-    return np.array(landmarks, np.int32)
+    return np.array(landmarks, np.int32).reshape(-1, LANDMARKS_PER_LABEL, labels.ndim)
 
 
 def _box(bounds: list[tuple[int, int]]) -> Box:

@@ -34,22 +34,28 @@ Content = TypeVar("Content", bound=Stored)
 @dataclass(frozen=True)
 class SiteFolder:
     path: Path
+    in_study: Path | None = None
+    """Holds what a study's runs have in common: all but the log and unfinished work."""
 
     @classmethod
-    def in_run(cls, run: Path, site: str) -> "SiteFolder":
-        return cls(run / "sites" / site)
+    def in_run(cls, run: Path, site: str, study: Path | None = None) -> "SiteFolder":
+        return cls(run / "sites" / site, study and study / "sites" / site)
+
+    @property
+    def _common(self) -> Path:
+        return self.in_study or self.path
 
     @property
     def settings(self) -> Path:
-        return self.path / "settings.json"
+        return self._common / "settings.json"
 
     @property
     def split(self) -> Path:
-        return self.path / "split.json"
+        return self._common / "split.json"
 
     @property
     def inventory(self) -> Path:
-        return self.path / "inventory.json"
+        return self._common / "inventory.json"
 
     @property
     def findings(self) -> Path:
@@ -57,11 +63,27 @@ class SiteFolder:
 
     @property
     def cache(self) -> Path:
-        return self.path / "cache"
+        return self._common / "cache"
 
     @property
     def simulated(self) -> Path:
-        return self.path / "simulated"
+        return self._common / "simulated"
+
+    @property
+    def memo(self) -> Path:
+        return self.cache / "answers"
+
+    @property
+    def study_memo(self) -> Path | None:
+        return self.memo if self.in_study else None
+
+    @property
+    def borrowed(self) -> Path:
+        return self.path / "borrowed"
+
+    @property
+    def bookmarks(self) -> Path:
+        return self.path / "bookmarks"
 
     @property
     def log(self) -> Path:

@@ -1,27 +1,31 @@
 """What a site does when it is asked. It keeps nothing in memory from one request to the next."""
 
+import hashlib
 import math
 import platform
-import time
-from functools import cache, cached_property
+import shutil
+from functools import cache, cached_property, partial
 from importlib.metadata import version
 from typing import Any
 
 from locum import __version__, protocol
-from locum.audit.facts import DiceByLabel, mean_of_measured
+from locum.audit.scores import Scores
+from locum.clients import lending, scoring
 from locum.clients.cache import CachedSample, cached_samples
 from locum.clients.checks import misfits
 from locum.clients.folder import SiteFolder, SiteSettings, load
 from locum.clients.inventory import Inventory
-from locum.errors import Problems
+from locum.clients.memo import remembered
+from locum.errors import Problems, UserError
+from locum.files import digest_of
 from locum.imaging.case import Subset
+from locum.learning.bookmark import Bookmark
 from locum.learning.checkpoint import Checkpoint
 from locum.learning.device import Device
 from locum.learning.inference import segment
 from locum.learning.patches import Patches
-from locum.learning.scores import dice
 from locum.methods.registry import make_method
-from locum.methods.visiting import served_network, visit_site
+from locum.methods.visiting import Visitor, served_network
 from locum.progress import track
 
 LIBRARIES = ("torch", "monai", "numpy", "scipy", "flwr")
@@ -38,43 +42,111 @@ class Site:
         """As the site's survey left it before the site came online."""
         return load(self.folder.inventory, Inventory)
 
+    def lend(self, request: protocol.Lend) -> tuple[protocol.Lent, bytes]:
+        if request.purpose not in self.settings.source.shares:
+            raise UserError(
+                f"Cases were asked for {request.purpose}, which 'shares' does not list."
+            )
+        parcels = lending.parcels(self._samples(request)["training"], request.share, request.seed)
+        parcel = parcels[request.parcel]
+        return protocol.Lent(cases=len(parcel), parcels=len(parcels)), lending.wrap(parcel)
+
+    def borrow(self, parcel: bytes) -> protocol.Borrowed:
+        return protocol.Borrowed(cases=lending.unwrap(parcel, self.folder.borrowed))
+
     def train(self, request: protocol.Train, model: bytes | None) -> tuple[protocol.Trained, bytes]:
-        device = Device.choose(self._device, request.recipe.precision)
-        patches = Patches(self._samples(request)["training"], request.plan, request.recipe, device)
-        start = time.perf_counter()
-        trained, loss = visit_site(
-            make_method(request.method),
-            Checkpoint.from_bytes(model) if model else None,
-            patches,
-            site=self.settings.name,
-            visited=request.visited,
-            seed=request.seed,
-        )
-        reply = protocol.Trained(
-            loss=loss if math.isfinite(loss) else None,
-            seconds=round(time.perf_counter() - start, 2),
-            environment={**_software(), **device.description()},
-        )
-        return reply, trained.to_bytes()
+        key = self._key(request, model)
+        work = partial(self._train, request, model, key)
+        try:
+            reply = remembered(self.folder.study_memo, key, protocol.Trained, work)
+        finally:
+            shutil.rmtree(self.folder.borrowed, ignore_errors=True)
+        shutil.rmtree(self.folder.bookmarks, ignore_errors=True)
+        return reply
 
-    def score(self, request: protocol.Score, model: bytes) -> protocol.Scored:
-        name, plan = self.settings.name, request.plan
-        device = Device.choose(self._device, request.recipe.precision)
-        method = make_method(request.method)
-        network = served_network(method, model, plan, device, site=name, visited=request.visited)
+    def score(self, request: protocol.Score, model: bytes) -> Scores:
+        key = digest_of([self._key(request, model), self._grouping])
+        memo = self.folder.study_memo
+        return remembered(memo, key, Scores, lambda: (self._score(request, model), b""))[0]
+
+    def _train(
+        self, request: protocol.Train, model: bytes | None, key: str
+    ) -> tuple[protocol.Trained, bytes]:
+        device, samples = self._device_for(request), self._samples(request)
+        examples = {
+            loan.task: lending.borrowed(self.folder.borrowed, loan.parcels)
+            for loan in request.loans
+        } | {request.task: samples["training"]}
+        validation = {request.task: samples["validation"]}
+        patches = Patches(examples, request.plan, request.recipe, device, validation)
+        method, arrived = make_method(request.method), model and Checkpoint.from_bytes(model)
+        visitor = Visitor(
+            method, arrived or None, patches, earlier=request.visited, seed=request.seed
+        )
+
+        def train() -> tuple[protocol.Trained, bytes]:
+            trained, outcome = visitor.train(
+                span=request.span and range(*request.span),
+                snapshots_at=request.snapshots_at,
+                bookmark=Bookmark(self.folder.bookmarks / f"{key}.safetensors"),
+            )
+            reply = protocol.Trained(
+                loss=outcome.loss if math.isfinite(outcome.loss) else None,
+                steps=outcome.steps,
+                seconds=round(outcome.seconds, 3),
+                environment=_environment(device),
+            )
+            return reply, trained.to_bytes()
+
+        # From scratch, most methods and the baselines train alike.
+        memo = None if model or visitor.visit.notes else self.folder.memo
+        alike = request.model_copy(update={"method": method.bare(len(examples)) or request.method})
+        reply, content = remembered(
+            memo, f"{self._key(alike, None)}-alike", protocol.Trained, train
+        )
+        trained = Checkpoint.from_bytes(content)
+        measured = visitor.measure(trained.weights)
+        return reply, Checkpoint(trained.weights, measured, trained.snapshots).to_bytes()
+
+    def _score(self, request: protocol.Score, model: bytes) -> Scores:
+        name, plan, device = self.settings.name, request.plan, self._device_for(request)
+        method, weights = make_method(request.method), Checkpoint.from_bytes(model).weights
+        network = served_network(method, weights, plan, device, request.visited, name)
         values = {label: plan.labels.index(label) + 1 for label in self.inventory.labels}
-        samples = self._samples(request)
+        samples, masks = self._samples(request), partial(segment, network, plan=plan, device=device)
 
-        def mean_dice(subset: Subset) -> DiceByLabel:
-            scores: dict[str, list[float | None]] = {label: [] for label in values}
-            for sample in track(samples[subset], f"Scoring at {name}", len(samples[subset])):
-                prepared, truth = sample.for_scoring()
-                mask = segment(network, prepared, plan, device)
-                for label, value in values.items():
-                    scores[label].append(dice(mask == value, truth == value))
-            return {label: mean_of_measured(its) for label, its in scores.items()}
+        def scores(subset: Subset, tolerance: float | None) -> list[scoring.Scored]:
+            cases = [item.case for item in self.inventory.of(subset) for _ in item.findings]
+            pairs = track(
+                zip(samples[subset], cases, strict=True), f"Scoring at {name}", len(cases)
+            )
+            return [scoring.score_sample(*pair, masks, values, tolerance) for pair in pairs]
 
-        return protocol.Scored(validation=mean_dice("validation"), test=mean_dice("test"))
+        validation = scoring.mean_dice(scores("validation", None))
+        if request.validation_only:
+            return Scores(validation=validation, test={})
+        test, (columns, smallest) = scores("test", request.tolerance), self._grouping
+        return Scores(
+            validation=validation,
+            test=scoring.mean_dice(test),
+            interval=scoring.interval(test, list(values)),
+            details=scoring.details(test),
+            groups={column: scoring.groups(test, column, smallest) for column in columns},
+        )
+
+    @property
+    def _grouping(self) -> tuple[tuple[str, ...], int]:
+        return self.settings.source.group_by, self.settings.source.smallest_group
+
+    def _key(self, request: protocol.Work[Any], model: bytes | None) -> str:
+        """All that an answer depends on."""
+        environment = _environment(self._device_for(request))
+        cases = [(item.case.patient, item.case.attributes) for item in self.inventory.items]
+        content = hashlib.sha256(model or b"").hexdigest()
+        return digest_of([request.model_dump(), content, environment, cases])
+
+    def _device_for(self, request: protocol.Work[Any]) -> Device:
+        return Device.choose(self._device, request.recipe.precision)
 
     def _samples(self, request: protocol.Work[Any]) -> dict[Subset, list[CachedSample]]:
         problems = Problems(misfits(self.inventory, request.plan, self.settings.name))
@@ -82,6 +154,10 @@ class Site:
             problems.append(f"{self.folder.inventory}: is not the data on record. Run again.")
         problems.raise_if_any()
         return cached_samples(self.inventory, self.settings, self.folder, request.plan)
+
+
+def _environment(device: Device) -> dict[str, str]:
+    return {**_software(), **device.description()}
 
 
 @cache

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import safetensors.torch
 
-from locum.learning.network import Tensors
+from locum.learning.network import Tensors, by_prefix, prefixed
 
 FORMAT = 1
 
@@ -14,21 +14,15 @@ class Checkpoint:
     weights: Tensors
     memory: Tensors = field(default_factory=dict)
     """What the method remembers."""
+    snapshots: Tensors = field(default_factory=dict)
+    """Weights from during a visit, under 'step/name'. Only a site's reply has them."""
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "Checkpoint":
-        parts: dict[str, Tensors] = {"weights": {}, "memory": {}}
-        for key, tensor in sorted(safetensors.torch.load(content).items()):
-            part, _, name = key.partition("/")
-            parts[part][name] = tensor
-        return cls(**parts)
+        return cls(**by_prefix(safetensors.torch.load(content)))
 
     def to_bytes(self) -> bytes:
-        tensors = {
-            f"{part}/{name}": tensor.cpu().contiguous()
-            for part, named in (("weights", self.weights), ("memory", self.memory))
-            for name, tensor in named.items()
-        }
+        tensors = {key: it.cpu().contiguous() for key, it in prefixed(**vars(self)).items()}
         # One key only: several would be written in an order that changes the hash at random.
         return safetensors.torch.save(tensors, {"locum_format": str(FORMAT)})
 

@@ -56,10 +56,13 @@ class Device:
         """A copy from pinned memory does not make the host wait for the GPU."""
         return tensor.pin_memory().to(self.where, non_blocking=True) if self.is_gpu else tensor
 
-    def run(self, network: nn.Module, images: Tensor) -> Tensor:
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.where.type, torch.bfloat16, enabled=self.bfloat16)
+
+    def run(self, network: nn.Module, images: Tensor, *sites: str) -> Tensor:
         """Single-precision logits, in the usual layout."""
-        with torch.autocast(self.where.type, torch.bfloat16, enabled=self.bfloat16):
-            logits: Tensor = network(channels_last(images))
+        with self.autocast():
+            logits: Tensor = network(channels_last(images), *sites)
         return logits.to(torch.float32, memory_format=torch.contiguous_format).contiguous()
 
     def description(self) -> dict[str, str]:

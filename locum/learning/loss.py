@@ -1,4 +1,6 @@
-"""The segmentation loss."""
+"""The segmentation loss, for sites that may annotate only some of the labels."""
+
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -6,18 +8,44 @@ from torch import Tensor
 SMOOTHING = 1.0
 
 
-def dice_and_cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
-    """Cross-entropy, plus 1 - 2|PY| / (|P| + |Y|) over the batch, averaged over the labels."""
-    return likelihood_loss(logits.log_softmax(dim=1), labels)
+def segmentation_loss(
+    logits: Tensor,
+    labels: Tensor,
+    annotated: Sequence[int],
+    *,
+    unknown: Sequence[int] = (),
+    with_dice: bool = True,
+) -> Tensor:
+    """Cross-entropy, plus 1 - 2|PY| / (|P| + |Y|) over the batch, averaged over `annotated`.
 
-
-def likelihood_loss(log_odds: Tensor, labels: Tensor) -> Tensor:
-    """The same from log-probabilities. Both terms share one softmax and one one-hot mask."""
-    log_odds = log_odds.flatten(2)
-    classes = torch.arange(log_odds.shape[1], device=labels.device, dtype=labels.dtype)
+    What the mask calls background may be any of `unknown`. All other labels are wrong there.
+    """
+    log_odds = regrouped(logits.log_softmax(dim=1).flatten(2), annotated, into_background=unknown)
+    classes = torch.tensor([0, *annotated], dtype=labels.dtype).to(labels.device, non_blocking=True)
     truth = (labels.flatten(1)[:, None] == classes[:, None]).to(log_odds.dtype)
     cross_entropy = -(log_odds * truth).sum() / labels.numel()
+    if not with_dice:
+        return cross_entropy
     odds, truth = log_odds[:, 1:].exp(), truth[:, 1:]
     overlap = (odds * truth).sum(dim=(0, 2))
     dice = (2 * overlap + SMOOTHING) / (odds.sum(dim=(0, 2)) + truth.sum(dim=(0, 2)) + SMOOTHING)
     return cross_entropy + 1 - dice.mean()
+
+
+def regrouped(
+    scores: Tensor, kept: Sequence[int], *, into_background: Sequence[int] = ()
+) -> Tensor:
+    """Logits or log-probabilities of the background, with more classes added to it, and `kept`."""
+    if len(kept) + 1 == scores.shape[1]:
+        return scores
+    classes = scores.unbind(1)
+    background = classes[0]
+    if into_background:
+        background = torch.stack([classes[it] for it in (0, *into_background)]).logsumexp(0)
+    return torch.stack([background, *(classes[it] for it in kept)], dim=1)
+
+
+def distillation(log_odds: Tensor, teacher_logits: Tensor) -> Tensor:
+    """The Kullback-Leibler divergence from the teacher, as a mean over voxels."""
+    target = teacher_logits.log_softmax(dim=1)
+    return (target.exp() * (target - log_odds)).sum() / target[:, 0].numel()

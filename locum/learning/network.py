@@ -121,27 +121,42 @@ def add_upsampled(skip: Tensor, features: Tensor, kernel: Tensor) -> Tensor:
     return (skip.reshape(blocks.shape) + blocks).reshape(skip.shape).movedim(-1, 1)
 
 
-def unet(plan: Plan) -> nn.Module:
-    network: nn.Module = SlimUNet(plan) if plan.slim else UNet(plan)
-    return network
+def unet(plan: Plan) -> UNet:
+    return SlimUNet(plan) if plan.slim else UNet(plan)
+
+
+def tensors_of(network: nn.Module) -> Tensors:
+    """Every live tensor, once each: DynUNet lists its blocks under two names."""
+    return {**dict(network.named_parameters()), **dict(network.named_buffers())}
 
 
 def weights_of(network: nn.Module) -> Tensors:
-    """A copy of every tensor, once each: DynUNet lists its blocks under two names."""
     return {
         name: tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
-        for name, tensor in _tensors(network).items()
+        for name, tensor in tensors_of(network).items()
     }
 
 
 def load_weights(network: nn.Module, weights: Mapping[str, Tensor]) -> None:
-    tensors = _tensors(network)
-    if tensors.keys() != weights.keys():
-        raise ValueError(f"the weights are another network's: {tensors.keys() ^ weights.keys()}")
-    with torch.no_grad():
-        for name, tensor in tensors.items():
-            tensor.copy_(weights[name])
+    copy_into(tensors_of(network), weights)
 
 
-def _tensors(network: nn.Module) -> Tensors:
-    return {**dict(network.named_parameters()), **dict(network.named_buffers())}
+@torch.no_grad()
+def copy_into(tensors: Tensors, values: Mapping[str, Tensor]) -> None:
+    if tensors.keys() != values.keys():
+        raise ValueError(f"the weights are another network's: {tensors.keys() ^ values.keys()}")
+    for name, tensor in tensors.items():
+        tensor.copy_(values[name])
+
+
+def prefixed(**parts: Tensors) -> Tensors:
+    """Several dictionaries as one, under 'part/name'."""
+    return {f"{part}/{name}": it for part, named in parts.items() for name, it in named.items()}
+
+
+def by_prefix(tensors: Tensors) -> dict[str, Tensors]:
+    parts: dict[str, Tensors] = {}
+    for key, tensor in sorted(tensors.items()):
+        part, _, name = key.partition("/")
+        parts.setdefault(part, {})[name] = tensor
+    return parts

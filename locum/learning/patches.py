@@ -1,19 +1,20 @@
 """Training patches. Each is cut out first and augmented after, so its cost is not the image's."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
 from numpy.random import Generator
+from pydantic import BaseModel
 from torch import Tensor
 from torch.nn import functional
 
 from locum.imaging.geometry import Array
 from locum.learning.augmentation import random_pose, vary_appearance
 from locum.learning.device import Device
-from locum.scenario.training import Plan, Recipe
+from locum.scenario.training import Plan, Recipe, Task
 
 
 class Example(Protocol):
@@ -30,33 +31,22 @@ class Example(Protocol):
 class Batch(NamedTuple):
     images: Tensor
     labels: Tensor
+    task: Task
+    """Whose cases these are. A batch never mixes sites, since they annotate different labels."""
 
 
 @dataclass(frozen=True)
 class Patches:
-    examples: Sequence[Example]
+    examples: Mapping[Task, Sequence[Example]]
     plan: Plan
     recipe: Recipe
     device: Device
+    validation: Mapping[Task, Sequence[Example]] = field(default_factory=dict)
 
-    def batches(self, random: Generator, *, size: int | None = None) -> Iterator[Batch]:
-        """Without end. Every example is used once before any is used again."""
-        patches = self._patches(random)
-        while True:
-            images, labels = zip(
-                *(next(patches) for _ in range(size or self.recipe.batch_size)), strict=True
-            )
-            yield Batch(torch.stack(images), torch.stack(labels))
+    def batches(self, random: Generator, *, size: int | None = None) -> "Stream":
+        return Stream(self, random, size or self.recipe.batch_size)
 
-    def _patches(self, random: Generator) -> Iterator[tuple[Tensor, Tensor]]:
-        owed = 0.0
-        while True:
-            for index in random.permutation(len(self.examples)):
-                # Evenly spread and not by chance, since a short schedule has few patches.
-                on_label, owed = divmod(owed + self.recipe.foreground, 1)
-                yield self._patch(self.examples[index], bool(on_label), random)
-
-    def _patch(self, example: Example, on_label: bool, random: Generator) -> tuple[Tensor, Tensor]:
+    def patch(self, example: Example, on_label: bool, random: Generator) -> tuple[Tensor, Tensor]:
         image, labels = example.image(), example.labels()
         patch, axes = np.array(self.plan.patch), self.plan.network_axes
         slack = np.array(labels.shape) - patch
@@ -95,6 +85,39 @@ class Patches:
                 torch.from_numpy(offsets)
             )
         return grid[None]
+
+
+class Position(BaseModel):
+    """How far a stream has got through one site's examples."""
+
+    queue: list[int] = []
+    owed_labels: float = 0.0
+    batches: int = 0
+
+
+class Stream(Iterator[Batch]):
+    """Batches without end. Every example is used once before any is used again."""
+
+    def __init__(self, patches: Patches, random: Generator, size: int) -> None:
+        self.patches, self.random, self._size = patches, random, size
+        self.positions = {task.site: Position() for task in patches.examples}
+
+    def __next__(self) -> Batch:
+        """Sites take turns in proportion to their examples."""
+        examples = self.patches.examples
+        task = min(examples, key=lambda it: self.positions[it.site].batches / len(examples[it]))
+        position = self.positions[task.site]
+        position.batches += 1
+        drawn = (self._draw(examples[task], position) for _ in range(self._size))
+        images, labels = zip(*drawn, strict=True)
+        return Batch(torch.stack(images), torch.stack(labels), task)
+
+    def _draw(self, examples: Sequence[Example], position: Position) -> tuple[Tensor, Tensor]:
+        position.queue = position.queue or self.random.permutation(len(examples))[::-1].tolist()
+        # Evenly spread and not by chance, since a short schedule has few patches.
+        owed = position.owed_labels + self.patches.recipe.foreground
+        on_label, position.owed_labels = divmod(owed, 1)
+        return self.patches.patch(examples[position.queue.pop()], bool(on_label), self.random)
 
 
 def _cut(array: Array, start: Array, size: Array) -> Array:

@@ -1,18 +1,18 @@
 """The one training loop. Methods shape it through stages, and never edit it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import time
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
 
 import torch
-from numpy.random import Generator
 from torch import Tensor, nn
 
+from locum.learning.bookmark import Bookmark
+from locum.learning.network import Tensors, copy_into, prefixed, tensors_of, weights_of
 from locum.learning.optimiser import Optimiser
-from locum.learning.patches import Batch, Patches
+from locum.learning.patches import Batch, Stream
+from locum.learning.schedules import Linear, Plateau
 from locum.progress import track
-
-WARM_UP = 0.05
-COOL_DOWN = 0.6
 
 
 @dataclass(frozen=True)
@@ -23,33 +23,81 @@ class Stage:
     loss: Callable[[Batch], Tensor]
     share: float = 1.0
     """Of the visit's steps."""
+    before_update: Callable[[int], None] | None = None
+    """Gets the step's number once the gradients are known, and may add to them."""
+    state: Tensors = field(default_factory=dict)
+    """Tensors outside the network that change in place. An interrupted visit restores them."""
+    rates: dict[nn.Parameter, float] = field(default_factory=dict)
+    """Factors on the learning rate."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    loss: float
+    """The mean of the last steps."""
+    steps: int
+    seconds: float
+    snapshots: dict[int, Tensors]
 
 
 def train(
-    network: nn.Module, stages: Sequence[Stage], patches: Patches, random: Generator, *, task: str
-) -> float:
-    """Train in place, and return the mean loss of the last steps."""
-    recipe, batches = patches.recipe, patches.batches(random)
-    recent = torch.zeros((), device=patches.device.where)
-    done, shares = 0, 0.0
+    network: nn.Module,
+    stages: Sequence[Stage],
+    stream: Stream,
+    *,
+    title: str,
+    span: range | None = None,
+    snapshots_at: Collection[int] = (),
+    bookmark: Bookmark | None = None,
+) -> Outcome:
+    """Train in place. `span` picks some of the recipe's steps, at their own rates."""
+    recipe = stream.patches.recipe
+    span = span or range(recipe.steps)
+    recent = torch.zeros((), device=stream.patches.device.where)
+    taken, seconds = torch.zeros((), dtype=torch.int64), torch.zeros((), dtype=torch.float64)
+    snapshots = {step: weights_of(network) for step in snapshots_at}
+    resumed = bookmark.step if bookmark else 0
+    start, shares = 0, 0.0
     for stage in stages:
         shares += stage.share
-        steps = round(recipe.steps * shares) - done
+        whole = range(start, start := round(recipe.steps * shares))
+        steps = range(max(whole.start, span.start, resumed), min(whole.stop, span.stop))
+        if not steps:
+            continue
         network.requires_grad_(False)
         for parameter in stage.parameters:
             parameter.requires_grad_(True)
-        optimiser = Optimiser(stage.parameters, recipe)
-        for step in track(range(steps), task, steps):
-            loss = stage.loss(next(batches))
+        optimiser = Optimiser(stage.parameters, recipe, stage.rates)
+        schedule = (
+            Plateau(network, stage.loss, stream.patches, whole)
+            if recipe.schedule == "plateau"
+            else Linear(whole)
+        )
+        live = {
+            **{"recent": recent, "taken": taken, "seconds": seconds},
+            **prefixed(network=tensors_of(network), stage=stage.state),
+            **prefixed(optimiser=optimiser.state, schedule=schedule.state),
+            **prefixed(**{f"snapshot{step}": it for step, it in snapshots.items()}),
+        }
+        if bookmark and resumed in whole:
+            bookmark.restore(live, stream)
+        for step in track(steps, title, len(steps)):
+            if bookmark:
+                bookmark.keep(step, live, stream)
+            began = time.perf_counter()
+            if (rate := schedule.rate(step)) is None:
+                break
+            loss = stage.loss(next(stream))
             loss.backward()
-            optimiser.step(recipe.learning_rate * rate_at(step, steps))
-            done += 1
+            if stage.before_update:
+                stage.before_update(step)
+            optimiser.step(recipe.learning_rate * rate)
             # Kept on the device, since reading it would make the host wait at every step.
-            recent.lerp_(loss.detach(), max(1 / done, 0.05))
+            recent.lerp_(loss.detach(), max(1 / int(taken.add_(1)), 0.05))
+            seconds += time.perf_counter() - began
+            if int(taken) in snapshots:
+                copy_into(snapshots[int(taken)], tensors_of(network))
+        schedule.finish()
     network.requires_grad_(True)
-    return float(recent)
-
-
-def rate_at(step: int, steps: int) -> float:
-    """A short warm-up, a plateau, and a linear fall towards zero."""
-    return min((step + 1) / (WARM_UP * steps), 1.0, (1 - step / steps) / COOL_DOWN)
+    reached = {step: it for step, it in snapshots.items() if step <= taken}
+    return Outcome(float(recent), int(taken), float(seconds), reached)

@@ -1,49 +1,120 @@
 """What a continual-learning method may decide."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar, Protocol
 
 from numpy.random import Generator
 from torch import Tensor, nn
 
-from locum.learning.loss import dice_and_cross_entropy
-from locum.learning.network import Tensors, load_weights, unet
+from locum.imaging.fingerprint import Fingerprint
+from locum.imaging.planning import make_plan
+from locum.learning.checkpoint import Checkpoint
+from locum.learning.heads import Branched
+from locum.learning.loss import segmentation_loss
+from locum.learning.network import Tensors, load_weights, tensors_of, unet
 from locum.learning.patches import Batch, Patches
 from locum.learning.training import Stage
 from locum.scenario.fields import Settings
-from locum.scenario.training import Plan
+from locum.scenario.schema import MethodChoice, Scenario
+from locum.scenario.source import Consent
+from locum.scenario.training import Plan, Recipe, Task
+
+FINE_TUNING = MethodChoice(name="sequential")
 
 
 @dataclass(frozen=True)
 class Visit:
     """What a method can see at a site."""
 
-    site: str
-    visited: tuple[str, ...]
-    """The sites before this one."""
-    weights: Tensors
-    """As they arrived. Empty on the first visit, like `memory`."""
+    task: Task
+    earlier: tuple[Task, ...]
+    """The sites at which the model has trained, the latest last."""
+    arrived: nn.Module | None
+    """The network as it arrived, frozen. None on the first visit."""
     memory: Tensors
     patches: Patches
     random: Generator
+    notes: Tensors = field(default_factory=dict)
+    """For what a stage finds out and `measure` sends on."""
 
-    def logits(self, network: nn.Module, batch: Batch) -> Tensor:
-        return self.patches.device.run(network, batch.images)
+    @property
+    def learnt(self) -> list[int]:
+        """The labels of the earlier sites."""
+        return sorted({label for task in self.earlier for label in task.labels})
+
+    def logits(self, network: nn.Module, batch: Batch, *sites: str) -> Sequence[Tensor]:
+        """From each site's head, at the cost of one pass through the body."""
+        if isinstance(network, Branched):
+            return self.patches.device.run(network, batch.images, *sites).chunk(len(sites))
+        return [self.patches.device.run(network, batch.images)] * len(sites)
+
+    def loss(self, logits: Tensor, batch: Batch, *, unknown: Sequence[int] = ()) -> Tensor:
+        """Labels that the batch's site does not annotate are background, unless `unknown`."""
+        return segmentation_loss(
+            logits,
+            batch.labels,
+            batch.task.labels,
+            unknown=[label for label in unknown if label not in batch.task.labels],
+            with_dice=self.patches.recipe.loss != "cross_entropy",
+        )
 
     def task_loss(self, network: nn.Module, batch: Batch) -> Tensor:
-        return dice_and_cross_entropy(self.logits(network, batch), batch.labels)
+        """With several sites' cases at hand, what one of them does not annotate is unknown."""
+        (logits,) = self.logits(network, batch, batch.task.site)
+        taught = {label for task in self.patches.examples for label in task.labels}
+        return self.loss(logits, batch, unknown=sorted(taught))
+
+
+class Arrival(Protocol):
+    """What a method can do at the coordinator when a site's turn comes."""
+
+    site: str
+    earlier: tuple[str, ...]
+    """The sites at which the model has trained."""
+    steps: int
+    """That the turn may spend."""
+    online: Mapping[str, int]
+    """The sites that could train now, with their numbers of training cases."""
+
+    def train(
+        self,
+        model: Checkpoint | None,
+        *,
+        at: str | None = None,
+        method: MethodChoice | None = None,
+        steps: int | None = None,
+        span: range | None = None,
+    ) -> Checkpoint:
+        """The weights that a site returns, with what it measured. `span` is a part of `steps`."""
+
+    def observe(self, weights: Tensors) -> None:
+        """Add a point to the trajectory, if one is wanted."""
 
 
 class Method(Settings):
-    """Fields are a method's settings. It keeps nothing between calls but what `fold` returns."""
+    """Fields are a method's settings. It keeps nothing between visits but what `fold` returns."""
 
-    def network(self, plan: Plan, *, visited: Sequence[str], site: str) -> nn.Module:
-        """The architecture after training at `visited`, set to segment for `site`."""
-        return unet(plan)
+    consent: ClassVar[Consent | None] = None
+    """What every site must share. With 'pooling' it trains once, when all have arrived."""
 
-    def inherit(self, network: nn.Module, visit: Visit) -> None:
+    @property
+    def borrowed_share(self) -> float:
+        """Of each other site's training cases, which then train beside a site's own."""
+        return 0.0
+
+    def plan(self, fingerprint: Fingerprint, scenario: Scenario) -> tuple[Plan, Recipe]:
+        """Before any training, so this is also the place to refuse."""
+        return make_plan(fingerprint, scenario)
+
+    def network(self, plan: Plan, tasks: Sequence[Task], site: str) -> nn.Module:
+        """The architecture after training on `tasks`, set to segment for `site`."""
+        network: nn.Module = unet(plan)
+        return network
+
+    def inherit(self, network: nn.Module, arrived: nn.Module, visit: Visit) -> None:
         """Fill the network, which already has this site's parts, from the one that arrived."""
-        load_weights(network, visit.weights)
+        load_weights(network, tensors_of(network) | tensors_of(arrived))
 
     def stages(self, network: nn.Module, visit: Visit) -> Sequence[Stage]:
         """What learns, from which loss, for which share of the visit."""
@@ -56,3 +127,15 @@ class Method(Settings):
     def fold(self, memory: Tensors, measured: Tensors) -> Tensors:
         """At the coordinator: the new version's memory."""
         return memory | measured
+
+    def conduct(self, arrival: Arrival, model: Checkpoint | None) -> Checkpoint:
+        """At the coordinator: the new version."""
+        trained = arrival.train(model)
+        return Checkpoint(trained.weights, self.fold(model.memory if model else {}, trained.memory))
+
+    def bare(self, sites: int) -> MethodChoice | None:
+        """A plainer method with the same network, which trains from scratch just as this does.
+
+        Baselines use it, and methods that name the same one share their first visit.
+        """
+        return None

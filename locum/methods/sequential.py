@@ -1,5 +1,5 @@
-from locum.methods.base import Method
+from locum.methods.headed import Headed
 
 
-class Sequential(Method):
+class Sequential(Headed):
     """Plain fine-tuning at each site in turn: the baseline that forgets."""

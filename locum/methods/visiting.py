@@ -1,47 +1,78 @@
 """A visit from start to end, and a version made ready to segment."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import torch
 from torch import nn
 
+from locum.learning.bookmark import Bookmark
 from locum.learning.checkpoint import Checkpoint
 from locum.learning.device import Device
-from locum.learning.network import load_weights, weights_of
+from locum.learning.network import Tensors, load_weights, prefixed, weights_of
 from locum.learning.patches import Patches
-from locum.learning.training import train
+from locum.learning.training import Outcome, train
 from locum.methods.base import Method, Visit
-from locum.scenario.training import Plan
+from locum.scenario.training import Plan, Task, in_order
 
 
-def visit_site(
-    method: Method,
-    arrived: Checkpoint | None,
-    patches: Patches,
-    *,
-    site: str,
-    visited: tuple[str, ...],
-    seed: int,
-) -> tuple[Checkpoint, float]:
-    """The trained weights with what the method measured, and the final loss."""
-    arrived = arrived or Checkpoint({})
-    random = np.random.default_rng(seed)
-    visit = Visit(site, visited, arrived.weights, arrived.memory, patches, random)
-    torch.manual_seed(seed)
-    network = method.network(patches.plan, visited=(*visited, site), site=site)
-    if arrived.weights:
-        method.inherit(network, visit)
-    patches.device.place(network)
-    stages = method.stages(network, visit)
-    loss = train(network, stages, patches, random, task=f"Training at {site}")
-    return Checkpoint(weights_of(network), method.measure(network, visit)), loss
+class Visitor:
+    """A method at a site. The site's own examples come last in `patches`."""
+
+    def __init__(
+        self,
+        method: Method,
+        model: Checkpoint | None,
+        patches: Patches,
+        *,
+        earlier: Sequence[Task],
+        seed: int,
+    ) -> None:
+        *_, task = patches.examples
+        plan, device, site = patches.plan, patches.device, task.site
+        arrived = (
+            served_network(method, model.weights, plan, device, earlier, site) if model else None
+        )
+        memory, random = model.memory if model else {}, np.random.default_rng(seed)
+        self._method, self._seed = method, seed
+        self.visit = Visit(task, tuple(earlier), arrived, memory, patches, random)
+        torch.manual_seed(seed)
+        self.network = method.network(plan, in_order(earlier, patches.examples), site)
+        if arrived:
+            method.inherit(self.network, arrived, self.visit)
+        device.place(self.network)
+        self.stages = method.stages(self.network, self.visit)
+
+    def train(
+        self,
+        *,
+        span: range | None = None,
+        snapshots_at: Collection[int] = (),
+        bookmark: Bookmark | None = None,
+    ) -> tuple[Checkpoint, Outcome]:
+        outcome = train(
+            self.network,
+            self.stages,
+            self.visit.patches.batches(self.visit.random),
+            title=f"Training at {self.visit.task.site}",
+            span=span,
+            snapshots_at=snapshots_at,
+            bookmark=bookmark,
+        )
+        snapshots = prefixed(**{str(step): it for step, it in outcome.snapshots.items()})
+        return Checkpoint(weights_of(self.network), snapshots=snapshots), outcome
+
+    def measure(self, weights: Tensors) -> Tensors:
+        """With draws of its own, so that weights from another run's visit give the same result."""
+        load_weights(self.network, weights)
+        self.visit.random.bit_generator.state = np.random.PCG64([self._seed, 1]).state
+        return self._method.measure(self.network.eval(), self.visit)
 
 
 def served_network(
-    method: Method, model: bytes, plan: Plan, device: Device, *, site: str, visited: Sequence[str]
+    method: Method, weights: Tensors, plan: Plan, device: Device, tasks: Sequence[Task], site: str
 ) -> nn.Module:
-    network = method.network(plan, visited=visited, site=site)
-    load_weights(network, Checkpoint.from_bytes(model).weights)
+    network = method.network(plan, tasks, site)
+    load_weights(network, weights)
     device.place(network)
-    return network.eval()
+    return network.eval().requires_grad_(False)

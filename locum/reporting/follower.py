@@ -10,8 +10,14 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from locum.audit.ledger import Ledger
+from locum.audit.ledger import FILE_NAME
+from locum.audit.study import Study
+
+if TYPE_CHECKING:
+    from locum.reporting.mlflow_study import StudyView
+    from locum.reporting.mlflow_view import RunView
 
 SECONDS_BETWEEN_LOOKS = 2
 
@@ -25,6 +31,13 @@ def following(run: Path) -> Iterator[None]:
         yield
 
 
+def view_of(folder: Path) -> "RunView | StudyView":
+    from locum.reporting.mlflow_study import StudyView
+    from locum.reporting.mlflow_view import RunView
+
+    return StudyView(folder) if Study.is_in(folder) else RunView(folder)
+
+
 def _follow(run: Path) -> None:
     """Standard input closes when the run ends, however it ends."""
     ended = threading.Event()
@@ -34,15 +47,13 @@ def _follow(run: Path) -> None:
         ended.set()
 
     threading.Thread(target=wait_for_the_end, daemon=True).start()
-    from locum.reporting.mlflow_view import MlflowView
-
-    view, ledger, shown = MlflowView(run), Ledger(run), 0
+    view, shown = view_of(run), None
     while True:
         is_last = ended.is_set()
-        ledger.refresh()
-        if len(ledger.entries) > shown:
-            view.sync(ledger)
-            shown = len(ledger.entries)
+        sizes = [path.stat().st_size for it in ("", "runs/*/") for path in run.glob(it + FILE_NAME)]
+        if sizes != shown and any(sizes):
+            view.sync()
+            shown = sizes
         if is_last:
             return
         ended.wait(SECONDS_BETWEEN_LOOKS)

@@ -1,43 +1,31 @@
 """MLflow as a view of the ledger: a run and a model version per visit, and an alias per site."""
 
-import logging
 import re
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from urllib.parse import quote
 
-from filelock import FileLock
-from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag, ViewType
 from mlflow.entities.model_registry import ModelVersion
 
-from locum.audit.facts import VersionTrained, mean_of_measured
+from locum.audit.facts import VersionTrained
 from locum.audit.ledger import Ledger
 from locum.audit.store import ModelStore
-from locum.reporting.results import forgetting_at
+from locum.reporting.mlflow_store import MlflowStore
+from locum.reporting.transfer import transfer
 
 VERSION_TAG = "locum.version"
 
-logging.getLogger("mlflow").setLevel(logging.WARNING)
-logging.getLogger("alembic").setLevel(logging.WARNING)
 
-
-def tracking_uri(run: Path) -> str:
-    return f"sqlite:///{quote((run.resolve() / 'mlflow.db').as_posix(), safe='/: ')}"
-
-
-class MlflowView:
+class RunView(MlflowStore):
     def __init__(self, run: Path) -> None:
-        self._run = run.resolve()
-        # Two processes that create one database at once break it.
-        self._lock = FileLock(run / ".mlflow.lock")
-        with self._lock:
-            self._client = MlflowClient(tracking_uri(run), tracking_uri(run))
+        super().__init__(run)
+        self._ledger = Ledger(run)
 
-    def sync(self, ledger: Ledger) -> str:
+    def sync(self) -> str:
         """Add what MLflow lacks, and return the experiment's id."""
         with self._lock:
+            ledger = self._ledger
             ledger.refresh()
             name = ledger.state.scenario.name
             experiment = self._experiment(name)
@@ -61,13 +49,6 @@ class MlflowView:
                         name, site, registered[state.version].version
                     )
         return experiment
-
-    def _experiment(self, name: str) -> str:
-        if not (experiment := self._client.get_experiment_by_name(name)):
-            return str(self._client.create_experiment(name, (self._run / "artifacts").as_uri()))
-        if experiment.lifecycle_stage == "deleted":
-            self._client.restore_experiment(experiment.experiment_id)
-        return str(experiment.experiment_id)
 
     def _register(self, ledger: Ledger, version: VersionTrained, experiment: str) -> ModelVersion:
         state = ledger.state
@@ -111,7 +92,7 @@ class MlflowView:
                 run.info.run_id, params=[Param(key, str(value)) for key, value in params.items()]
             )
             self._client.set_terminated(run.info.run_id, end_time=end)
-        source = ModelStore(self._run).path(version.model).as_uri()
+        source = ModelStore(self._folder).path(version.model).as_uri()
         return self._client.create_model_version(scenario.name, source, run.info.run_id, tags)
 
     def _log_scores(self, ledger: Ledger, version: int, registered: ModelVersion) -> None:
@@ -137,9 +118,9 @@ def _metrics(ledger: Ledger, version: int) -> Iterator[tuple[str, float | None]]
     yield "loss", state.versions[version].loss
     for name, site in state.sites.items():
         if scored := site.scores.get(version):
-            yield f"dice/{name}", mean_of_measured(scored.test.values())
-            yield f"validation_dice/{name}", mean_of_measured(scored.validation.values())
-            yield f"forgetting/{name}", forgetting_at(state, name, version)
+            yield f"dice/{name}", scored.dice
+            yield f"validation_dice/{name}", scored.validation_dice
+            yield f"forgetting/{name}", transfer(state, version, name).forgetting
             for label, dice in scored.test.items():
                 # MLflow refuses most punctuation in keys. The label's value keeps them distinct.
                 word = re.sub(r"\W+", "_", label, flags=re.ASCII)[:100]

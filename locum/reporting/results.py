@@ -1,9 +1,23 @@
-"""Test Dice of the travelling model, and the transfer metrics of the Lifelong nnU-Net paper."""
+"""Test scores of the travelling model, and what they add up to."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from locum.audit.facts import DiceByLabel, mean_of_measured
+from locum.audit.facts import VersionTrained
+from locum.audit.scores import DiceByLabel, Interval, mean_of_measured
 from locum.audit.state import State
+from locum.reporting.transfer import (
+    Omega,
+    Transfer,
+    baseline_scores,
+    dice_of,
+    first_visits,
+    omega,
+    transfer,
+    whole_mean,
+)
+
+DiceBySite = dict[str, float | None]
 
 
 @dataclass(frozen=True)
@@ -11,17 +25,28 @@ class VersionResult:
     version: int
     parent: int | None
     trained_at: str
-    dice: dict[str, float | None]
+    dice: DiceBySite
     labels: dict[str, DiceByLabel]
+    intervals: dict[str, Interval | None]
+    details: dict[str, dict[str, Any]]
+    """By site and label."""
+    groups: dict[str, dict[str, Any]]
+    """By site, column and value."""
+    steps: int
+    seconds_per_step: float
+    trajectory: list[dict[str, Any]]
 
 
 @dataclass(frozen=True)
 class SiteResult:
     trains: bool
     visit_dice: float | None
-    """Right after its own visit."""
+    """Right after its first visit."""
     final_dice: float | None
     bwt: float | None
+    relative_bwt: float | None
+    fwt: float | None
+    relative_fwt: float | None
     forgetting: float | None
     served_version: int | None
     served_dice: float | None
@@ -34,8 +59,13 @@ class Summary:
     visit_dice: float | None
     final_dice: float | None
     bwt: float | None
+    relative_bwt: float | None
     fwt: float | None
+    relative_fwt: float | None
     forgetting: float | None
+    served_dice: float | None
+    validation_dice: float | None
+    """The final Dice on validation cases: the figure to choose settings by."""
     partial: dict[str, float]
 
 
@@ -44,69 +74,99 @@ class Results:
     versions: list[VersionResult]
     sites: dict[str, SiteResult]
     summary: Summary
+    omega: Omega | None
+    baselines: dict[str, DiceBySite]
+    inter_task: dict[str, DiceBySite]
+    """For a model trained at one site alone, its Dice at every site."""
+    stages: list[Transfer]
     simulated_sites: list[str]
 
 
 def results_of(state: State) -> Results:
-    final = len(state.versions)
-    visited = state.visited(final)
-    first_visits = {it.site: it.version for it in reversed(state.ancestry(final))}
-    sites = {}
-    for name, site in state.sites.items():
-        visit, last = dice_at(state, name, first_visits.get(name)), dice_at(state, name, final)
-        sites[name] = SiteResult(
-            trains=name in visited,
-            visit_dice=visit,
-            final_dice=last,
-            bwt=_difference(last, visit) if name in visited[:-1] else None,
-            forgetting=forgetting_at(state, name, final),
-            served_version=site.version,
-            served_dice=dice_at(state, name, site.version),
-        )
+    firsts = first_visits(state)
+    sites = {name: _site(state, name, firsts.get(name)) for name in state.sites}
+    alone = [it.site for it in state.baselines_of("independent")]
+    return Results(
+        versions=[_version(state, version) for version in state.versions.values()],
+        sites=sites,
+        summary=_summary(state, sites, firsts),
+        omega=omega(state),
+        baselines={
+            name: {
+                site: dice_of(
+                    baseline_scores(state, name, site, site if name == "independent" else None)
+                )
+                for site in state.sites
+            }
+            for name in state.scenario.baselines
+        },
+        inter_task={
+            at: {it: dice_of(baseline_scores(state, "independent", it, at)) for it in state.sites}
+            for at in alone
+        },
+        stages=[
+            transfer(state, version.version, site, label)
+            for version in state.lineage
+            for site in version.visited
+            for label in (None, *state.sites[site].holdings.labels)
+        ],
+        simulated_sites=[site.name for site in state.scenario.sites if site.simulate],
+    )
 
-    figures = {
-        "visit_dice": [sites[name].visit_dice for name in visited],
-        "final_dice": [sites[name].final_dice for name in visited],
-        "bwt": [sites[name].bwt for name in visited[:-1]],
-        "forgetting": [sites[name].forgetting for name in visited[:-1]],
+
+def _version(state: State, version: VersionTrained) -> VersionResult:
+    found = {name: site.scores.get(version.version) for name, site in state.sites.items()}
+    scores = {name: it.model_dump() for name, it in found.items() if it}
+    return VersionResult(
+        version=version.version,
+        parent=version.parent,
+        trained_at=version.site,
+        dice={name: dice_of(it) for name, it in found.items()},
+        labels={name: it["test"] for name, it in scores.items()},
+        intervals={name: it["interval"] for name, it in scores.items()},
+        details={name: it["details"] for name, it in scores.items()},
+        groups={name: it["groups"] for name, it in scores.items() if it["groups"]},
+        steps=version.steps,
+        seconds_per_step=version.seconds / version.steps,
+        trajectory=[point.model_dump() for point in version.trajectory],
+    )
+
+
+def _site(state: State, name: str, first: VersionTrained | None) -> SiteResult:
+    site = state.sites[name]
+    visit = transfer(state, first.version if first else 0, name)
+    final = transfer(state, state.newest.version if state.newest else 0, name)
+    return SiteResult(
+        trains=site.trains,
+        visit_dice=visit.dice,
+        final_dice=final.dice,
+        bwt=final.bwt,
+        relative_bwt=final.relative_bwt,
+        fwt=visit.fwt,
+        relative_fwt=visit.relative_fwt,
+        forgetting=final.forgetting,
+        served_version=site.version,
+        served_dice=dice_of(site.scores.get(site.version or 0)),
+    )
+
+
+def _summary(
+    state: State, sites: dict[str, SiteResult], firsts: dict[str, VersionTrained]
+) -> Summary:
+    everyone = list(firsts)
+    earlier = [name for name, it in firsts.items() if it is not state.newest]
+    later = [name for name, it in firsts.items() if it.parent]
+    over = {
+        **dict.fromkeys(("visit_dice", "final_dice", "served_dice"), everyone),
+        **dict.fromkeys(("bwt", "relative_bwt", "forgetting"), earlier),
+        **dict.fromkeys(("fwt", "relative_fwt"), later),
     }
-    means = {name: mean_of_measured(values) for name, values in figures.items()}
+    figures = {key: [getattr(sites[name], key) for name in names] for key, names in over.items()}
+    final = [state.sites[name].scores.get(state.newest.version) for name in firsts if state.newest]
+    figures["validation_dice"] = [it and it.validation_dice for it in final]
     partial = {
-        name: mean for name, mean in means.items() if mean is not None and None in figures[name]
+        key: mean
+        for key, values in figures.items()
+        if None in values and (mean := mean_of_measured(values)) is not None
     }
-    whole = {name: None if name in partial else mean for name, mean in means.items()}
-    versions = [
-        VersionResult(
-            version=number,
-            parent=version.parent,
-            trained_at=version.site,
-            dice={name: dice_at(state, name, number) for name in state.sites},
-            labels={
-                name: site.scores[number].test
-                for name, site in state.sites.items()
-                if number in site.scores
-            },
-        )
-        for number, version in state.versions.items()
-    ]
-    simulated = [site.name for site in state.scenario.sites if site.simulate]
-    # FWT compares with models trained at one site alone, and a run has none.
-    return Results(versions, sites, Summary(**whole, fwt=None, partial=partial), simulated)
-
-
-def dice_at(state: State, site: str, version: int | None) -> float | None:
-    scored = state.sites[site].scores.get(version or 0)
-    return mean_of_measured(scored.test.values()) if scored else None
-
-
-def forgetting_at(state: State, site: str, version: int) -> float | None:
-    """The drop from the best earlier value since the site's visit. Negative is a gain."""
-    earlier = state.ancestry(version)[:-1]
-    start = next((index for index, it in enumerate(earlier) if it.site == site), len(earlier))
-    values = [dice_at(state, site, it.version) for it in earlier[start:]]
-    best = max((value for value in values if value is not None), default=None)
-    return _difference(best, dice_at(state, site, version))
-
-
-def _difference(first: float | None, second: float | None) -> float | None:
-    return None if first is None or second is None else first - second
+    return Summary(**{key: whole_mean(values) for key, values in figures.items()}, partial=partial)

@@ -40,11 +40,6 @@ def status_of(state: State) -> Status:
             refused=f"refused version {last.version}: {last.reason}" if last and refused else None,
             earlier_versions=site.earlier_versions,
         )
-    visited = set(state.visited(len(state.versions)))
-    waiting = [
-        site.name
-        for site in state.scenario.sites
-        if site.name not in (visited if site.trains else state.sites)
-    ]
+    waiting = [*state.due, *(it.name for it in state.scenario.sites if it.name not in state.sites)]
     day = state.day.isoformat() if state.day else None
     return Status(state.scenario.name, day, len(state.versions) or None, sites, waiting)

@@ -1,62 +1,12 @@
-"""The views as plain text and CSV."""
+"""The status and the ledger as plain text."""
 
-import csv
-import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from locum.audit import facts
-from locum.errors import listing, printable
-from locum.reporting.results import Results
+from locum.audit.scores import Scores
+from locum.errors import listing
 from locum.reporting.status import Status
-
-SUMMARY_NAMES = {
-    "visit_dice": "Dice after each site's visit",
-    "final_dice": "Final Dice",
-    "bwt": "Backward transfer (BWT)",
-    "forgetting": "Forgetting",
-}
-
-
-def table(rows: Iterable[Sequence[object]]) -> str:
-    cells = [[printable(str(cell)) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
-    return "\n".join(f"  {line}" for line in lines)
-
-
-def results_text(results: Results) -> str:
-    if not results.versions:
-        return "No version has been trained yet."
-    rows = [["version", "trained at", *results.sites]]
-    rows += [
-        [str(it.version), it.trained_at, *map(_figure, it.dice.values())] for it in results.versions
-    ]
-    rows.append(["served", "", *(_figure(site.served_dice) for site in results.sites.values())])
-    summary = []
-    for key, name in SUMMARY_NAMES.items():
-        partial = results.summary.partial.get(key)
-        note = "" if partial is None else f"(partial: {partial:.3f} over the sites measured)"
-        summary.append([name, _figure(getattr(results.summary, key)), note])
-    parts = [
-        "Test Dice of the travelling model ('-' is not measured)",
-        table(rows),
-        "",
-        table(summary),
-    ]
-    if results.simulated_sites:
-        parts += ["", f"Simulated sites: {listing(results.simulated_sites)}."]
-    return "\n".join(parts)
-
-
-def results_csv(results: Results) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["version", "parent", "trained_at", "site", "label", "dice"])
-    for it in results.versions:
-        for site, labels in it.labels.items():
-            for label, dice in labels.items():
-                writer.writerow([it.version, it.parent, it.trained_at, site, _inert(label), dice])
-    return text.getvalue().rstrip("\n")
+from locum.reporting.tables import figure, table
 
 
 def status_text(status: Status) -> str:
@@ -103,12 +53,16 @@ def _sentence(fact: facts.Fact) -> str:
             origin = f"version {fact.parent}" if fact.parent else "scratch"
             return f"{fact.site} trained version {fact.version} from {origin} ({fact.model[:12]})"
         case facts.VersionScored():
-            validation, test = (
-                _figure(facts.mean_of_measured(it.values())) for it in (fact.validation, fact.test)
-            )
-            return (
-                f"{fact.site} scored version {fact.version}: validation {validation}, test {test}"
-            )
+            return f"{fact.site} scored version {fact.version}: {_both(fact)}"
+        case facts.BaselineTrained():
+            return f"{fact.site} trained the {fact.baseline} baseline ({fact.model[:12]})"
+        case facts.BaselineScored():
+            name = f"{fact.baseline} baseline ({fact.model[:12]})"
+            return f"{fact.site} scored the {name}: {_both(fact)}"
+        case facts.CasesCollected():
+            return f"{fact.site} shared {fact.cases} cases for {fact.purpose} ({fact.sha256[:12]})"
+        case facts.CasesDelivered():
+            return f"{fact.to} received {fact.cases} cases of {fact.site} ({fact.sha256[:12]})"
         case facts.GateDecided():
             verb = "serves" if fact.serves else "refused"
             return f"{fact.site} {verb} version {fact.version}: {fact.reason}"
@@ -120,10 +74,5 @@ def _sentence(fact: facts.Fact) -> str:
             return f"an unfinished line was moved to ledger.torn-{fact.sha256[:12]}"
 
 
-def _figure(value: float | None) -> str:
-    return "-" if value is None else f"{value:.3f}"
-
-
-def _inert(text: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text
+def _both(scores: Scores) -> str:
+    return f"validation {figure(scores.validation_dice)}, test {figure(scores.dice)}"

@@ -4,7 +4,14 @@ import re
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    field_validator,
+    model_validator,
+)
 
 from locum.errors import suggestion
 from locum.scenario.fields import Day, Fraction, Identifier, OneOrMore, Settings, Text, plain
@@ -14,13 +21,14 @@ from locum.scenario.training import PlanSettings, TrainingSettings
 
 RESERVED_NAMES = r"latest|v\d+"
 
+Baseline = Literal["independent", "joint", "fedavg"]
+
 
 class Site(Source):
     name: Identifier
     title: str | None = None
     joins: Day | None = None
     leaves: Day | None = None
-    shares: OneOrMore[Literal["previews", "rehearsal", "pooling"]] = ()
     simulate: Simulation | None = None
 
     @field_validator("name")
@@ -51,6 +59,13 @@ class Gate(Settings):
     min_dice: Fraction = 0.5
 
 
+class Analysis(Settings):
+    surface_tolerance: PositiveFloat = 2.0
+    """Millimetres, for surface Dice."""
+    trajectory: int = Field(default=0, ge=0, le=100)
+    """How often during a visit every online site scores the model on its validation cases."""
+
+
 def _shorthand_for(key: str) -> BeforeValidator:
     return BeforeValidator(lambda value: {key: value} if isinstance(value, str | bool) else value)
 
@@ -67,6 +82,8 @@ class Scenario(Settings):
     )
     plan: PlanSettings = PlanSettings()
     gate: Annotated[Gate, _shorthand_for(SHORTHANDS["gate"])] = Gate()
+    baselines: OneOrMore[Baseline] = ()
+    analysis: Analysis = Analysis()
     seed: int = 0
     split_seed: int = 0
     sites: tuple[Site, ...] = Field(min_length=1)
@@ -86,6 +103,9 @@ class Scenario(Settings):
         if not any(site.trains for site in sites):
             raise ValueError("has no site that trains. Remove one 'trains: false'")
         return sites
+
+    def site(self, name: str) -> Site:
+        return {site.name: site for site in self.sites}[name]
 
     def unknown_labels(self) -> Iterable[tuple[int, str, str]]:
         """Site index, label and remedy for each label that only a site names."""

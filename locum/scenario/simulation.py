@@ -22,7 +22,7 @@ class Scanner(Settings):
 
 
 class Simulation(Settings):
-    phantom: Literal["cardiac"] | None = None
+    phantom: Literal["cardiac", "thorax"] | None = None
     cases: int | None = Field(default=None, ge=1, le=100_000)
     share: str = "1/1"
     """'2/4' is the second of four parts of the patients in `data`."""

@@ -15,6 +15,8 @@ Modality = Annotated[
     ),
 ]
 
+Consent = Literal["previews", "rehearsal", "pooling"]
+
 # These can hold paths, patients' ids or structures named after them, so no record has them.
 PRIVATE_KEYS = frozenset(
     {"data", "images", "masks", "table", "where", "patient", "split", "labels", "drop"}
@@ -39,6 +41,10 @@ class Source(Settings):
     validation: float = Field(default=0.1, gt=0, lt=0.5)
     test: float = Field(default=0.2, gt=0, le=0.5)
     trains: bool = True
+    shares: OneOrMore[Consent] = ()
+    group_by: OneOrMore[Text] = ()
+    smallest_group: int = Field(default=5, ge=3)
+    """Dice is reported for no group of fewer test patients."""
 
     @field_validator("patient")
     @classmethod

@@ -1,16 +1,19 @@
 """What a user may say about training and the plan, and what those two resolve to."""
 
 import math
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 
-from locum.scenario.fields import Fraction, OneOrMore, Settings
+from locum.scenario.fields import Fraction, Item, OneOrMore, Settings
 
 Triple = tuple[PositiveInt, PositiveInt, PositiveInt]
 Spacing = tuple[PositiveFloat | None, PositiveFloat | None, PositiveFloat | None]
 Precision = Literal["auto", "float32"]
 Optimiser = Literal["muon", "adam"]
+Loss = Literal["dice_and_cross_entropy", "cross_entropy"]
+Schedule = Literal["linear", "plateau"]
 
 
 def _with_first(filler: int | None) -> BeforeValidator:
@@ -99,6 +102,8 @@ class Recipe(Settings):
     augment: float
     """Scales the chance of each augmentation; at 1 it is nnU-Net's."""
     precision: Precision
+    loss: Loss = "dice_and_cross_entropy"
+    schedule: Schedule = "linear"
 
 
 class TrainingSettings(Settings):
@@ -113,3 +118,19 @@ class TrainingSettings(Settings):
     foreground: Fraction | None = None
     augment: float | None = Field(default=None, ge=0, le=5)
     precision: Precision | None = None
+    loss: Loss | None = None
+    schedule: Schedule | None = None
+
+
+class Task(Settings):
+    """A site as a model knows it."""
+
+    site: str
+    labels: tuple[int, ...]
+    """The values, in the plan's masks, of the labels that it annotates."""
+
+
+def in_order(earlier: Iterable[Item], now: Iterable[Item]) -> tuple[Item, ...]:
+    """A model's sites after a visit on the cases of `now`, whose last is the visited one."""
+    *others, last = now
+    return (*(it for it in dict.fromkeys([*earlier, *others]) if it != last), last)

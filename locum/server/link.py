@@ -33,7 +33,7 @@ class SiteFailure(RunError):
 @dataclass(frozen=True)
 class Answer(Generic[Reply]):
     body: Reply
-    model: bytes | None
+    payload: bytes | None
     traffic: Traffic
 
 
@@ -41,14 +41,16 @@ class Link:
     def __init__(self, grid: Grid) -> None:
         self._grid = grid
 
-    def ask(self, site: str, request: Request[Reply], model: bytes | None = None) -> Answer[Reply]:
-        return self.ask_each({site: request}, model)[site]
+    def ask(
+        self, site: str, request: Request[Reply], payload: bytes | None = None
+    ) -> Answer[Reply]:
+        return self.ask_each({site: request}, payload)[site]
 
     def ask_each(
-        self, requests: Mapping[str, Request[Reply]], model: bytes | None = None
+        self, requests: Mapping[str, Request[Reply]], payload: bytes | None = None
     ) -> dict[str, Answer[Reply]]:
         """All are sent at once, so that a runtime can let the sites work side by side."""
-        return self._exchange(requests, self._nodes, model)
+        return self._exchange(requests, self._nodes, payload)
 
     @cached_property
     def _nodes(self) -> dict[str, int]:
@@ -58,10 +60,13 @@ class Link:
         return {answer.body.site: nodes[name] for name, answer in answers.items()}
 
     def _exchange(
-        self, requests: Mapping[str, Request[Reply]], nodes: Mapping[str, int], model: bytes | None
+        self,
+        requests: Mapping[str, Request[Reply]],
+        nodes: Mapping[str, int],
+        payload: bytes | None,
     ) -> dict[str, Answer[Reply]]:
         messages = {
-            site: Message(pack(request, model), nodes[site], request.message_type)
+            site: Message(pack(request, payload), nodes[site], request.message_type)
             for site, request in requests.items()
         }
         replies = {
@@ -74,6 +79,7 @@ class Link:
             if reply.has_error():
                 raise SiteFailure(site, reply.error)
             traffic = Traffic(
+                site=site,
                 message=request.message_type,
                 bytes_to_site=size_of(messages[site].content),
                 bytes_from_site=size_of(reply.content),

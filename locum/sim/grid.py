@@ -12,7 +12,8 @@ from flwr.serverapp import Grid, ServerApp
 from flwr.supercore.run import Run
 from flwr.supercore.task_identity import TaskIdentity
 
-from locum.protocol import DEVICE, RUN_FOLDER, SITE_FOLDER
+from locum.clients.folder import SiteFolder
+from locum.protocol import DEVICE, RUN_FOLDER, SITE_FOLDER, STUDY_FOLDER
 
 RUN_ID = 1
 SERVER_NODE = 1
@@ -64,16 +65,20 @@ class LocalGrid(Grid):
 
 
 def run_locally(
-    server: ServerApp, client: ClientApp, *, run: Path, sites: Iterable[Path], device: str
+    server: ServerApp, client: ClientApp, *, run: Path, sites: Iterable[SiteFolder], device: str
 ) -> None:
     # Flower's own runtimes set these, and no message can be made without them.
     TaskIdentity.task_id, TaskIdentity.run_id, TaskIdentity.node_id = 1, RUN_ID, SERVER_NODE
     nodes = {
-        node: Context(RUN_ID, node, {SITE_FOLDER: str(folder), DEVICE: device}, RecordDict(), {})
+        node: Context(RUN_ID, node, _node_config(folder, device), RecordDict(), {})
         for node, folder in enumerate(sites, start=SERVER_NODE + 1)
     }
     context = Context(RUN_ID, SERVER_NODE, {}, RecordDict(), {RUN_FOLDER: str(run)})
     server(LocalGrid(client, nodes), context)
+
+
+def _node_config(folder: SiteFolder, device: str) -> dict[str, bool | float | int | str]:
+    return {SITE_FOLDER: str(folder.path), STUDY_FOLDER: str(folder.in_study or ""), DEVICE: device}
 
 
 def _sent(message: Message) -> Message:

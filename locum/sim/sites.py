@@ -26,10 +26,12 @@ from locum.scenario.schema import Scenario, Site
 from locum.scenario.simulation import Simulation
 from locum.scenario.source import Source
 from locum.seeds import seed_for
-from locum.sim.phantoms import CARDIAC_LABELS, cardiac_phantom
+from locum.sim.phantoms import PHANTOMS
 from locum.sim.scanners import scan_with
 
 Row = dict[str, str]
+
+KEPT_KEYS = ("validation", "test", "trains", "shares", "group_by", "smallest_group")
 
 
 def simulate(site: Site, scenario: Scenario, folder: Path) -> Source:
@@ -48,7 +50,7 @@ def simulate(site: Site, scenario: Scenario, folder: Path) -> Source:
         problems.raise_if_any()
         with replacing(done) as draft:
             draft.write_text(reading.model_dump_json())
-    kept = {name: getattr(site, name) for name in ("validation", "test", "trains")}
+    kept = {name: getattr(site, name) for name in KEPT_KEYS}
     reading = Source.model_validate_json(done.read_bytes())
     return reading.model_copy(update={"data": folder.resolve() / "cases.csv", **kept})
 
@@ -77,19 +79,24 @@ class _Writer:
         self._task = f"Simulating {site.name}"
 
     def make_phantoms(self) -> Source:
+        phantom = PHANTOMS[str(self._simulation.phantom)]
+
         def make(index: int) -> Row:
             name = f"phantom_{index:03}"
-            image, mask, grid = cardiac_phantom(self._random("anatomy", name))
+            image, mask, grid = phantom.make(self._random("anatomy", name))
             return self._write(name, image[None], mask, grid) | {"patient": name}
 
         self._write_manifest(in_parallel(make, range(self._simulation.cases or 0), self._task))
-        named = {plain(name): value for value, name in CARDIAC_LABELS.items()}
-        labels = self._site.labels or {
-            label: (named[plain(label)],)
-            for label in self._alignment.labels
-            if plain(label) in named
+        named = {plain(name): value for value, name in enumerate(phantom.labels, start=1)}
+        rules = self._site.labels or {
+            it: (it,) for it in self._alignment.labels if plain(it) in named
         }
-        return Source(labels=labels, drop=self._site.drop, modality=("MR",))
+
+        def values(keys: Sequence[int | str]) -> tuple[int | str, ...]:
+            return tuple(named.get(plain(str(key)), key) for key in keys)
+
+        labels = {label: values(keys) for label, keys in rules.items()}
+        return Source(labels=labels, drop=values(self._site.drop), modality=(phantom.modality,))
 
     def copy(self, collection: Collection, problems: Problems) -> Source:
         """Masks are written with their labels aligned, and images with their channels picked."""
@@ -107,7 +114,8 @@ class _Writer:
                     grouped = collection.grouping or sample.frame is not None
                     row = self._write(name, sample.image, sample.mask, sample.grid)
                     rows.append(
-                        row
+                        {it: case.attributes.get(plain(it), "") for it in self._site.group_by}
+                        | row
                         | {
                             "patient": str(case.patient) if grouped else "",
                             "split": case.subset or "",

@@ -27,7 +27,7 @@ def with_attributes(cases: list[Case], source: Source) -> list[Case]:
     return [
         replace(
             case,
-            attributes=_tags(case, {"patientid", *map(plain, source.where)})
+            attributes=_tags(case, {"patientid", *map(plain, [*source.where, *source.group_by])})
             | {plain(key): value for key, value in case.attributes.items()}
             | rows.get(case.name, {}),
         )
@@ -36,14 +36,10 @@ def with_attributes(cases: list[Case], source: Source) -> list[Case]:
 
 
 def filtered(cases: list[Case], source: Source) -> list[Case]:
+    for key in source.group_by:
+        _column(cases, key, source)
     for key, wanted in source.where.items():
-        values = [case.attributes.get(plain(key), "") for case in cases]
-        if not any(values):
-            known = sorted({name for case in cases for name in case.attributes})
-            raise UserError(
-                f"{source.data}: no case has a column or DICOM tag '{key}'. "
-                + (suggestion(key, known) if known else "Name a CSV that has it with 'table'.")
-            )
+        values = _column(cases, key, source)
         if unused := [word for word in wanted if word.casefold() not in map(str.casefold, values)]:
             raise UserError(
                 f"{source.data}: no case has {key} '{unused[0]}'. "
@@ -52,6 +48,17 @@ def filtered(cases: list[Case], source: Source) -> list[Case]:
         kept = set(map(str.casefold, wanted))
         cases = [case for case, it in zip(cases, values, strict=True) if it.casefold() in kept]
     return cases
+
+
+def _column(cases: list[Case], key: str, source: Source) -> list[str]:
+    values = [case.attributes.get(plain(key), "") for case in cases]
+    if not any(values):
+        known = sorted({name for case in cases for name in case.attributes})
+        raise UserError(
+            f"{source.data}: no case has a column or DICOM tag '{key}'. "
+            + (suggestion(key, known) if known else "Name a CSV that has it with 'table'.")
+        )
+    return values
 
 
 def with_patients(cases: list[Case], source: Source) -> tuple[list[Case], str | None]:

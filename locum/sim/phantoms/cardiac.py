@@ -7,7 +7,7 @@ from scipy.ndimage import gaussian_filter
 from locum.imaging.geometry import Array, Grid
 from locum.sim.scanners import smooth_field
 
-CARDIAC_LABELS = {1: "left ventricle", 2: "myocardium", 3: "right ventricle"}
+LABELS = ("left ventricle", "myocardium", "right ventricle")
 SLICES, PIXELS = 12, 64
 
 

@@ -1,0 +1,174 @@
+"""A study: methods and settings, each over the same orders and seeds."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Literal
+
+from locum import __version__
+from locum.api.preflight import Preflight, load, missing_consent, preflight
+from locum.api.record import current_user
+from locum.api.run import claimed, federate
+from locum.audit import facts
+from locum.audit.ledger import Ledger
+from locum.audit.study import Study, Trial
+from locum.errors import Problems, RunError, UserError, suggestion
+from locum.files import digest_of, write_durably
+from locum.learning.device import Device
+from locum.methods.registry import installed_methods, make_method
+from locum.progress import say
+from locum.reporting.comparison import Comparison, compare_runs
+from locum.reporting.comparison_text import comparison_files
+from locum.reporting.follower import following
+from locum.scenario import study as design
+from locum.scenario.schema import MethodChoice, Scenario
+from locum.scenario.timeline import arrivals
+from locum.sim.cluster import cluster
+
+
+@dataclass(frozen=True)
+class _Entrant:
+    setting: design.Setting
+    scenario: Scenario
+
+
+def compare(
+    scenario: str | Path,
+    *,
+    methods: Sequence[str] = (),
+    grid: Sequence[str] = (),
+    orders: Sequence[str] = (),
+    seeds: int = 1,
+    out: Path | None = None,
+    overrides: Sequence[str] = (),
+    runtime: Literal["local", "ray"] = "local",
+    device: str = "auto",
+) -> tuple[Path, Comparison]:
+    """Returns the study's folder too. By default it takes every method that the sites allow."""
+    base = load(scenario, overrides)
+    Device.choose(device)
+    folder = out or Path("runs", f"{base.name}-study")
+    names = _methods(base, methods)
+    entrants = list(_entrants(scenario, base, names, design.grid_of(grid, names), overrides))
+    sequences = design.orders_of(base, orders)
+    design.refuse_too_many(len(entrants) * len(sequences) * seeds)
+    Problems(it for entrant in entrants for it in missing_consent(entrant.scenario)).raise_if_any()
+    workers = cluster(device) if runtime == "ray" else nullcontext(map)
+    with claimed(folder, is_study=True), workers as each:
+        found = preflight(entrants[0].scenario, folder)
+        # Refusals first, so that none comes after hours of training.
+        plans = [_plan(entrant.scenario, found) for entrant in entrants]
+        trials = [
+            _start(folder, entrant, order, base.seed + seed, planned, found)
+            for seed, order, (entrant, planned) in product(
+                range(seeds), sequences, zip(entrants, plans, strict=True)
+            )
+        ]
+        Study(name=base.name, trials=tuple(trials)).write(folder)
+        runs = [trial.folder(folder).resolve() for trial in trials]
+        failures = []
+        with following(folder):
+            outcomes = each(partial(_finish, study=folder.resolve(), device=device), runs)
+            for done, (trial, failure) in enumerate(zip(trials, outcomes, strict=True), start=1):
+                name = f"{trial.entrant}, seed {trial.seed}, {' > '.join(trial.order)}"
+                say(f"[{done}/{len(trials)}] {name}: {failure or 'done'}")
+                failures += [f"{name}: {failure}"] if failure else []
+        comparison = compare_runs(folder)
+        for name, text in comparison_files(comparison).items():
+            write_durably(folder / name, f"{text}\n".encode())
+    if failures:
+        raise RunError(
+            f"{len(failures)} of {len(trials)} runs failed; `locum results {folder}` shows the "
+            f"others. The first was {failures[0]}"
+        )
+    return folder, comparison
+
+
+def _methods(base: Scenario, wanted: Sequence[str]) -> list[str]:
+    installed = installed_methods()
+    Problems(
+        f"--methods: no method '{name}' is installed. {suggestion(name, installed)}"
+        for name in wanted
+        if name not in installed
+    ).raise_if_any()
+    if wanted:
+        return list(dict.fromkeys(wanted))
+    allowed = []
+    for name in installed:
+        if any(missing_consent(base.model_copy(update={"method": MethodChoice(name=name)}))):
+            say(f"{name} is left out, since not every site shares the cases that it needs.")
+        else:
+            allowed.append(name)
+    return allowed
+
+
+def _entrants(
+    path: str | Path,
+    base: Scenario,
+    methods: Sequence[str],
+    grid: design.Grid,
+    overrides: Sequence[str],
+) -> Iterator[_Entrant]:
+    fields = {name: type(make_method(MethodChoice(name=name))).model_fields for name in methods}
+    known = {f"method.{field}" for its in fields.values() for field in its}
+    if unknown := [key for key in grid if key.startswith("method.") and key not in known]:
+        raise UserError(f"--grid {unknown[0]}: no method has it. {suggestion(unknown[0], known)}")
+    # With `independent` in the study, every method's forward transfer comes at no cost.
+    baselines = tuple(dict.fromkeys([*base.baselines, *{"independent"} & {*methods}]))
+    for name in methods:
+        # The scenario's own method keeps its settings.
+        chosen = [] if name == base.method.name else [f"method={name}"]
+        kept = [it for it in overrides if it.partition("=")[0] not in ("method", "method.name")]
+        for setting in design.settings_for(name, fields[name], grid):
+            given = [*chosen, *(kept if chosen else overrides), *map("=".join, setting.items())]
+            yield _Entrant(setting, load(path, given).model_copy(update={"baselines": baselines}))
+
+
+def _plan(scenario: Scenario, found: Preflight) -> facts.PlanFixed:
+    """From the scenario's own first site, whatever the order."""
+    first = next(site.name for site in arrivals(scenario) if site.trains)
+    fingerprint = found.inventories[first].fingerprint()
+    plan, recipe = make_method(scenario.method).plan(fingerprint, scenario)
+    return facts.PlanFixed(site=first, plan=plan, recipe=recipe, traffic=None)
+
+
+def _start(
+    study: Path,
+    entrant: _Entrant,
+    order: design.Order,
+    seed: int,
+    planned: facts.PlanFixed,
+    found: Preflight,
+) -> Trial:
+    """Its folder is named by all that it depends on, so that no change meets an old run."""
+    scenario = design.reordered(entrant.scenario, order).model_copy(update={"seed": seed}).public()
+    data = {name: inventory.digest for name, inventory in found.inventories.items()}
+    digest = digest_of([scenario.model_dump(), planned.model_dump(), data])
+    method = scenario.method.name
+    trial = Trial(
+        method=method,
+        setting=entrant.setting,
+        order=order,
+        seed=seed,
+        run=f"{method}-{digest[:12]}",
+    )
+    trial.folder(study).mkdir(parents=True, exist_ok=True)
+    ledger = Ledger(trial.folder(study))
+    if not ledger.entries:
+        ledger.append(facts.RunStarted(scenario=scenario, locum=__version__, user=current_user()))
+    if not ledger.state.planned:
+        ledger.append(planned)
+    return trial
+
+
+def _finish(run: Path, *, study: Path, device: str) -> str | None:
+    """Why it failed, if it did. One setting that diverges must not end a night's study."""
+    sites = [site.name for site in Ledger.open(run).state.scenario.sites]
+    try:
+        federate(run, sites, device, study=study)
+    except RunError as error:
+        return str(error)
+    return None

@@ -1,0 +1,58 @@
+"""Preprocessed training cases on their way to another site. They carry no name and no header."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import safetensors.numpy
+
+from locum.clients.cache import CachedSample
+from locum.seeds import seed_for
+
+# A message holds at most 2 GB, and each side keeps a few copies of it.
+PARCEL_BYTES = 128 << 20
+ARRAYS = ("image", "labels", "landmarks")
+
+
+def parcels(samples: Sequence[CachedSample], share: float, seed: int) -> list[list[CachedSample]]:
+    drawn = sorted(samples, key=lambda sample: seed_for(seed, sample.stem.name))
+    packed: list[list[CachedSample]] = []
+    room = 0
+    for sample in drawn[: math.ceil(round(share * len(drawn), 6))]:
+        size = sample.image().nbytes + sample.labels().nbytes
+        if size > room:
+            packed.append([])
+            room = PARCEL_BYTES
+        packed[-1].append(sample)
+        room -= size
+    return packed
+
+
+def wrap(samples: Sequence[CachedSample]) -> bytes:
+    return safetensors.numpy.save(
+        {
+            f"{index}.{name}": sample.array(name)
+            for index, sample in enumerate(samples)
+            for name in ARRAYS
+        }
+    )
+
+
+def unwrap(parcel: bytes, folder: Path) -> int:
+    """Stored by the parcel's hash, so that no site's case can replace another's."""
+    arrays = safetensors.numpy.load(parcel)
+    count = len(arrays) // len(ARRAYS)
+    for index in range(count):
+        sample = CachedSample(folder / hashlib.sha256(parcel).hexdigest() / f"{index:06}")
+        sample.save({name: arrays[f"{index}.{name}"] for name in ARRAYS})
+    return count
+
+
+def borrowed(folder: Path, digests: Sequence[str]) -> list[CachedSample]:
+    return [
+        CachedSample(path.with_name(path.name.partition(".")[0]))
+        for digest in digests
+        for path in sorted((folder / digest).iterdir())
+        if path.name.endswith(".image.npy") and not path.name.startswith(".")
+    ]

@@ -1,0 +1,50 @@
+"""A visit's progress on disk, from which it resumes as if it had never stopped."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+from pydantic import BaseModel
+
+from locum.files import write_durably
+from locum.learning.network import Tensors, copy_into
+from locum.learning.patches import Position, Stream
+
+SECONDS_BETWEEN_SAVES = 60.0
+
+
+class _Place(BaseModel):
+    step: int = 0
+    random: dict[str, Any] = {}
+    positions: dict[str, Position] = {}
+
+
+class Bookmark:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._saved = time.monotonic()
+        self._place = _Place()
+        if path.exists():
+            with safetensors.safe_open(path, "pt") as file:
+                self._place = _Place.model_validate_json(file.metadata()["place"])
+
+    @property
+    def step(self) -> int:
+        """The next one to take."""
+        return self._place.step
+
+    def restore(self, live: Tensors, stream: Stream) -> None:
+        if self.step:
+            copy_into(live, safetensors.torch.load(self._path.read_bytes()))
+            stream.random.bit_generator.state = self._place.random
+            stream.positions = self._place.positions
+
+    def keep(self, step: int, live: Tensors, stream: Stream) -> None:
+        if time.monotonic() - self._saved >= SECONDS_BETWEEN_SAVES:
+            random = dict(stream.random.bit_generator.state)
+            place = _Place(step=step, random=random, positions=stream.positions)
+            tensors = {name: it.detach().cpu().contiguous() for name, it in live.items()}
+            content = safetensors.torch.save(tensors, {"place": place.model_dump_json()})
+            write_durably(self._path, content)
+            self._saved = time.monotonic()

@@ -1,0 +1,99 @@
+"""Networks with a shared body and a head per site."""
+
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+
+import torch
+from torch import Tensor, nn
+
+from locum.learning.loss import regrouped
+from locum.learning.network import UNet
+from locum.scenario.training import Task
+
+Features = list[Tensor]
+
+NEVER = -30.0
+"""The logit of a label that nothing predicts. Finite, since windows are blended."""
+
+
+def head_key(site: str) -> str:
+    """A site may be called 'train', which a module cannot."""
+    return f"at_{site}"
+
+
+class Branched(nn.Module):
+    """`body` maps images to features, and each head those to logits for every label.
+
+    A label comes from `site`'s own head if that has learnt it, else from the newest that has.
+    """
+
+    def __init__(
+        self, body: nn.Module, head: Callable[[Task], nn.Module], tasks: Sequence[Task], site: str
+    ) -> None:
+        super().__init__()
+        self.body = body
+        self.heads = nn.ModuleDict({head_key(task.site): head(task) for task in tasks})
+        own_last = sorted(tasks, key=lambda task: task.site == site)
+        sources = {label: task.site for task in own_last for label in task.labels}
+        self._routes: dict[str, list[int]] = {}
+        for label in sorted(sources):
+            self._routes.setdefault(sources[label], []).append(label)
+
+    def head(self, site: str) -> nn.Module:
+        return self.heads[head_key(site)]
+
+    def forward(self, images: Tensor, *sites: str) -> Tensor:
+        """The logits of the named sites' heads, one batch after another, or else of all labels."""
+        features = self.body(images)
+        outputs: list[Tensor] = [self.head(site)(features) for site in sites or self._routes]
+        if len(outputs) == 1:
+            return outputs[0]
+        return torch.cat(outputs) if sites else self._combined(outputs)
+
+    def _combined(self, outputs: Sequence[Tensor]) -> Tensor:
+        """Heads share no scale, so each label gets its lead over all else in its own head."""
+        combined = torch.full(outputs[0].shape, NEVER, device=outputs[0].device)
+        combined[:, 0] = 0
+        for logits, labels in zip(outputs, self._routes.values(), strict=True):
+            others = [it for it in range(1, logits.shape[1]) if it not in labels]
+            scores = regrouped(logits.float(), labels, into_background=others)
+            combined[:, labels] = scores[:, 1:] - scores[:, :1]
+        return combined
+
+
+class UNetBody(nn.Module):
+    """All of a U-Net but its output layer and its last `split` decoder stages."""
+
+    def __init__(self, unet: UNet, split: int) -> None:
+        super().__init__()
+        self.encoder = nn.ModuleList([unet.input_block, *unet.downsamples, unet.bottleneck])
+        self.decoder = unet.upsamples[: len(unet.upsamples) - split]
+
+    def forward(self, images: Tensor) -> Features:
+        features = [images]
+        for stage in self.encoder:
+            features.append(stage(features[-1]))
+        return _decoded(features[1:], self.decoder)
+
+
+class UNetHead(nn.Module):
+    def __init__(self, unet: UNet, split: int) -> None:
+        super().__init__()
+        self.decoder = unet.upsamples[len(unet.upsamples) - split :]
+        self.output = unet.output_block
+
+    def forward(self, features: Features) -> Tensor:
+        logits: Tensor = self.output(_decoded(features, self.decoder)[0])
+        return logits
+
+
+def branched_unet(unet: UNet, split: int, tasks: Sequence[Task], site: str) -> Branched:
+    """Every head starts as a copy of the U-Net's own."""
+    return Branched(UNetBody(unet, split), lambda _: deepcopy(UNetHead(unet, split)), tasks, site)
+
+
+def _decoded(features: Features, stages: nn.ModuleList) -> Features:
+    *skips, deepest = features
+    for stage in stages:
+        deepest = stage(deepest, skips.pop())
+    return [*skips, deepest]

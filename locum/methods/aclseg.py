@@ -1,0 +1,144 @@
+import math
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn import functional
+
+from locum.errors import UserError
+from locum.imaging.fingerprint import Fingerprint
+from locum.learning.device import channels_last
+from locum.learning.disentangled import Ablation, Shape, Shared, TaskHead, halvings_for
+from locum.learning.heads import Branched
+from locum.learning.network import prefixed, tensors_of
+from locum.learning.optimiser import Optimiser
+from locum.learning.patches import Batch
+from locum.learning.training import Stage
+from locum.methods.base import Method, Visit
+from locum.scenario.schema import Scenario
+from locum.scenario.training import Plan, Recipe, Task
+
+LARGEST_SLICE = 256
+DISCRIMINATOR_WIDTH = 175
+DISCRIMINATOR_RATE = 1e-3
+STEPS_PER_DISCRIMINATOR_STEP = 5
+RECIPES: dict[str, dict[str, Any]] = {
+    "fast": {"learning_rate": 0.02},
+    "paper": {
+        **{"loss": "cross_entropy", "augment": 0, "schedule": "plateau"},
+        **{"optimiser": "adam", "learning_rate": 1e-3, "weight_decay": 0},
+    },
+}
+
+
+class ACLSeg(Method):
+    """Adversarial continual learning: a shared module, and a private one and a head per site.
+
+    Adds `adversarial` times the loss of a discriminator that tells tasks from the shared code,
+    with its gradient reversed, and `difference` times the mean squared cosine between shared and
+    private codes (Elskhawy et al., 2020). A site's own parts are frozen after its visit.
+    """
+
+    adversarial: float = Field(default=0.05, ge=0)
+    difference: float = Field(default=0.3, ge=0)
+    shared_rate: float = Field(default=1.0, ge=0)
+    """A factor on the shared module's learning rate after the first site."""
+    recipe: Literal["fast", "paper"] = "fast"
+    ablation: Ablation = "none"
+
+    def plan(self, fingerprint: Fingerprint, scenario: Scenario) -> tuple[Plan, Recipe]:
+        """The U-Net's spacing and steps, with as many voxels per step in whole slices."""
+        plan, recipe = super().plan(fingerprint, scenario)
+        patch = scenario.plan.patch or _slice(fingerprint, plan)
+        step = 2 ** halvings_for(math.prod(patch))
+        if patch.count(1) != 1 or any(size % step for size in patch if size > 1):
+            raise UserError(
+                f"plan.patch: is {list(patch)}, and aclseg trains on slices whose sides are "
+                f"multiples of {step}. Give two such sizes, or leave it out."
+            )
+        slices = recipe.batch_size * math.prod(plan.patch) // math.prod(patch)
+        defaults = {"batch_size": min(max(slices, 2), 8), **RECIPES[self.recipe]}
+        given = scenario.training.model_dump(exclude_none=True, exclude={"preset"})
+        plan = plan.model_copy(update={"patch": patch, "stretch": 1.0})
+        return plan, recipe.model_copy(update=defaults | given)
+
+    def network(self, plan: Plan, tasks: Sequence[Task], site: str) -> nn.Module:
+        shape = Shape.of(plan)
+        shared = Shared(shape, self.ablation)
+        return Branched(shared, lambda it: TaskHead(shape, it.labels, self.ablation), tasks, site)
+
+    def stages(self, network: nn.Module, visit: Visit) -> Sequence[Stage]:
+        assert isinstance(network, Branched)
+        sites = [task.site for task in visit.patches.examples]
+        known = list(dict.fromkeys([*(task.site for task in visit.earlier), *sites]))
+        adversary = Adversary(len(known), visit)
+
+        def loss(batch: Batch) -> Tensor:
+            head = network.head(batch.task.site)
+            assert isinstance(head, TaskHead)
+            with visit.patches.device.autocast():
+                images, shared = network.body(channels_last(batch.images))
+                private = head.private(images)
+                logits = head.decode(shared, private)
+            shared, private = shared.float(), private.float()
+            return (
+                visit.loss(logits, batch)
+                + self.adversarial * adversary.loss(shared, known.index(batch.task.site) + 1)
+                + self.difference * difference_loss(shared, private)
+            )
+
+        shared = list(network.body.parameters())
+        own = [parameter for site in sites for parameter in network.head(site).parameters()]
+        rates = dict.fromkeys(shared, self.shared_rate) if visit.earlier else {}
+        return [Stage([*shared, *own], loss, 1, adversary.learn, adversary.state, rates)]
+
+
+def difference_loss(shared: Tensor, private: Tensor) -> Tensor:
+    return (functional.normalize(shared) @ functional.normalize(private).T).square().mean()
+
+
+class Adversary:
+    """Tells tasks apart by their shared codes, and from noise, which is class 0."""
+
+    def __init__(self, tasks: int, visit: Visit) -> None:
+        size, width = math.prod(Shape.of(visit.patches.plan).code), DISCRIMINATOR_WIDTH
+        self.network = nn.Sequential(
+            *(nn.Linear(size, width), nn.LeakyReLU(), nn.Linear(width, width), nn.LeakyReLU()),
+            nn.Linear(width, tasks + 1),
+        ).to(visit.patches.device.where)
+        recipe = visit.patches.recipe.model_copy(update={"optimiser": "adam", "weight_decay": 0})
+        self._optimiser = Optimiser(list(self.network.parameters()), recipe)
+        self._random = visit.random
+        self.state = prefixed(network=tensors_of(self.network), optimiser=self._optimiser.state)
+
+    def loss(self, shared: Tensor, task: int) -> Tensor:
+        """Its gradient is reversed, so that the shared module learns to hide the task."""
+        self._seen = shared.detach(), task
+        return self._cross_entropy(2 * shared.detach() - shared, task)
+
+    def learn(self, step: int) -> None:
+        self.network.zero_grad()
+        if step % STEPS_PER_DISCRIMINATOR_STEP == 0:
+            codes, task = self._seen
+            noise = torch.from_numpy(self._random.standard_normal(codes.shape, np.float32))
+            loss = self._cross_entropy(codes, task) + self._cross_entropy(noise.to(codes), 0)
+            loss.backward()
+            self._optimiser.step(DISCRIMINATOR_RATE)
+
+    def _cross_entropy(self, codes: Tensor, task: int) -> Tensor:
+        logits: Tensor = self.network(codes)
+        return -logits.log_softmax(dim=1)[:, task].mean()
+
+
+def _slice(fingerprint: Fingerprint, plan: Plan) -> tuple[int, ...]:
+    """Across the axis whose spacing is least like the others', as the scanner took them."""
+    steps = [new or old for new, old in zip(plan.spacing, fingerprint.spacing, strict=True)]
+    oddness = np.abs(np.log(steps) - np.log(np.median(steps))).round(1)
+    across = int(oddness.argmax()) if plan.flat_axis is None else plan.flat_axis
+    sizes = np.divide(fingerprint.extent if plan.crop else fingerprint.whole_extent, steps)
+    # Multiples of 16 suit any number of halvings.
+    sizes = (np.ceil(sizes / 16) * 16).clip(32, LARGEST_SLICE)
+    return tuple(1 if axis == across else int(size) for axis, size in enumerate(sizes))

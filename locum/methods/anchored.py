@@ -1,0 +1,52 @@
+"""What EWC and Riemannian walk share: important weights are pulled back to where they arrived."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from locum.learning.heads import Branched, UNetBody
+from locum.learning.network import UNet
+from locum.methods.base import Visit
+from locum.methods.headed import Headed
+
+
+class Anchored(Headed):
+    """Adds strength / 2 * sum_i M_i (w_i - a_i)^2, where M is the memory and a what arrived.
+
+    Those weights already balance all earlier sites, so one anchor is enough (Huszár, PNAS 115,
+    2018), and neither state nor cost grows.
+    """
+
+    strength: float = Field(ge=0)
+
+    def protected(self, network: nn.Module) -> dict[str, nn.Parameter]:
+        """The weights that sites share, by their names in the memory."""
+        if isinstance(network, Branched):
+            network = network.body
+        elif self.heads == "per_site":
+            assert isinstance(network, UNet)
+            network = UNetBody(network, self.split)
+        return dict(network.named_parameters())
+
+    def pull(self, network: nn.Module, visit: Visit) -> Callable[[int], None] | None:
+        """Adds the penalty's gradient, which is cheaper than finding it by autograd."""
+        learners = set(self.learners(network, visit))
+        held = {name: it for name, it in self.protected(network).items() if it in learners}
+        if not (held and visit.memory and self.strength):
+            return None
+        weights: list[Tensor] = list(held.values())
+        anchors = [it.detach().clone() for it in weights]
+        importance = [torch.empty_like(it).copy_(visit.memory[name]) for name, it in held.items()]
+
+        @torch.no_grad()
+        def add_gradient(step: int) -> None:
+            shifts = torch._foreach_sub(weights, anchors)
+            torch._foreach_addcmul_(gradients_of(weights), importance, shifts, self.strength)
+
+        return add_gradient
+
+
+def gradients_of(weights: Sequence[Tensor]) -> list[Tensor]:
+    return [it.grad for it in weights if it.grad is not None]

@@ -1,0 +1,48 @@
+from itertools import pairwise
+
+import torch
+from pydantic import PositiveInt
+
+from locum.learning.checkpoint import Checkpoint
+from locum.methods.base import FINE_TUNING, Arrival, Method
+from locum.scenario.schema import MethodChoice
+
+
+class FedAvg(Method):
+    """Federated averaging among the sites that are online at each arrival.
+
+    They divide one visit's steps, and after each round their weights are averaged in proportion
+    to their cases (McMahan et al., AISTATS 2017). One schedule of rates spans all rounds.
+    """
+
+    rounds: PositiveInt = 10
+
+    def conduct(self, arrival: Arrival, model: Checkpoint | None) -> Checkpoint:
+        if len(arrival.online) == 1:
+            return super().conduct(arrival, model)
+        budgets = dict(zip(arrival.online, _parts(arrival.steps, len(arrival.online)), strict=True))
+        for index in range(self.rounds):
+            replies = {
+                site: arrival.train(model, at=site, steps=len(budget), span=span).weights
+                for site, budget in budgets.items()
+                if (span := _parts(len(budget), self.rounds)[index])
+            }
+            if replies:
+                shares = torch.tensor([float(arrival.online[site]) for site in replies])
+                model = Checkpoint(
+                    {
+                        name: torch.stack([it[name] for it in replies.values()], -1)
+                        @ (shares / shares.sum())
+                        for name in next(iter(replies.values()))
+                    }
+                )
+                arrival.observe(model.weights)
+        assert model
+        return model
+
+    def bare(self, sites: int) -> MethodChoice | None:
+        return FINE_TUNING
+
+
+def _parts(total: int, count: int) -> list[range]:
+    return [range(*ends) for ends in pairwise(total * it // count for it in range(count + 1))]

@@ -1,0 +1,78 @@
+"""The head and body settings of the Lifelong nnU-Net paper's figure 5, for any U-Net method."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from pydantic import Field
+from torch import nn
+
+from locum.errors import UserError
+from locum.imaging.fingerprint import Fingerprint
+from locum.learning.heads import Branched, UNetHead, branched_unet, head_key
+from locum.learning.network import UNet, load_weights, tensors_of, unet
+from locum.learning.training import Stage
+from locum.methods.base import FINE_TUNING, Method, Visit
+from locum.scenario.schema import MethodChoice, Scenario
+from locum.scenario.training import Plan, Recipe, Task
+
+
+class Headed(Method):
+    """A subclass must train its first visit as plain fine-tuning does, or override `bare`."""
+
+    heads: Literal["shared", "per_site"] = "shared"
+    split: int = Field(default=0, ge=0)
+    """How many decoder stages belong to a head, besides the output layer."""
+    body: Literal["plastic", "frozen"] = "plastic"
+    """A frozen body learns at the first site only."""
+
+    def plan(self, fingerprint: Fingerprint, scenario: Scenario) -> tuple[Plan, Recipe]:
+        plan, recipe = super().plan(fingerprint, scenario)
+        if self.split >= len(plan.features):
+            raise UserError(
+                f"method.split: is {self.split}, and the planned decoder has "
+                f"{len(plan.features) - 1} stages. Give at most that."
+            )
+        return plan, recipe
+
+    def network(self, plan: Plan, tasks: Sequence[Task], site: str) -> nn.Module:
+        if not self._branches(len(tasks)):
+            return super().network(plan, tasks, site)
+        return branched_unet(unet(plan), self.split, tasks, site)
+
+    def inherit(self, network: nn.Module, arrived: nn.Module, visit: Visit) -> None:
+        """A new site's head starts as a copy of the newest."""
+        if isinstance(network, Branched):
+            if isinstance(arrived, UNet):
+                arrived = branched_unet(arrived, self.split, visit.earlier, visit.task.site)
+            assert isinstance(arrived, Branched)
+            if head_key(visit.task.site) not in arrived.heads:
+                newest = arrived.head(visit.earlier[-1].site)
+                load_weights(network.head(visit.task.site), tensors_of(newest))
+        super().inherit(network, arrived, visit)
+
+    def stages(self, network: nn.Module, visit: Visit) -> Sequence[Stage]:
+        return [Stage(self.learners(network, visit), lambda it: visit.task_loss(network, it))]
+
+    def bare(self, sites: int) -> MethodChoice | None:
+        settings = self.model_dump(include={"heads", "split"} if self._branches(sites) else set())
+        return MethodChoice(name=FINE_TUNING.name, **settings)
+
+    def head(self, network: nn.Module, site: str) -> nn.Module:
+        if isinstance(network, Branched):
+            return network.head(site)
+        assert isinstance(network, UNet)
+        return UNetHead(network, self.split)
+
+    def learners(self, network: nn.Module, visit: Visit) -> list[nn.Parameter]:
+        """Other sites' heads stay as they are."""
+        if not visit.earlier:
+            return list(network.parameters())
+        head = list(self.head(network, visit.task.site).parameters())
+        if self.body == "frozen":
+            return head
+        if isinstance(network, Branched):
+            return [*network.body.parameters(), *head]
+        return list(network.parameters())
+
+    def _branches(self, sites: int) -> bool:
+        return self.heads == "per_site" and sites > 1

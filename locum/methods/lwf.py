@@ -1,0 +1,62 @@
+from collections.abc import Sequence
+from typing import Literal
+
+from pydantic import Field, PositiveFloat
+from torch import Tensor, nn
+
+from locum.learning.heads import Branched
+from locum.learning.loss import distillation, regrouped
+from locum.learning.patches import Batch
+from locum.learning.training import Stage
+from locum.methods.base import Visit
+from locum.methods.headed import Headed
+from locum.scenario.training import Task
+
+
+class LwF(Headed):
+    """Learning without forgetting: earlier heads keep their answers on the new site's images.
+
+    The network that arrived is the teacher, and sees the same augmented batch. The new head
+    learns alone, and then everything does (Li and Hoiem, TPAMI 40, 2017). Each step distils one
+    earlier head, so that its cost does not grow with the sites.
+    """
+
+    heads: Literal["shared", "per_site"] = "per_site"
+    strength: float = Field(default=1.0, ge=0)
+    temperature: PositiveFloat = 2.0
+    regression: float = Field(default=0.1, ge=0)
+    """Weighs the squared error of logits against distillation."""
+    warm_up: float = Field(default=0.1, ge=0, lt=1)
+    """The share of the visit in which only the new head learns."""
+
+    def stages(self, network: nn.Module, visit: Visit) -> Sequence[Stage]:
+        has_heads = isinstance(network, Branched)
+        teacher, site = visit.arrived, visit.task.site
+        if not teacher or not self.strength or (has_heads and self.body == "frozen"):
+            return super().stages(network, visit)
+        kept = [task for task in visit.earlier if task.site != site] or visit.earlier
+
+        def loss(batch: Batch) -> Tensor:
+            task = kept[visit.random.integers(len(kept))]
+            own, old = visit.logits(network, batch, site, task.site)
+            (target,) = visit.logits(teacher, batch, task.site)
+            # One head cannot both keep a label and learn that it is background.
+            fit = visit.loss(own, batch, unknown=() if has_heads else visit.learnt)
+            return fit + self.strength * self.drift(old, target, task, visit.task)
+
+        if not has_heads:
+            return [Stage(self.learners(network, visit), loss)]
+        head = list(self.head(network, site).parameters())
+        return [
+            Stage(head, lambda batch: visit.task_loss(network, batch), share=self.warm_up),
+            Stage(list(network.parameters()), loss, share=1 - self.warm_up),
+        ]
+
+    def drift(self, logits: Tensor, target: Tensor, earlier: Task, here: Task) -> Tensor:
+        """Distillation as in Lifelong nnU-Net, or for labels that lapse, ACLSeg's regression."""
+        logits, target = (regrouped(it, earlier.labels) for it in (logits, target))
+        if set(earlier.labels) <= set(here.labels):
+            heat = self.temperature
+            return heat**2 * distillation((logits / heat).log_softmax(dim=1), target / heat)
+        error = logits - target
+        return self.regression * (error[:, 1:] - error[:, :1]).square().mean()

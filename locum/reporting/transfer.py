@@ -1,0 +1,138 @@
+"""Backward and forward transfer (Lifelong nnU-Net), and the omega scores (ACLSeg)."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from locum.audit.facts import VersionTrained
+from locum.audit.scores import Scores, mean_of_measured
+from locum.audit.state import State
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """At one site after one visit. Without a label, of the mean over its labels."""
+
+    version: int
+    site: str
+    label: str | None
+    dice: float | None
+    bwt: float | None
+    relative_bwt: float | None
+    fwt: float | None
+    relative_fwt: float | None
+    forgetting: float | None
+
+
+@dataclass(frozen=True)
+class Omega:
+    base: float | None
+    new: float | None
+    all: float | None
+    dice: float | None
+    """Of the final model, over all that it has learnt."""
+    ideal_dice: float | None
+    labels: dict[str, dict[str, float | None]]
+    """Each label's Dice as a share of the ideal's, when it was `new` and in the `final` model."""
+
+
+def transfer(state: State, version: int, site: str, label: str | None = None) -> Transfer:
+    """FWT belongs to a site's first visit, and BWT to every version after it."""
+    since = [it for it in state.ancestry(version) if site in it.visited]
+    values = [dice_of(state.sites[site].scores.get(it.version), label) for it in since]
+    now = dice_of(state.sites[site].scores.get(version), label)
+    first = values[0] if len(since) > 1 else None
+    is_new = len(since) == 1 and since[0].parent
+    alone = dice_of(baseline_scores(state, "independent", site, site), label) if is_new else None
+    best = max((value for value in values[:-1] if value is not None), default=None)
+    bwt, fwt = difference(now, first), difference(now, alone)
+    relative_bwt, relative_fwt = _ratio(bwt, first), _ratio(fwt, alone)
+    forgetting = difference(best, now)
+    return Transfer(version, site, label, now, bwt, relative_bwt, fwt, relative_fwt, forgetting)
+
+
+def omega(state: State) -> Omega | None:
+    """Equations 2 to 4 of the paper. Each site's first visit is a task."""
+    if not (state.newest and state.baselines_of("joint")):
+        return None
+    firsts = first_visits(state)
+    stages = [it.version for it in firsts.values()]
+    tasks = [_cells(state, site) for site in firsts]
+
+    def mean(version: int | None, cells: Iterable[tuple[str, str]]) -> float | None:
+        """Of a version, or without one of the ideal."""
+
+        def scores(site: str) -> Scores | None:
+            own = state.sites[site].scores
+            return own.get(version) if version else baseline_scores(state, "joint", site)
+
+        return whole_mean([dice_of(scores(site), label) for site, label in sorted(set(cells))])
+
+    def share(version: int, cells: list[tuple[str, str]]) -> float | None:
+        return _ratio(mean(version, cells), mean(None, cells))
+
+    later = [index for index, stage in enumerate(stages) if stage != stages[0]]
+    seen = [[cell for task in tasks[: end + 1] for cell in task] for end in range(len(tasks))]
+    labels: dict[str, dict[str, float | None]] = {}
+    for stage, task in zip(stages, tasks, strict=True):
+        for label in dict.fromkeys(label for _, label in task if label not in labels):
+            cells = [cell for cell in task if cell[1] == label]
+            labels[label] = {
+                "new": share(stage, cells),
+                "final": share(state.newest.version, cells),
+            }
+    return Omega(
+        base=whole_mean([share(stages[it], tasks[0]) for it in later]),
+        new=whole_mean([share(stages[it], tasks[it]) for it in later]),
+        all=whole_mean([share(stages[it], seen[it]) for it in later]),
+        dice=mean(state.newest.version, seen[-1]),
+        ideal_dice=mean(None, seen[-1]),
+        labels=labels,
+    )
+
+
+def first_visits(state: State) -> dict[str, VersionTrained]:
+    """For each site, the earliest ancestor of the travelling model that it has taught."""
+    firsts: dict[str, VersionTrained] = {}
+    for version in state.lineage:
+        firsts |= {site: version for site in version.visited if site not in firsts}
+    return firsts
+
+
+def baseline_scores(
+    state: State, name: str, site: str, trained_at: str | None = None
+) -> Scores | None:
+    """Of the newest such model."""
+    models = [it.model for it in state.baselines_of(name) if trained_at in (None, it.site)]
+    return state.sites[site].references.get(models[-1]) if models else None
+
+
+def dice_of(scores: Scores | None, label: str | None = None) -> float | None:
+    if scores is None:
+        return None
+    return scores.test.get(label) if label else scores.dice
+
+
+def whole_mean(values: list[float | None]) -> float | None:
+    """None if any is missing."""
+    return None if None in values else mean_of_measured(values)
+
+
+def difference(first: float | None, second: float | None) -> float | None:
+    return None if first is None or second is None else first - second
+
+
+def _ratio(part: float | None, whole: float | None) -> float | None:
+    return part / whole if part is not None and whole else None
+
+
+def _cells(state: State, site: str) -> list[tuple[str, str]]:
+    """Where each of a site's labels is judged: at sites that only evaluate, if any has it."""
+    cells = []
+    for label in state.sites[site].holdings.labels:
+        judges = [
+            name
+            for name, it in state.sites.items()
+            if not it.trains and label in it.holdings.labels
+        ]
+        cells += [(name, label) for name in judges or [site]]
+    return cells

@@ -1,0 +1,91 @@
+"""Models that a run is measured against. They have its network, and are never served."""
+
+from locum.audit import facts
+from locum.audit.ledger import Ledger
+from locum.audit.store import ModelStore
+from locum.learning.checkpoint import Checkpoint
+from locum.methods.registry import make_method
+from locum.progress import duration, say
+from locum.scenario.schema import Baseline, MethodChoice
+from locum.server.lending import Lender
+from locum.server.link import Link
+from locum.server.turn import Turn, score_at
+
+
+class Baselines:
+    def __init__(self, ledger: Ledger, link: Link) -> None:
+        self._ledger, self._state, self._link = ledger, ledger.state, link
+        self._store = ModelStore(ledger.run)
+        self._pool = Lender(ledger, link, "pooling", 1.0)
+
+    def catch_up(self) -> None:
+        """With the sites that have arrived."""
+        state = self._state
+        if "joint" in state.scenario.baselines and state.planned:
+            self._pool.collect()
+        for name in state.scenario.baselines:
+            trained = {it.site for it in state.baselines_of(name)}
+            for site in state.trainers(online=True):
+                if name != "joint" and site not in trained:
+                    self._train(name, site)
+        self._score()
+
+    def finish(self) -> None:
+        """When no site is still to come."""
+        state = self._state
+        if "joint" in state.scenario.baselines and (site := state.host):
+            data = {it: state.sites[it].holdings.digest for it in self._pool.sites(besides="")}
+            if data not in (it.data for it in state.baselines_of("joint")):
+                self._train("joint", site)
+        self._score()
+
+    def _train(self, name: Baseline, site: str) -> None:
+        state = self._state
+        parent = next(reversed(state.baselines_of(name)), None) if name == "fedavg" else None
+        sites = len(self._pool.sites(besides=site)) + 1 if name == "joint" else 1
+        method = make_method(state.scenario.method).bare(sites) or state.scenario.method
+        if name == "fedavg":
+            method = MethodChoice(name=name)
+        turn = Turn(
+            state,
+            self._link,
+            site=site,
+            method=method,
+            earlier=parent.visited if parent else (),
+            lender=self._pool if name == "joint" else None,
+            is_baseline=True,
+        )
+        trained = (
+            make_method(method).conduct(turn, self._model(parent)) if parent else turn.train(None)
+        )
+        digest = self._store.put(Checkpoint(trained.weights).to_bytes())
+        fact = facts.BaselineTrained(baseline=name, method=method, model=digest, **turn.account())
+        self._ledger.append(fact)
+        say(f"  the {name} baseline trained at {site} in {duration(fact.seconds)}")
+
+    def _score(self) -> None:
+        """Every site's own model everywhere, which is the inter-task matrix, and others' newest."""
+        state = self._state
+        for name in state.scenario.baselines:
+            models = state.baselines_of(name)
+            for it in models if name == "independent" else models[-1:]:
+                if sites := [s for s in state.online if it.model not in state.sites[s].references]:
+                    answers = score_at(
+                        sites,
+                        self._model(it).weights,
+                        method=it.method,
+                        visited=it.visited,
+                        state=state,
+                        link=self._link,
+                    )
+                    for site, answer in answers.items():
+                        self._ledger.append(
+                            facts.BaselineScored(
+                                **{"baseline": name, "model": it.model, "site": site},
+                                **dict(answer.body),
+                                traffic=answer.traffic,
+                            )
+                        )
+
+    def _model(self, trained: facts.Training) -> Checkpoint:
+        return Checkpoint.from_bytes(self._store.get(trained.model))

@@ -1,0 +1,84 @@
+"""Moves cases that sites agreed to share, and records every parcel on both legs."""
+
+from collections.abc import Sequence
+
+from locum import protocol
+from locum.audit import facts
+from locum.audit.ledger import Ledger
+from locum.audit.store import ParcelStore
+from locum.progress import say
+from locum.scenario.source import Consent
+from locum.seeds import seed_for
+from locum.server.link import Link
+
+
+class Lender:
+    def __init__(self, ledger: Ledger, link: Link, purpose: Consent, share: float) -> None:
+        self._ledger, self._state, self._link = ledger, ledger.state, link
+        self.purpose, self._share = purpose, share
+
+    def collect(self) -> None:
+        """As soon as a site is there, since it may have left when its cases are needed."""
+        for site in self._state.trainers(online=True):
+            if self._share and not self._parcels(site):
+                self._collect_from(site)
+
+    def sites(self, *, besides: str) -> list[str]:
+        """Those whose cases are in the store, from which they may be deleted."""
+        return sorted(it for it in self._state.sites if it != besides and self._parcels(it))
+
+    def deliver(self, sites: Sequence[str], *, to: str) -> tuple[protocol.Loan, ...]:
+        for site in sites:
+            for digest in self._parcels(site):
+                answer = self._link.ask(to, protocol.Borrow(), self._store(site).get(digest))
+                self._ledger.append(
+                    facts.CasesDelivered(
+                        site=site,
+                        to=to,
+                        purpose=self.purpose,
+                        sha256=digest,
+                        cases=answer.body.cases,
+                        traffic=answer.traffic,
+                    )
+                )
+        return tuple(
+            protocol.Loan(task=self._state.task(site), parcels=self._parcels(site))
+            for site in sites
+        )
+
+    def _collect_from(self, site: str) -> None:
+        seed = seed_for("lend", self._state.scenario.seed, site)
+        index, count, cases = 0, 1, 0
+        while index < count:
+            request = protocol.Lend(
+                **protocol.about(self._state, site),
+                purpose=self.purpose,
+                share=self._share,
+                seed=seed,
+                parcel=index,
+            )
+            answer = self._link.ask(site, request)
+            assert answer.payload
+            count, cases = answer.body.parcels, cases + answer.body.cases
+            self._ledger.append(
+                facts.CasesCollected(
+                    site=site,
+                    purpose=self.purpose,
+                    sha256=self._store(site).put(answer.payload),
+                    parcel=index,
+                    **answer.body.model_dump(),
+                    traffic=answer.traffic,
+                )
+            )
+            index += 1
+        say(f"  {site} shares {cases} training cases for {self.purpose}")
+
+    def _parcels(self, site: str) -> tuple[str, ...]:
+        """Empty unless all of them are there."""
+        collected = self._state.sites[site].lent.get(self.purpose, [])
+        digests = tuple(it.sha256 for it in collected)
+        is_whole = collected and len(collected) == collected[0].parcels
+        return digests if is_whole and all(map(self._store(site).has, digests)) else ()
+
+    def _store(self, site: str) -> ParcelStore:
+        return ParcelStore(self._ledger.run, site)

@@ -1,0 +1,157 @@
+"""A site's turn at the coordinator: what a method may ask for, and an account of what it did."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from locum import protocol
+from locum.audit import facts
+from locum.audit.scores import Scores
+from locum.audit.state import State
+from locum.errors import RunError
+from locum.learning.checkpoint import Checkpoint
+from locum.learning.network import Tensors, by_prefix
+from locum.methods.registry import make_method
+from locum.scenario.schema import MethodChoice
+from locum.scenario.training import in_order
+from locum.seeds import seed_for
+from locum.server.lending import Lender
+from locum.server.link import Answer, Link
+
+
+def score_at(
+    sites: Iterable[str],
+    weights: Tensors,
+    *,
+    method: MethodChoice,
+    visited: tuple[str, ...],
+    state: State,
+    link: Link,
+    validation_only: bool = False,
+) -> dict[str, Answer[Scores]]:
+    """A method's memory stays at the coordinator. A first version is scored alike for all."""
+    bare = make_method(method).bare(1) if len(visited) == 1 else None
+    fields = {
+        "method": bare or method,
+        "visited": tuple(map(state.task, visited)),
+        "tolerance": state.scenario.analysis.surface_tolerance,
+        "validation_only": validation_only,
+    }
+    requests = {site: protocol.Score(**protocol.about(state, site), **fields) for site in sites}
+    return link.ask_each(requests, Checkpoint(weights).to_bytes())
+
+
+class Turn:
+    """The `Arrival` that a method's `conduct` gets."""
+
+    def __init__(
+        self,
+        state: State,
+        link: Link,
+        *,
+        site: str,
+        method: MethodChoice,
+        earlier: tuple[str, ...],
+        lender: Lender | None = None,
+        is_baseline: bool = False,
+    ) -> None:
+        self._state, self._link, self._method, self._lender = state, link, method, lender
+        self._points = 0 if is_baseline else state.scenario.analysis.trajectory
+        self.site, self.earlier = site, earlier
+        self.online: Mapping[str, int] = {
+            name: state.sites[name].holdings.cases["training"]
+            for name in in_order(state.trainers(online=True), [site])
+        }
+        pools = lender and lender.purpose == "pooling"
+        self._lenders = lender.sites(besides=site) if lender else []
+        if not pools:
+            self._lenders = [name for name in earlier if name in self._lenders]
+        self.steps = state.recipe.steps * (1 + len(self._lenders) if pools else 1)
+        visits = 0 if is_baseline else state.sites[site].visits
+        self._seed = seed_for(state.scenario.seed, site, visits)
+        self._replies: list[protocol.Trained] = []
+        self._used = dict.fromkeys(self._lenders)
+        self._traffic: list[facts.Traffic] = []
+        self._trajectory: list[facts.Point] = []
+
+    def train(
+        self,
+        model: Checkpoint | None,
+        *,
+        at: str | None = None,
+        method: MethodChoice | None = None,
+        steps: int | None = None,
+        span: range | None = None,
+    ) -> Checkpoint:
+        state, site, method = self._state, at or self.site, method or self._method
+        earlier, steps = self.earlier if model else (), steps or self.steps
+        points = 0 if span else self._points
+        fields = protocol.about(state, site)
+        request = protocol.Train(
+            **fields | {"recipe": state.recipe.model_copy(update={"steps": steps})},
+            method=method,
+            visited=tuple(map(state.task, earlier)),
+            task=state.task(site),
+            loans=self._lender.deliver(self._lenders, to=site) if self._lender else (),
+            seed=seed_for(self._seed, len(self._replies)) if self._replies else self._seed,
+            span=(span.start, span.stop) if span else None,
+            snapshots_at=sorted({-(-steps * it // points) for it in range(1, points + 1)}),
+        )
+        answer = self._link.ask(site, request, model.to_bytes() if model else None)
+        assert answer.payload
+        trained = Checkpoint.from_bytes(answer.payload)
+        if answer.body.loss is None or not trained.is_finite():
+            raise RunError(
+                f"Training diverged at '{site}', and its model was discarded. "
+                "Start a new run with a lower training.learning_rate."
+            )
+        snapshots = {int(step): it for step, it in by_prefix(trained.snapshots).items()}
+        visited = in_order(earlier, [*self._lenders, site])
+        for step in sorted(snapshots):
+            self._trace(self._taken + step, snapshots[step], method, visited)
+        self._replies.append(answer.body)
+        self._traffic.append(answer.traffic)
+        self._used[site] = None
+        return Checkpoint(trained.weights, trained.memory)
+
+    def observe(self, weights: Tensors) -> None:
+        if self._taken * self._points >= self.steps * (len(self._trajectory) + 1):
+            self._trace(self._taken, weights, self._method, self.visited)
+
+    @property
+    def visited(self) -> tuple[str, ...]:
+        return in_order(self.earlier, [*self._used, self.site])
+
+    def account(self) -> dict[str, Any]:
+        """The fields of a `facts.Training`, but for the model."""
+        return {
+            "site": self.site,
+            "visited": self.visited,
+            "data": {name: self._state.sites[name].holdings.digest for name in self._used},
+            "seed": self._seed,
+            "loss": self._replies[-1].loss,
+            "steps": self._taken,
+            "seconds": round(sum(reply.seconds for reply in self._replies), 3),
+            "environment": self._replies[-1].environment,
+            "trajectory": self._trajectory,
+            "traffic": self._traffic,
+        }
+
+    @property
+    def _taken(self) -> int:
+        return sum(reply.steps for reply in self._replies)
+
+    def _trace(
+        self, step: int, weights: Tensors, method: MethodChoice, visited: tuple[str, ...]
+    ) -> None:
+        answers = score_at(
+            self._state.online,
+            weights,
+            method=method,
+            visited=visited,
+            state=self._state,
+            link=self._link,
+            validation_only=True,
+        )
+        self._traffic += [answer.traffic for answer in answers.values()]
+        dice = {site: answer.body.validation_dice for site, answer in answers.items()}
+        self._trajectory.append(facts.Point(step=step, validation=dice))

@@ -1,0 +1,41 @@
+"""Ray: a cluster on this machine's loopback, or the one that RAY_ADDRESS names."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from unittest.mock import patch
+
+from locum.errors import UserError
+
+Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
+
+
+@contextmanager
+def cluster(device: str) -> Iterator[Map]:
+    """Yields a `map` that gives each call one core, or one GPU, of the cluster."""
+    if not find_spec("ray"):
+        raise UserError(
+            "--runtime ray: needs Ray. Install Locum with its extra: pip install '.[ray]'"
+        )
+    import ray
+
+    def spread(work: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+        gpus = int(device != "cpu" and "GPU" in ray.cluster_resources())
+        task = ray.remote(num_cpus=1, num_gpus=gpus)(lambda item: work(item))
+        return map(ray.get, [task.remote(item) for item in items])
+
+    address = os.environ.get("RAY_ADDRESS")
+    local = {} if address else {"include_dashboard": False, "_node_ip_address": "127.0.0.1"}
+    with TemporaryDirectory(prefix="locum-") as home:
+        # Ray asks cloud metadata addresses where it runs, unless it finds this file in HOME.
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        with patch.dict(os.environ, HOME=home):
+            ray.init(address or "local", log_to_driver=False, logging_level="ERROR", **local)
+        try:
+            yield spread
+        finally:
+            ray.shutdown()
