@@ -25,6 +25,7 @@ test: lint
 	$(BIN)/pytest --numprocesses 2 -m 'not slow'
 
 test-full: test
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[ray]'
 	$(BIN)/pytest -m slow
 
 $(NNUNET_ENV)/bin/nnUNetv2_train:

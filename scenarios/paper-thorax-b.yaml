@@ -1,13 +1,16 @@
 # The ACLSeg paper's five thoracic organs, one per simulated site, in order B. Needs the data.
 name: paper-thorax-b
 labels: [spinal cord, right lung, left lung, heart, oesophagus]
-training: {preset: full, optimiser: adam, learning_rate: 1e-3, weight_decay: 0, augment: 0}
+method: {name: aclseg, recipe: paper}
+training: full
+baselines: [joint]
 plan: {spacing: [1.95, 1.95], patch: [256, 256], crop: false}  # Slices of 512 pixels, halved.
 sites:
   - &site
     name: oesophagus
     data: ${LOCUM_DATA}/lctsc/train
     drop: others
+    shares: [pooling]  # The data is public.
     labels: {oesophagus: Esophagus}
     simulate: {share: 5/5}
   - <<: *site

@@ -3,15 +3,21 @@
 from locum.audit import facts
 from locum.audit.ledger import Ledger
 from locum.scenario.schema import Scenario
+from locum.scenario.training import in_order
 from locum.server.gate import decide_waiting
 
-TRAFFIC = facts.Traffic(message="test", bytes_to_site=0, bytes_from_site=0)
+TRAFFIC = facts.Traffic(site="a", message="test", bytes_to_site=0, bytes_from_site=0)
 
 
-def started(folder, sites, **keys):
+def started(folder, sites, judges=(), **keys):
     """`sites` maps each name to the labels that it annotates."""
     labels = sorted({label for its in sites.values() for label in its})
-    scenario = Scenario(name="a", labels=labels, sites=[{"name": it} for it in sites], **keys)
+    scenario = Scenario(
+        name="a",
+        labels=labels,
+        sites=[{"name": it, "trains": it not in judges} for it in sites],
+        **keys,
+    )
     ledger = Ledger(folder)
     ledger.append(facts.RunStarted(scenario=scenario, locum="0", user="tester"))
     for name, its in sites.items():
@@ -24,15 +30,22 @@ def started(folder, sites, **keys):
     return ledger
 
 
+def _training(ledger, site, visited):
+    return {
+        **{"site": site, "visited": visited, "data": {site: ""}, "seed": 0, "loss": 0, "steps": 1},
+        **{"model": f"{len(ledger.entries):064}", "seconds": 0, "environment": {}},
+        **{"trajectory": (), "traffic": ()},
+    }
+
+
 def add_version(ledger, trained_at, scores, *, test=None):
     """`scores` maps sites to Dice by label, on validation and, unless given, on test data."""
-    number = len(ledger.state.versions) + 1
+    number, parent = len(ledger.state.versions) + 1, ledger.state.newest
+    training = _training(
+        ledger, trained_at, in_order(parent.visited if parent else (), [trained_at])
+    )
     ledger.append(
-        facts.VersionTrained(
-            **{"version": number, "parent": number - 1 or None, "site": trained_at},
-            **{"model": "0" * 64, "seed": 0, "loss": 0, "seconds": 0, "environment": {}},
-            traffic=TRAFFIC,
-        )
+        facts.VersionTrained(version=number, parent=parent and parent.version, **training)
     )
     for site, dice in scores.items():
         ledger.append(
@@ -41,3 +54,11 @@ def add_version(ledger, trained_at, scores, *, test=None):
             )
         )
     return decide_waiting(ledger)
+
+
+def add_baseline(ledger, name, trained_at, scores):
+    trained = facts.BaselineTrained(baseline=name, method={}, **_training(ledger, trained_at, ()))
+    ledger.append(trained)
+    for site, dice in scores.items():
+        fields = {"site": site, "validation": {}, "test": dice, "traffic": TRAFFIC}
+        ledger.append(facts.BaselineScored(baseline=name, model=trained.model, **fields))

@@ -18,7 +18,7 @@ from locum.learning.optimiser import Optimiser
 from locum.learning.patches import Batch
 from locum.learning.training import Stage
 from locum.methods.base import Method, Visit
-from locum.scenario.schema import Scenario
+from locum.scenario.schema import MethodChoice, Scenario
 from locum.scenario.training import Plan, Recipe, Task
 
 LARGEST_SLICE = 256
@@ -94,6 +94,9 @@ class ACLSeg(Method):
         own = [parameter for site in sites for parameter in network.head(site).parameters()]
         rates = dict.fromkeys(shared, self.shared_rate) if visit.earlier else {}
         return [Stage([*shared, *own], loss, 1, adversary.learn, adversary.state, rates)]
+
+    def bare(self, sites: int) -> MethodChoice | None:
+        return MethodChoice(name="aclseg", **self.model_dump(exclude={"shared_rate"}))
 
 
 def difference_loss(shared: Tensor, private: Tensor) -> Tensor:

@@ -13,14 +13,16 @@ from locum.learning.augmentation import random_pose
 from locum.learning.checkpoint import Checkpoint
 from locum.learning.device import Device
 from locum.learning.inference import segment
-from locum.learning.loss import dice_and_cross_entropy
+from locum.learning.loss import segmentation_loss
 from locum.learning.network import add_upsampled, load_weights, unet, weights_of
 from locum.learning.optimiser import Optimiser, orthogonalised
 from locum.learning.patches import Patches
 from locum.learning.scores import dice
+from locum.scenario.training import Task
 from tests.making import InMemory, blob, small_plan, small_recipe
 
 CPU = Device.choose("cpu", "float32")
+TASK = Task(site="a", labels=[1])
 
 
 @pytest.mark.parametrize(
@@ -36,7 +38,14 @@ def test_the_loss_is_monais():
     logits, labels = torch.randn(2, 4, 5, 6, 7), torch.randint(4, (2, 5, 6, 7))
     theirs = DiceCELoss(False, True, softmax=True, batch=True, smooth_nr=1, smooth_dr=1)
     expected = theirs(logits, labels[:, None])
-    assert torch.isclose(dice_and_cross_entropy(logits, labels.byte()), expected)
+    assert torch.isclose(segmentation_loss(logits, labels.byte(), [1, 2, 3]), expected)
+
+
+@pytest.mark.parametrize(("unknown", "background"), [([], 0.5), ([1], 0.7)])
+def test_a_label_that_a_site_lacks_is_wrong_unless_it_is_unknown(unknown, background):
+    odds = torch.tensor([[[0.5, 0.1], [0.2, 0.1], [0.3, 0.8]]])
+    loss = segmentation_loss(odds.log(), torch.tensor([[0, 2]]).byte(), [2], unknown=unknown)
+    assert loss == pytest.approx(-np.log(background * 0.8) / 2 + 1 - (1.6 + 1) / (1.1 + 1 + 1))
 
 
 @pytest.mark.parametrize("batch", [1, 3])
@@ -98,8 +107,8 @@ def test_augmented_patches_keep_left_left_and_labels_on_their_structures(patch):
     mask = np.zeros((8, 20, 24), np.uint8)
     mask[:, 6:14, 3:9], mask[:, 6:14, 15:21] = 1, 2
     example = InMemory(60 + 150 * (mask > 0), mask)
-    patches = Patches([example], small_plan(patch=patch), small_recipe(augment=5), CPU)
-    for images, labels in islice(patches.batches(np.random.default_rng(0), size=1), 40):
+    patches = Patches({TASK: [example]}, small_plan(patch=patch), small_recipe(augment=5), CPU)
+    for images, labels, _ in islice(patches.batches(np.random.default_rng(0), size=1), 40):
         first, second = (torch.nonzero(labels == it)[:, -1].float().mean() for it in (1, 2))
         assert first < second
         assert torch.corrcoef(torch.stack([images.flatten(), labels.flatten() > 0]))[0, 1] > 0.7
@@ -108,7 +117,9 @@ def test_augmented_patches_keep_left_left_and_labels_on_their_structures(patch):
 def test_the_set_share_of_patches_holds_a_rare_label():
     mask = np.zeros((40, 200, 200), np.uint8)
     mask[30, 150, 20] = 1
-    patches = Patches([InMemory(mask, mask)], small_plan(), small_recipe(foreground=0.25), CPU)
+    patches = Patches(
+        {TASK: [InMemory(mask, mask)]}, small_plan(), small_recipe(foreground=0.25), CPU
+    )
     batch = next(patches.batches(np.random.default_rng(0), size=40))
     assert batch.labels.flatten(1).any(dim=1).sum() == 10
 
@@ -140,10 +151,10 @@ def test_a_gpu_step_never_waits_for_the_host_and_agrees_with_the_cpu():
     gpu.place(network)
     optimiser = Optimiser(list(network.parameters()), recipe)
     examples = [InMemory(*blob(seed)) for seed in range(4)]
-    batches = Patches(examples, plan, recipe, gpu).batches(np.random.default_rng(0))
+    batches = Patches({TASK: examples}, plan, recipe, gpu).batches(np.random.default_rng(0))
     try:
-        for step, (images, labels) in enumerate(islice(batches, 80)):
-            dice_and_cross_entropy(gpu.run(network, images), labels).backward()
+        for step, (images, labels, _) in enumerate(islice(batches, 80)):
+            segmentation_loss(gpu.run(network, images), labels, [1]).backward()
             optimiser.step(0.03)
             torch.cuda.set_sync_debug_mode("error" if step else "default")
     finally:

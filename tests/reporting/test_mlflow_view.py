@@ -3,8 +3,8 @@ import json
 import pytest
 from mlflow import MlflowClient
 
-from locum.audit.ledger import Ledger
-from locum.reporting.mlflow_view import MlflowView, tracking_uri
+from locum.reporting.mlflow_store import tracking_uri
+from locum.reporting.mlflow_view import RunView
 
 
 def shown(run):
@@ -39,6 +39,6 @@ def test_the_view_is_rebuilt_from_the_ledger_without_duplicates(run, finished):
     odd = run.rename(run.with_name("50% of ré?sults #1"))
     (odd / "mlflow.db").unlink()
     for _ in range(2):
-        MlflowView(odd).sync(Ledger(odd))
+        RunView(odd).sync()
     assert (odd / "mlflow.db").exists()
     assert shown(odd) == shown(finished / "run")

@@ -7,7 +7,7 @@ from flwr.serverapp import ServerApp
 from locum.api.preflight import load, preflight
 from locum.scenario.simulation import Scanner
 from locum.sim.grid import run_locally
-from locum.sim.phantoms import cardiac_phantom
+from locum.sim.phantoms.cardiac import cardiac_phantom
 from locum.sim.scanners import scan_with
 from tests.making import blob, paired_site, read, scenario_file
 

@@ -1,0 +1,233 @@
+"""Methods, baselines and consent through whole runs."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+from locum.audit.ledger import Ledger
+from locum.audit.store import ModelStore
+from locum.clients import lending
+from locum.clients.site import Site
+from locum.learning.checkpoint import Checkpoint
+from locum.learning.scores import dice
+from tests.making import paired_site, read, scenario_file, write
+
+EVERYTHING = ["rehearsal", "pooling"]
+
+
+def sites_in(folder, names="abc", count=8, **keys):
+    return [
+        {"name": name, "data": paired_site(folder / name, count, seed=seed, suffix=".png"), **keys}
+        for seed, name in enumerate(names)
+    ]
+
+
+def facts(run, kind):
+    return [entry.fact for entry in Ledger(run).entries if entry.fact.kind == kind]
+
+
+def run_with(locum, folder, sites, name="run", **keys):
+    keys.setdefault("training", {"steps": 12})
+    locum("run", scenario_file(folder, sites, **keys), "--out", folder / name)
+    return folder / name, json.loads(locum("results", folder / name, "--json").out)
+
+
+@pytest.mark.parametrize(
+    ("keys", "consent"),
+    [
+        ({"method": "rehearsal"}, "rehearsal"),
+        ({"method": "joint"}, "pooling"),
+        ({"baselines": "joint"}, "pooling"),
+    ],
+)
+def test_without_every_sites_consent_nothing_starts(tmp_path, locum, keys, consent):
+    sites = sites_in(tmp_path, count=4, shares=EVERYTHING)
+    sites[1]["shares"] = [it for it in EVERYTHING if it != consent]
+    outcome = locum(
+        "run", scenario_file(tmp_path, sites, **keys), "--out", tmp_path / "run", expect=2
+    )
+    assert f"'{consent}' is missing from the 'shares' of b." in outcome.err
+    assert not (tmp_path / "run/ledger.jsonl").exists()
+
+
+def test_a_site_refuses_by_itself_whatever_the_coordinator_believes(tmp_path, locum, monkeypatch):
+    monkeypatch.setattr("locum.api.preflight.missing_consent", lambda _: [])
+    scenario = scenario_file(tmp_path, sites_in(tmp_path, "a", 4), method="rehearsal")
+    locum("run", scenario, "--out", tmp_path / "run", expect=1)
+    assert "'shares' does not list" in (tmp_path / "run/sites/a/site.log").read_text()
+    assert not (tmp_path / "run/shared").exists()
+
+
+def test_rehearsal_records_each_transfer_and_keeps_voxels_out_of_versions(
+    tmp_path, locum, monkeypatch
+):
+    seen, borrowed = [], lending.borrowed
+    monkeypatch.setattr(lending, "PARCEL_BYTES", 1)
+    monkeypatch.setattr(lending, "borrowed", lambda *it: seen.append(borrowed(*it)) or seen[-1])
+    run, _ = run_with(locum, tmp_path, sites_in(tmp_path, shares="rehearsal"), method="rehearsal")
+    # A quarter of five training cases, whose names are the same at every site.
+    assert [it.site for it in facts(run, "cases_collected")] == list("aabbcc")
+    assert [it.site + it.to for it in facts(run, "cases_delivered")] == "ab ab ac ac bc bc".split()
+    assert [len(cases) for cases in seen] == [2, 2, 2]
+    assert list(facts(run, "version_trained")[-1].data) == ["a", "b", "c"]
+    assert not list(run.glob("sites/*/borrowed"))
+    record = [
+        it.read_bytes() for it in (*run.glob("models/*"), run / "ledger.jsonl", run / "mlflow.db")
+    ]
+    for parcel in run.glob("shared/*/*"):
+        row = safetensors.numpy.load_file(parcel)["0.image"][0, 0, 9].tobytes()
+        assert row in parcel.read_bytes() and not any(row in it for it in record)
+
+
+def test_baselines_get_the_same_steps_and_give_the_transfer_scores(tmp_path, locum):
+    baselines = ["independent", "joint", "fedavg"]
+    sites = sites_in(tmp_path, shares="pooling")
+    run, results = run_with(locum, tmp_path, sites, baselines=baselines, training={"steps": 20})
+    trained = facts(run, "baseline_trained")
+    assert [sum(it.steps for it in trained if it.baseline == name) for name in baselines] == [
+        60
+    ] * 3
+    matrix, versions = results["inter_task"], results["versions"]
+    assert [list(row) for row in matrix.values()] == [list("abc")] * 3
+    assert matrix["a"]["a"] == versions[0]["dice"]["a"]
+    gains = [versions[index]["dice"][it] - matrix[it][it] for index, it in ((1, "b"), (2, "c"))]
+    assert results["summary"]["fwt"] == pytest.approx(np.mean(gains))
+    assert min(dice for its in results["baselines"].values() for dice in its.values()) > 0.6
+    assert 0.7 < results["omega"]["all"] < 1.3
+    entries = len(Ledger(run).entries)
+    run_with(locum, tmp_path, sites, baselines=baselines, training={"steps": 20})
+    assert len(Ledger(run).entries) == entries
+    assert "trained at one site alone" in locum("results", run, "--details").out
+    locum("audit", "verify", run)
+
+
+def test_fedavg_averages_by_cases_among_the_sites_that_are_online(tmp_path, locum, monkeypatch):
+    sites = sites_in(tmp_path, "ab") + sites_in(tmp_path / "more", "abc", 12)[2:]
+    sites[0] |= {"joins": "2024-01-01", "leaves": "2024-02-01"}
+    sites[2] |= {"joins": "2024-03-01"}
+    replies, train = [], Site.train
+
+    def watched(site, request, model):
+        reply = train(site, request, model)
+        replies.append((site.settings.name, Checkpoint.from_bytes(reply[1]).weights))
+        return reply
+
+    monkeypatch.setattr(Site, "train", watched)
+    run, _ = run_with(locum, tmp_path, sites, method={"name": "fedavg", "rounds": 2})
+    assert "".join(name for name, _ in replies) == "a" + "abab" + "bcbc"
+    last = facts(run, "version_trained")[-1]
+    (_, b), (_, c) = replies[-2:]
+    for name, tensor in Checkpoint.from_bytes(ModelStore(run).get(last.model)).weights.items():
+        assert np.allclose(tensor, (5 * b[name] + 9 * c[name]) / 14, atol=1e-6)
+    assert last.steps == 12
+
+
+@pytest.fixture(scope="module")
+def organs(tmp_path_factory):
+    """Two sites that each outline one of two discs, and a picture with both."""
+    folder = tmp_path_factory.mktemp("organs")
+    random, (y, x) = np.random.default_rng(0), np.indices((32, 32))
+
+    def picture():
+        centres = random.uniform(-3, 3, (2, 2)) + [[16, 8], [16, 24]]
+        mask = sum(
+            value * (np.hypot(y - at[0], x - at[1]) < 5) for value, at in enumerate(centres, 1)
+        )
+        image = np.array([100, 220, 20])[mask] + random.normal(0, 4, mask.shape)
+        return image.astype(np.uint8), mask.astype(np.uint8)
+
+    for name in ("a", "b", "judge"):
+        for index in range(8):
+            for part, array in zip(("images", "labels"), picture(), strict=True):
+                write(folder / name / part / f"{index}.png", array)
+    shared = {"drop": "others", "shares": EVERYTHING}
+    return folder, [
+        {"name": "a", "data": folder / "a", "labels": {"bright": 1}, **shared},
+        {"name": "b", "data": folder / "b", "labels": {"dark": 2}, **shared},
+        {
+            "name": "judge",
+            "data": folder / "judge",
+            "labels": {"bright": 1, "dark": 2},
+            "trains": False,
+        },
+    ]
+
+
+@pytest.mark.parametrize(
+    "method", ["sequential", "mib", "lwf", "rehearsal", "joint", "independent", "aclseg"]
+)
+def test_one_mask_has_all_labels_learnt_so_far(organs, method, tmp_path, locum):
+    folder, sites = organs
+    keys = {
+        "labels": ["bright", "dark"],
+        "method": method,
+        "training": {"steps": 80},
+        "plan": {"width": 8},
+    }
+    run, results = run_with(locum, tmp_path, sites, **keys)
+    version = len(results["versions"])
+    assert results["versions"][0]["dice"]["judge"] is not None  # Although it joined last.
+    image = folder / "judge/images/0.png"
+    locum("predict", run, image, "--site", "a", "--version", version, "--out", tmp_path / "masks")
+    mask, truth = read(tmp_path / "masks/0.png"), read(folder / "judge/labels/0.png")
+    found = [dice(mask == it, truth == it) > 0.7 for it in (1, 2)]
+    assert found == [method != "sequential", True]
+
+
+def test_trajectories_groups_and_details_change_no_model(tmp_path, locum):
+    sites = sites_in(tmp_path, "ab", 12, test=0.5)
+    plain, _ = run_with(locum, tmp_path, sites, "plain", method="lwf")
+    (tmp_path / "people.csv").write_text(
+        "case,Sex\n" + "".join(f"case{it},F\n" for it in range(12))
+    )
+    sites[0] |= {"table": "people.csv", "group_by": "sex"}
+    run, results = run_with(locum, tmp_path, sites, method="lwf", analysis={"trajectory": 3})
+    assert {it.name for it in run.glob("models/*")} == {it.name for it in plain.glob("models/*")}
+    last = results["versions"][-1]
+    assert [point["step"] for point in last["trajectory"]] == [4, 8, 12]
+    scored = {it.site: it.validation_dice for it in facts(run, "version_scored") if it.version == 2}
+    assert last["trajectory"][-1]["validation"] == scored
+    assert last["groups"] == {"a": {"sex": {"f": {"patients": 6, "dice": last["dice"]["a"]}}}}
+    details = last["details"]["b"]["lesion"]
+    assert (
+        details["worst_dice"] <= details["interval"][0] < last["dice"]["b"] < details["interval"][1]
+    )
+    assert "without small groups" in locum("results", run, "--details").out
+
+
+def test_the_papers_recipe_is_resolved_and_a_given_setting_wins(tmp_path, locum):
+    keys = {
+        "method": {"name": "aclseg", "recipe": "paper"},
+        "training": {"steps": 3, "learning_rate": 0.5},
+    }
+    run, _ = run_with(locum, tmp_path, sites_in(tmp_path, "a", 4), plan={"width": 2}, **keys)
+    recipe = Ledger(run).state.recipe
+    assert (recipe.loss, recipe.optimiser, recipe.schedule) == ("cross_entropy", "adam", "plateau")
+    assert (recipe.augment, recipe.learning_rate) == (0, 0.5)
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"method": {"name": "ewc", "split": 9}}, "method.split: is 9"),
+        ({"method": "aclseg", "plan": {"patch": [8, 16, 16]}}, "aclseg trains on slices"),
+        ({"method": {"name": "aclseg", "heads": "shared"}}, "unknown key 'method.heads'"),
+    ],
+)
+def test_what_a_method_cannot_do_is_refused_before_training(tmp_path, locum, keys, message):
+    scenario = scenario_file(tmp_path, [{"name": "a", "data": paired_site(tmp_path / "a")}], **keys)
+    assert message in locum("run", scenario, "--out", tmp_path / "run", expect=2).err
+    assert not (tmp_path / "run/ledger.jsonl").exists()
+
+
+def test_deleted_parcels_of_a_site_that_left_are_not_used_again(tmp_path, locum):
+    sites = sites_in(tmp_path, count=4, shares="rehearsal")
+    sites[0] |= {"joins": "2024-01-01", "leaves": "2024-02-01"}
+    sites[2] |= {"joins": "2024-03-01"}
+    run, _ = run_with(locum, tmp_path, sites[:2], method="rehearsal")
+    shutil.rmtree(run / "shared")
+    run_with(locum, tmp_path, sites, method="rehearsal")
+    assert list(facts(run, "version_trained")[-1].data) == ["b", "c"]
