@@ -2,14 +2,14 @@
 
 import sys
 
-from benchmarks import accuracy, memory, overhead, scenarios, speed
+from benchmarks import accuracy, memory, overhead, scenarios, speed, steps
 
 BENCHMARKS = {
     rows.__name__: rows
     for rows in (
         *(accuracy.presets, accuracy.peer_on_hippocampus, accuracy.peer_elsewhere),
         *(speed.steps, speed.preprocessing, speed.masks),
-        *(overhead.framework, overhead.commands, memory.memory, scenarios.scenarios),
+        *(overhead.framework, overhead.commands, memory.memory, scenarios.scenarios, steps.method_steps),
     )
 }
 

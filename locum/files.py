@@ -6,6 +6,7 @@ import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 
@@ -21,8 +22,8 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def write_durably(path: Path, content: bytes) -> None:
-    with replacing(path) as draft, draft.open("wb") as file:
+def write_durably(path: Path, content: bytes, *, mode: int = 0o666) -> None:
+    with replacing(path) as draft, open(draft, "wb", opener=partial(os.open, mode=mode)) as file:
         file.write(content)
         file.flush()
         os.fsync(file.fileno())

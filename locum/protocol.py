@@ -26,6 +26,7 @@ RUN_FOLDER = "run-folder"
 SITE_FOLDER = "site-folder"
 STUDY_FOLDER = "study-folder"
 DEVICE = "device"
+UNTIL = "until"
 
 
 class Failure(IntEnum):
@@ -39,6 +40,15 @@ class Failure(IntEnum):
 
 class Identity(Settings):
     site: str
+
+
+class Counted(Settings):
+    holdings: Holdings
+    added: int
+    changed: int
+    removed: int
+    outdated: tuple[str, ...]
+    """The digests of earlier holdings with a training case that was changed or removed since."""
 
 
 class Trained(Settings):
@@ -73,11 +83,16 @@ class Identify(Request[Identity]):
     reply = Identity
 
 
-class Join(Request[Holdings]):
-    """Check and split the site's cases."""
+class Census(Request[Counted]):
+    """When a site joins, when new data arrives, and when a run goes on."""
 
-    message_type = "query.join"
-    reply = Holdings
+    message_type = "query.census"
+    reply = Counted
+
+    deliveries: int
+    """How many arrivals of new data count."""
+    known: str | None
+    """The digest of the data that the record knows."""
 
 
 class Describe(Request[Fingerprint]):
@@ -90,6 +105,7 @@ class Describe(Request[Fingerprint]):
 class Work(Request[Reply], Generic[Reply]):
     plan: Plan
     recipe: Recipe
+    deliveries: int
     holdings: str
     """The digest of the data that the record knows. A site works on no other."""
 
@@ -143,8 +159,9 @@ class Score(Work[Scores]):
 
 def about(state: State, site: str) -> dict[str, Any]:
     """The fields of all `Work`."""
-    digest = state.sites[site].holdings.digest
-    return {"plan": state.plan, "recipe": state.recipe, "holdings": digest}
+    known = state.sites[site]
+    data = {"deliveries": known.deliveries, "holdings": known.holdings.digest}
+    return {"plan": state.plan, "recipe": state.recipe, **data}
 
 
 def pack(body: Settings, payload: bytes | None = None) -> RecordDict:

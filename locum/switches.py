@@ -14,6 +14,7 @@ SWITCHES = {
     "MLFLOW_MODEL_CATALOG_URI": "",
     "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     "MLFLOW_ENABLE_AI_GATEWAY": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "MLFLOW_UV_AUTO_DETECT": "false",
     "MLFLOW_DISABLE_AGENT_HINT": "true",
 }
@@ -23,5 +24,8 @@ def set_switches() -> None:
     os.environ.update(SWITCHES)
     # Huge pages for PyTorch's large tensors. Faulting in small ones costs a fifth of a large step.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    # MLflow's own patience with a server that is down would hold a finished run for minutes.
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "20")
     # Flower's own ~/.flwr lists its vendor's hosted service.
     os.environ["FLWR_HOME"] = os.path.expanduser("~/.cache/locum/flwr")  # noqa: PTH111

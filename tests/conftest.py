@@ -1,9 +1,10 @@
 import io
 import os
 import shutil
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import nullcontext, redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -25,8 +26,10 @@ class Outcome(NamedTuple):
     err: str
 
 
-def _locum(*arguments, expect=0):
+def _locum(*arguments, expect=0, mlflow=False):
+    """MLflow takes seconds to start, so it follows only the commands of tests that look at it."""
     with (
+        nullcontext() if mlflow else patch("locum.reporting.follower._start", nullcontext),
         redirect_stdout(io.StringIO()) as out,
         redirect_stderr(io.StringIO()) as err,
         pytest.raises(SystemExit) as stop,
@@ -35,6 +38,18 @@ def _locum(*arguments, expect=0):
     outcome = Outcome(stop.value.code, out.getvalue(), err.getvalue())
     assert outcome.code == expect, outcome.err
     return outcome
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_configuration(tmp_path_factory):
+    os.environ["LOCUM_CONFIG"] = str(tmp_path_factory.mktemp("configuration"))
+    os.environ.pop("MLFLOW_TRACKING_URI", None)
+
+
+@pytest.fixture
+def another_machine(tmp_path, monkeypatch):
+    """Call it to lose the key and the heads."""
+    return lambda: monkeypatch.setenv("LOCUM_CONFIG", str(tmp_path / "another machine"))
 
 
 @pytest.fixture(scope="session")
@@ -63,7 +78,7 @@ def finished(tmp_path_factory):
         for seed, name in enumerate(["north", "south", "west"])
     ]
     keys = {"method": "sequential", "gate": {"max_dice_drop": 0.2}}
-    _locum("run", scenario_file(folder, sites, **keys), "--out", folder / "run")
+    _locum("run", scenario_file(folder, sites, **keys), "--out", folder / "run", mlflow=True)
     return folder
 
 

@@ -10,6 +10,7 @@ from PIL import Image
 from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, RTStructureSetStorage, generate_uid
 
+from locum.audit.ledger import Ledger
 from locum.clients.folder import SiteFolder, SiteSettings
 from locum.clients.survey import survey
 from locum.imaging.case import Case
@@ -59,6 +60,21 @@ def paired_site(root, count=5, *, seed=0, suffix=".nii.gz", invert=False, **opti
         write(root / "images" / f"case{index}{suffix}", 255 - image if invert else image)
         write(root / "labels" / f"case{index}{suffix}", mask)
     return root
+
+
+def sites_in(folder, names="abc", count=5, **keys):
+    return [
+        {"name": name, "data": paired_site(folder / name, count, seed=seed, suffix=".png"), **keys}
+        for seed, name in enumerate(names)
+    ]
+
+
+def facts(run, kind):
+    return [entry.fact for entry in Ledger(run).entries if entry.fact.kind == kind]
+
+
+def models(run):
+    return [version.model for version in facts(run, "version_trained")]
 
 
 def scenario_file(folder, sites, **keys):

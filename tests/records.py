@@ -2,6 +2,7 @@
 
 from locum.audit import facts
 from locum.audit.ledger import Ledger
+from locum.audit.store import ModelStore
 from locum.scenario.schema import Scenario
 from locum.scenario.training import in_order
 from locum.server.gate import decide_waiting
@@ -33,7 +34,11 @@ def started(folder, sites, judges=(), **keys):
 def _training(ledger, site, visited):
     return {
         **{"site": site, "visited": visited, "data": {site: ""}, "seed": 0, "loss": 0, "steps": 1},
-        **{"model": f"{len(ledger.entries):064}", "seconds": 0, "environment": {}},
+        **{
+            "model": ModelStore(ledger.run).put(b"%d" % len(ledger.entries)),
+            "seconds": 0,
+            "environment": {},
+        },
         **{"trajectory": (), "traffic": ()},
     }
 
@@ -45,7 +50,9 @@ def add_version(ledger, trained_at, scores, *, test=None):
         ledger, trained_at, in_order(parent.visited if parent else (), [trained_at])
     )
     ledger.append(
-        facts.VersionTrained(version=number, parent=parent and parent.version, **training)
+        facts.VersionTrained(
+            trigger="joined", version=number, parent=parent and parent.version, **training
+        )
     )
     for site, dice in scores.items():
         ledger.append(

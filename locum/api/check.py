@@ -71,13 +71,15 @@ def _expected(scenario: Scenario, found: Preflight, device: Device) -> float:
     }
     online: set[str] = set()
     visits = scored = 0
-    for _, action, site in timeline(scenario):
-        if action == "leaves":
-            online.remove(site.name)
-            continue
-        online.add(site.name)
-        scored += windows[site.name] * bool(visits) + site.trains * sum(windows[n] for n in online)
-        visits += site.trains
+    for day, action, site, _ in timeline(scenario):
+        if action in ("leaves", "offline"):
+            online.discard(site)
+        elif action in ("joins", "online", "new_data"):
+            online.add(site)
+            windows[site] += windows.get(f"{site} from {day}", 0) * (action == "new_data")
+            trains = action != "online" and scenario.site(site).trains
+            scored += windows[site] * bool(visits) + trains * sum(windows[it] for it in online)
+            visits += trains
     visits *= 1 + len(scenario.baselines)
     return visits * recipe.steps * _seconds(step) + scored * _seconds(window)
 

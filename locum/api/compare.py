@@ -8,14 +8,13 @@ from itertools import product
 from pathlib import Path
 from typing import Literal
 
-from locum import __version__
+from locum.api.origin import Start, start_of
 from locum.api.preflight import Preflight, load, missing_consent, preflight
-from locum.api.record import current_user
-from locum.api.run import claimed, federate
+from locum.api.run import claimed, federate, record
 from locum.audit import facts
 from locum.audit.ledger import Ledger
 from locum.audit.study import Study, Trial
-from locum.errors import Problems, RunError, UserError, suggestion
+from locum.errors import Problems, RunError, UserError, listing, suggestion
 from locum.files import digest_of, write_durably
 from locum.learning.device import Device
 from locum.methods.registry import installed_methods, make_method
@@ -62,7 +61,7 @@ def compare(
         # Refusals first, so that none comes after hours of training.
         plans = [_plan(entrant.scenario, found) for entrant in entrants]
         trials = [
-            _start(folder, entrant, order, base.seed + seed, planned, found)
+            _start(folder, entrant, order, base.seed + seed, *planned, found)
             for seed, order, (entrant, planned) in product(
                 range(seeds), sequences, zip(entrants, plans, strict=True)
             )
@@ -127,12 +126,14 @@ def _entrants(
             yield _Entrant(setting, load(path, given).model_copy(update={"baselines": baselines}))
 
 
-def _plan(scenario: Scenario, found: Preflight) -> facts.PlanFixed:
+def _plan(scenario: Scenario, found: Preflight) -> tuple[facts.PlanFixed, Start | None]:
     """From the scenario's own first site, whatever the order."""
+    if start := start_of(scenario, found.inventories):
+        return start.planned, start
     first = next(site.name for site in arrivals(scenario) if site.trains)
     fingerprint = found.inventories[first].fingerprint()
     plan, recipe = make_method(scenario.method).plan(fingerprint, scenario)
-    return facts.PlanFixed(site=first, plan=plan, recipe=recipe, traffic=None)
+    return facts.PlanFixed(site=first, plan=plan, recipe=recipe, traffic=None), None
 
 
 def _start(
@@ -141,12 +142,15 @@ def _start(
     order: design.Order,
     seed: int,
     planned: facts.PlanFixed,
+    start: Start | None,
     found: Preflight,
 ) -> Trial:
     """Its folder is named by all that it depends on, so that no change meets an old run."""
     scenario = design.reordered(entrant.scenario, order).model_copy(update={"seed": seed}).public()
     data = {name: inventory.digest for name, inventory in found.inventories.items()}
-    digest = digest_of([scenario.model_dump(), planned.model_dump(), data])
+    digest = digest_of(
+        [scenario.model_dump(), planned.model_dump(), data, start and start.provenance.model]
+    )
     method = scenario.method.name
     trial = Trial(
         method=method,
@@ -157,18 +161,18 @@ def _start(
     )
     trial.folder(study).mkdir(parents=True, exist_ok=True)
     ledger = Ledger(trial.folder(study))
-    if not ledger.entries:
-        ledger.append(facts.RunStarted(scenario=scenario, locum=__version__, user=current_user()))
-    if not ledger.state.planned:
-        ledger.append(planned)
+    if not ledger.entries or not ledger.state.planned:
+        record(ledger, scenario, start)
+        if not start:
+            ledger.append(planned)
     return trial
 
 
 def _finish(run: Path, *, study: Path, device: str) -> str | None:
     """Why it failed, if it did. One setting that diverges must not end a night's study."""
-    sites = [site.name for site in Ledger.open(run).state.scenario.sites]
     try:
-        federate(run, sites, device, study=study)
+        federate(run, device, study=study)
     except RunError as error:
         return str(error)
-    return None
+    lost = Ledger.open(run).state.lost
+    return f"Training diverged at {listing(lost)}." if lost else None

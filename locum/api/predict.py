@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
+from locum.audit.card import Card
 from locum.audit.ledger import Ledger
 from locum.audit.state import State
 from locum.audit.store import ModelStore
@@ -13,10 +12,7 @@ from locum.errors import Problems, UserError
 from locum.imaging.case import Case
 from locum.imaging.formats import mask_suffix, write_mask
 from locum.imaging.formats.names import is_dicom
-from locum.imaging.geometry import Turn
-from locum.imaging.inputs import find_inputs, frames_of
-from locum.imaging.preprocessing import misfit, prepare
-from locum.imaging.samples import read_image
+from locum.imaging.inputs import find_inputs
 from locum.progress import track
 
 
@@ -47,35 +43,18 @@ def predict(
     targets = _targets(cases, out, problems, overwrite=overwrite, dicom_seg=dicom_seg)
     problems.raise_if_any()
 
-    from locum.learning.checkpoint import Checkpoint
-    from locum.learning.device import Device
-    from locum.learning.inference import segment
-    from locum.methods.registry import make_method
-    from locum.methods.visiting import served_network
+    from locum.api.segmenter import Segmenter
 
-    plan, method = state.plan, make_method(state.scenario.method)
-    where = Device.choose(device, state.recipe.precision)
-    tasks = [state.task(name) for name in state.versions[version].visited]
-    network = served_network(method, Checkpoint.from_bytes(model).weights, plan, where, tasks, site)
+    segmenter = Segmenter(Card.of(state, version), model, site=site, device=device)
 
     def write(case: Case, target: Path) -> None:
-        scan = read_image(case)
-        grid, turn = scan.grid, Turn.to_standard(scan.grid)
-        standard = turn.grid(grid)
-        if cause := misfit(standard.shape, standard.spacing, plan):
-            raise UserError(f"{case.path}: {cause}")
-        frames = [
-            prepare(turn.apply(frame), standard.spacing, plan)
-            for frame in frames_of(case, scan.voxels, channels)
-        ]
-        del scan
-        mask = turn.undo(np.stack([segment(network, frame, plan, where) for frame in frames]))
+        mask, grid = segmenter(case)
         files = next(iter(case.images.values()))
         if dicom_seg:
             from locum.imaging.formats.dicom_seg import write_seg
 
             name = f"{state.scenario.name[:48]} version {version}"
-            write_seg(target, mask[0], series=files, labels=plan.labels, model=name)
+            write_seg(target, mask[0], series=files, labels=state.plan.labels, model=name)
         else:
             write_mask(target, mask, grid, like=files[0])
 
@@ -90,8 +69,7 @@ def _served(state: State, site: str) -> int:
     if version := state.sites[site].version:
         return version
     raise UserError(
-        f"Site '{site}' serves no version, since none has passed its gate. "
-        "See `locum status`, or name one with --version."
+        f"Site '{site}' serves no version. See `locum status`, or name one with --version."
     )
 
 

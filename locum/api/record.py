@@ -1,29 +1,20 @@
 """Read a run's record."""
 
-import getpass
-from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 
 from locum.audit.facts import Entry
 from locum.audit.ledger import Ledger
-from locum.audit.store import ModelStore
 from locum.audit.study import Study
-from locum.errors import RunError
 from locum.reporting.comparison import Comparison, compare_runs
+from locum.reporting.log import selected
 from locum.reporting.results import Results, results_of
-from locum.reporting.status import Status, status_of
+from locum.reporting.status import Status, state_on, status_of
 
 
-@dataclass(frozen=True)
-class Verified:
-    entries: int
-    models: int
-    head: str
-    """The last entry's hash."""
-
-
-def status(run: Path) -> Status:
-    return status_of(Ledger.open(run).state)
+def status(run: Path, *, at: date | None = None) -> Status:
+    ledger = Ledger.open(run)
+    return status_of(state_on(at, ledger.entries) if at else ledger.state)
 
 
 def results(run: Path) -> Results:
@@ -35,28 +26,15 @@ def comparison(study: Path) -> Comparison | None:
     return compare_runs(study) if Study.is_in(study) else None
 
 
-def log(run: Path) -> list[Entry]:
-    return Ledger.open(run).entries
-
-
-def verify(run: Path, *, head: str | None = None) -> Verified:
-    """Check the chain and every model. Only a `head` noted earlier shows a cut or a rewrite."""
+def log(
+    run: Path,
+    *,
+    site: str | None = None,
+    version: int | None = None,
+    since: date | None = None,
+    until: date | None = None,
+) -> list[Entry]:
     ledger = Ledger.open(run)
-    if ledger.torn_line:
-        raise RunError(
-            f"{ledger.path}: entry {len(ledger.entries) + 1} is unfinished. If a run crashed, "
-            "resume it: that sets the line aside and records the repair."
-        )
-    if head and head not in (entry.hash for entry in ledger.entries):
-        raise RunError(f"{ledger.path}: has no entry {head}, so it was cut short or rewritten.")
-    models = {it.model for it in (*ledger.state.versions.values(), *ledger.state.baselines)}
-    for model in sorted(models):
-        ModelStore(run).get(model)
-    return Verified(len(ledger.entries), len(models), ledger.entries[-1].hash)
-
-
-def current_user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # A container's user may have no name.
-        return "unknown"
+    if site:
+        ledger.state.site(site)
+    return list(selected(ledger.entries, site=site, version=version, since=since, until=until))

@@ -2,20 +2,27 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from datetime import date
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
 from locum import __version__
-from locum.api.record import current_user
-from locum.audit.facts import RunStarted, ScenarioExtended
+from locum.audit import facts
 from locum.audit.ledger import FILE_NAME, Ledger
+from locum.audit.state import State
+from locum.audit.store import ModelStore
 from locum.audit.study import Study
-from locum.errors import RunError, UserError
+from locum.errors import Problems, RunError, UserError
 from locum.reporting.follower import following
-from locum.scenario.extension import changes_to_the_past
+from locum.scenario.amendment import amendments, changes_to_the_past
 from locum.scenario.loading import load_scenario
 from locum.scenario.schema import Scenario
+from locum.users import current_user
+
+if TYPE_CHECKING:
+    from locum.api.origin import Start
 
 LOCK_NAME = ".run.lock"
 
@@ -25,9 +32,11 @@ def run(
     *,
     out: Path | None = None,
     overrides: Sequence[str] = (),
+    until: date | None = None,
+    repeat: Sequence[str] = (),
     device: str = "auto",
 ) -> Path:
-    """Returns the run's folder."""
+    """Returns the run's folder. `repeat` names the sites of lost visits, or 'all'."""
     name = load_scenario(scenario, overrides).name
     folder = out or Path("runs", name)
     with claimed(folder), following(folder):
@@ -38,11 +47,14 @@ def run(
         wanted = load(scenario, overrides)
         Device.choose(device)
         ledger = Ledger(folder)
-        if ledger.entries:
-            _refuse_changes_to_the_past(ledger, wanted.public())
-        checked = preflight(wanted, folder, ledger.state if ledger.entries else None)
-        _record(ledger, wanted.public())
-        federate(folder, list(checked.inventories), device)
+        state = ledger.state if ledger.entries else None
+        if state:
+            _refuse_changes_to_the_past(ledger, wanted.public(), until)
+        lost = _lost_visits(state, repeat)
+        record(ledger, wanted.public(), preflight(wanted, folder, state).start)
+        for site in lost:
+            ledger.append(facts.VisitRequested(site=site, user=current_user()))
+        federate(folder, device, until=until)
     return folder
 
 
@@ -62,38 +74,66 @@ def claimed(folder: Path, *, is_study: bool = False) -> Iterator[None]:
     except Timeout:
         raise UserError(f"{folder}: is in use by another Locum. Wait for it.") from None
     with held:
+        for draft in (*folder.glob("models/.*"), *folder.glob("shared/*/*/.*")):
+            draft.unlink()  # A killed run leaves the file that it was writing.
         yield
 
 
-def _refuse_changes_to_the_past(ledger: Ledger, wanted: Scenario) -> None:
+def _refuse_changes_to_the_past(ledger: Ledger, wanted: Scenario, until: date | None) -> None:
     state = ledger.state
-    changes = changes_to_the_past(state.scenario, wanted, joined=state.sites, today=state.day)
-    if problems := [
+    changes = changes_to_the_past(state.scenario, wanted, happened=state.events, today=state.day)
+    if until and state.day and until < state.day:
+        changes.append(f"--until {until} is before its date, {state.day}")
+    Problems(
         f"{ledger.run}: already holds a run, and {change}. Undo that, or use another --out."
         for change in changes
-    ]:
-        raise UserError(*problems)
+    ).raise_if_any()
 
 
-def _record(ledger: Ledger, scenario: Scenario) -> None:
+def _lost_visits(state: State | None, wanted: Sequence[str]) -> list[str]:
+    """One that was repeated already is passed over, so that the same command resumes."""
+    if wanted and not state:
+        raise UserError("--repeat: this run has not started, and has lost no visit. Leave it out.")
+    if not state:
+        return []
+    for name in set(wanted) - {"all"}:
+        if state.site(name).presence == "left":
+            raise UserError(f"--repeat {name}: that site has left. Leave it out.")
+    chosen = (name for name in state.lost if {name, "all"} & set(wanted))
+    return [name for name in chosen if state.sites[name].presence != "left"]
+
+
+def record(ledger: Ledger, scenario: Scenario, start: "Start | None") -> None:
+    """Begin a ledger, or amend it. Each step is skipped if it is on record."""
+    user = current_user()
     if not ledger.entries:
-        ledger.append(RunStarted(scenario=scenario, locum=__version__, user=current_user()))
-    elif scenario.model_dump() != ledger.state.scenario.model_dump():
-        ledger.append(ScenarioExtended(scenario=scenario, user=current_user()))
+        ledger.append(facts.RunStarted(scenario=scenario, locum=__version__, user=user))
+    elif scenario.model_dump() != (recorded := ledger.state.scenario).model_dump():
+        changes = tuple(amendments(recorded, scenario))
+        ledger.append(facts.ScenarioAmended(scenario=scenario, changes=changes, user=user))
+    if start and not ledger.state.planned:
+        ModelStore(ledger.run).put(start.model)
+        ledger.append(start.provenance)
+        ledger.append(start.planned)
 
 
-def federate(run: Path, sites: Sequence[str], device: str, *, study: Path | None = None) -> None:
+def federate(
+    run: Path, device: str, *, until: date | None = None, study: Path | None = None
+) -> None:
     from locum.clients.app import app as client
     from locum.clients.folder import SiteFolder
     from locum.server.app import app as server
     from locum.server.link import SiteFailure
     from locum.sim.grid import run_locally
 
+    state = Ledger.open(run).state
+    gone = {name for name, site in state.sites.items() if site.presence == "left"}
+    sites = [site.name for site in state.scenario.sites if site.name not in gone]
     folders = [SiteFolder.in_run(run, site, study) for site in sites]
     for folder in folders:
         folder.path.mkdir(parents=True, exist_ok=True)
     try:
-        run_locally(server, client, run=run, sites=folders, device=device)
+        run_locally(server, client, run=run, sites=folders, device=device, until=until)
     except SiteFailure as failure:
         log = SiteFolder.in_run(run, failure.site).log
         raise RunError(f"{failure} Details are in {log}. The same command resumes.") from None

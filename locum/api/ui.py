@@ -11,20 +11,32 @@ from pathlib import Path
 from locum.audit.ledger import Ledger
 from locum.audit.study import Study
 from locum.errors import RunError, UserError
-from locum.reporting.follower import view_of
-from locum.reporting.mlflow_store import tracking_uri
+from locum.reporting.tracking import cause_of, team_server, tracking_uri, view_of
 
 HOST = "127.0.0.1"
 
 
-@contextmanager
-def serving(run: Path, *, port: int) -> Iterator[str]:
-    """Serve on loopback, and yield the address once it answers."""
+def sync(run: Path) -> str:
+    """Restore MLflow from the record, and return the experiment's page."""
     if not Study.is_in(run):
         Ledger.open(run)
+    try:
+        experiment = view_of(run).sync()
+    except Exception as error:
+        raise RunError(f"MLflow was not updated: {cause_of(error)}.") from None
+    # Without the query MLflow opens its view for language models.
+    return f"#/experiments/{experiment}/runs?workflowType=machine_learning"
+
+
+@contextmanager
+def serving(run: Path, *, port: int) -> Iterator[str]:
+    """Serve on loopback, and yield the address once it answers. A team's server already does."""
+    if (address := team_server()) and address.startswith("http"):
+        yield f"{address.rstrip('/')}/{sync(run)}"
+        return
     if _listens(port):
         raise UserError(f"Port {port} is in use. Choose another with --port.")
-    experiment = view_of(run).sync()
+    page = sync(run)
     command = [
         *(sys.executable, "-P", "-m", "mlflow", "server", "--workers", "1"),
         *("--host", HOST, "--port", str(port), "--backend-store-uri", tracking_uri(run)),
@@ -42,8 +54,7 @@ def serving(run: Path, *, port: int) -> Iterator[str]:
             if server.poll() is not None:
                 raise RunError(f"MLflow's server did not start. Details are in {log}.")
             time.sleep(0.2)
-        # Without the query MLflow opens its view for language models.
-        yield f"http://{HOST}:{port}/#/experiments/{experiment}/runs?workflowType=machine_learning"
+        yield f"http://{HOST}:{port}/{page}"
     finally:
         server.terminate()
         server.wait()

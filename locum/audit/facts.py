@@ -9,9 +9,10 @@ from locum.audit.scores import Scores
 from locum.scenario.fields import Settings
 from locum.scenario.schema import Baseline, MethodChoice, Scenario
 from locum.scenario.source import Consent
-from locum.scenario.training import Plan, Recipe
+from locum.scenario.training import Plan, Recipe, Task
 
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+Trigger = Literal["joined", "new_data", "repeat"]
 
 
 class Traffic(Settings):
@@ -56,10 +57,30 @@ class RunStarted(Settings):
     user: str
 
 
-class ScenarioExtended(Settings):
-    kind: Literal["scenario_extended"] = "scenario_extended"
+class ScenarioAmended(Settings):
+    kind: Literal["scenario_amended"] = "scenario_amended"
     scenario: Scenario
+    changes: tuple[str, ...]
     user: str
+
+
+class StartedFrom(Settings):
+    """Another run's version, from which this one's first learns."""
+
+    kind: Literal["started_from"] = "started_from"
+    name: str
+    head: Digest
+    """Of that run's ledger, when the version was taken."""
+    signer: str
+    version: int
+    model: Digest
+    method: MethodChoice
+    tasks: tuple[Task, ...]
+    data: dict[str, str]
+
+
+class ClockAdvanced(Settings):
+    kind: Literal["clock_advanced"] = "clock_advanced"
 
 
 class SiteJoined(Settings):
@@ -69,9 +90,41 @@ class SiteJoined(Settings):
     traffic: Traffic
 
 
-class SiteLeft(Settings):
-    kind: Literal["site_left"] = "site_left"
+class PresenceChanged(Settings):
+    kind: Literal["presence_changed"] = "presence_changed"
     site: str
+    now: Literal["online", "offline", "left"]
+
+
+class DataArrived(Settings):
+    kind: Literal["data_arrived"] = "data_arrived"
+    site: str
+    holdings: Holdings
+    traffic: Traffic
+
+
+class DataAmended(Settings):
+    """A site's cases are not those on record. Its cached and shared copies are purged."""
+
+    kind: Literal["data_amended"] = "data_amended"
+    site: str
+    holdings: Holdings
+    added: int
+    changed: int
+    removed: int
+    versions: tuple[int, ...]
+    """Those that learnt from a changed or removed case, and their descendants."""
+    user: str
+    traffic: Traffic
+
+
+class EventSkipped(Settings):
+    """A scripted rollback or release that the same command would have refused."""
+
+    kind: Literal["event_skipped"] = "event_skipped"
+    site: str
+    action: str
+    cause: str
 
 
 class PlanFixed(Settings):
@@ -80,7 +133,7 @@ class PlanFixed(Settings):
     plan: Plan
     recipe: Recipe
     traffic: Traffic | None
-    """None if a study fixed it, for all its runs."""
+    """None if it comes from a study, or from the run that this one started from."""
 
 
 class CasesCollected(Settings):
@@ -104,6 +157,12 @@ class CasesDelivered(Settings):
     sha256: Digest
     cases: int
     traffic: Traffic
+
+
+class CasesPurged(Settings):
+    kind: Literal["cases_purged"] = "cases_purged"
+    site: str
+    purpose: Consent
 
 
 class Point(Settings):
@@ -134,6 +193,24 @@ class VersionTrained(Training):
     kind: Literal["version_trained"] = "version_trained"
     version: int
     parent: int | None
+    trigger: Trigger
+
+
+class VisitDiscarded(Settings):
+    """Its model diverged, or its parent was recalled meanwhile, and was never stored."""
+
+    kind: Literal["visit_discarded"] = "visit_discarded"
+    site: str
+    cause: Literal["diverged", "recalled"]
+    sites: tuple[str, ...]
+    """Those whose turn it was."""
+    traffic: tuple[Traffic, ...]
+
+
+class VisitRequested(Settings):
+    kind: Literal["visit_requested"] = "visit_requested"
+    site: str
+    user: str
 
 
 class BaselineTrained(Training):
@@ -162,21 +239,51 @@ class GateDecided(Settings):
     version: int
     site: str
     serves: bool
+    waits: bool = False
+    """It passed, and a person must approve it."""
     reason: str
 
 
-class RolledBack(Settings):
-    kind: Literal["rolled_back"] = "rolled_back"
-    version: int
-    site: str
+class Intervention(Settings):
     reason: str
     user: str
 
 
-class Released(Settings):
+class Approved(Intervention):
+    kind: Literal["approved"] = "approved"
+    version: int
+    site: str
+
+
+class RolledBack(Intervention):
+    kind: Literal["rolled_back"] = "rolled_back"
+    version: int
+    site: str
+
+
+class Released(Intervention):
     kind: Literal["released"] = "released"
     site: str
-    reason: str
+
+
+class Recalled(Intervention):
+    kind: Literal["recalled"] = "recalled"
+    versions: tuple[int, ...]
+    """The one that was named, then its descendants."""
+
+
+class SignerChanged(Settings):
+    """This is the first entry with a new key."""
+
+    kind: Literal["signer_changed"] = "signer_changed"
+    user: str
+
+
+class OlderCopyContinued(Settings):
+    """The signer had taken this run further in another folder."""
+
+    kind: Literal["older_copy_continued"] = "older_copy_continued"
+    head: Digest
     user: str
 
 
@@ -186,21 +293,13 @@ class TornLineSetAside(Settings):
 
 
 Fact = (
-    RunStarted
-    | ScenarioExtended
-    | SiteJoined
-    | SiteLeft
-    | PlanFixed
-    | CasesCollected
-    | CasesDelivered
-    | BaselineTrained
-    | BaselineScored
-    | VersionTrained
-    | VersionScored
-    | GateDecided
-    | RolledBack
-    | Released
-    | TornLineSetAside
+    (RunStarted | ScenarioAmended | StartedFrom | PlanFixed | ClockAdvanced | EventSkipped)
+    | (SiteJoined | PresenceChanged | DataArrived | DataAmended)
+    | (CasesCollected | CasesDelivered | CasesPurged)
+    | (VersionTrained | VisitDiscarded | VisitRequested | BaselineTrained)
+    | (VersionScored | BaselineScored | GateDecided)
+    | (Approved | RolledBack | Released | Recalled)
+    | (SignerChanged | OlderCopyContinued | TornLineSetAside)
 )
 
 
@@ -209,6 +308,19 @@ class Entry(Settings):
     index: int
     time: datetime
     simulated_date: date | None
+    scripted: bool
+    """It is an event of the scenario's timeline."""
     fact: Fact = Field(discriminator="kind")
     previous: str | None
+    signer: str
+    """An Ed25519 public key."""
     hash: str
+    signature: str
+
+    @property
+    def day(self) -> date:
+        return self.simulated_date or self.time.date()
+
+    def day_on(self, *, simulated_clock: bool) -> date:
+        """On a simulated clock, what precedes the first date is earlier than any."""
+        return (self.simulated_date or date.min) if simulated_clock else self.time.date()

@@ -1,39 +1,47 @@
-"""An append-only JSON Lines file in which each entry holds the hash of the one before it."""
+"""An append-only JSON Lines file. Each entry holds the hash of the one before it, and is signed."""
 
 import hashlib
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, date, datetime
 from pathlib import Path
 
-from locum.audit.facts import Entry, Fact, RunStarted, TornLineSetAside
+from locum.audit import facts, keys
+from locum.audit.facts import Entry, Fact
 from locum.audit.state import State
 from locum.errors import RunError, UserError
-from locum.files import digest_of, write_durably
+from locum.files import write_durably
+from locum.users import current_user
 
 FORMAT = 1
 FILE_NAME = "ledger.jsonl"
+# A line ends with these two, and the hash covers every byte before them.
+SEAL = ', "hash": "{}", "signature": "{}"}}'
+SEAL_LENGTH = len(SEAL.format("0" * 64, "0" * 128))
 
 
 class Ledger:
-    """Reading checks the chain, so no command ever acts on an edited record."""
+    """Reading checks the chain and its last signature, so no command acts on an edited record."""
 
-    def __init__(self, run: Path) -> None:
+    def __init__(self, run: Path, *, every_signature: bool = False) -> None:
         self.run = run
         self.path = run / FILE_NAME
         self.entries: list[Entry] = []
         self.torn_line = b""
         """The start of an entry that is being written, or whose writer crashed."""
+        self._every_signature = every_signature
         self._state: State | None = None
+        self._signer: keys.Signer | None = None
         self._bytes_read = 0
         self._locked = False
         self.refresh()
 
     @classmethod
-    def open(cls, run: Path) -> "Ledger":
-        if not (ledger := cls(run)).entries:
+    def open(cls, run: Path, *, every_signature: bool = False) -> "Ledger":
+        if not (ledger := cls(run, every_signature=every_signature)).entries:
             guess = Path("runs", run.name)
             found = guess != run and (guess / FILE_NAME).is_file()
             remedy = f"Did you mean {guess}?" if found else "Give the folder that `run` wrote."
@@ -45,6 +53,9 @@ class Ledger:
         assert self._state
         return self._state
 
+    def holds(self, head: keys.Head) -> bool:
+        return head.index <= len(self.entries) and self.entries[head.index - 1].hash == head.hash
+
     def refresh(self) -> None:
         """Read what has been appended since the last time."""
         if not self.path.is_file():
@@ -52,8 +63,12 @@ class Ledger:
         with self.path.open("rb") as file:
             file.seek(self._bytes_read)
             *lines, self.torn_line = file.read().split(b"\n")
-        for line in lines:
-            self._accept(line)
+        for count, line in enumerate(lines, start=1):
+            # Git and editors on Windows may have changed the line ends.
+            entry = self._parsed(line.removesuffix(b"\r"))
+            if self._every_signature or count == len(lines):
+                self._check_signature(entry)
+            self._accept(entry)
             self._bytes_read += len(line) + 1
 
     @contextmanager
@@ -68,58 +83,117 @@ class Ledger:
             self._locked = True
             try:
                 self.refresh()
-                self._set_torn_line_aside()
                 yield
             finally:
                 self._locked = False
 
-    def append(self, fact: Fact, *, day: date | None = None) -> None:
-        """`day` moves the simulated clock on."""
+    def append(self, fact: Fact, *, day: date | None = None, scripted: bool = False) -> None:
+        """`day` moves the simulated clock on. `scripted` marks an event of the timeline as done."""
         with self.writing():
-            day = day or (self._state.day if self._state else None)
-            body = {
-                "format": FORMAT,
-                "index": len(self.entries) + 1,
-                "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
-                "simulated_date": day and day.isoformat(),
-                "fact": fact.model_dump(mode="json"),
-                "previous": self.entries[-1].hash if self.entries else None,
-            }
-            with self.path.open("ab") as file:
-                file.write(json.dumps(body | {"hash": digest_of(body)}).encode() + b"\n")
-                file.flush()
-                os.fsync(file.fileno())
-            self.refresh()
+            for remark in self._remarks():
+                self._write(remark, None, False)
+            self._write(fact, day, scripted)
 
-    def _accept(self, line: bytes) -> None:
-        index = len(self.entries) + 1
+    def _remarks(self) -> list[Fact]:
+        """What must be on record before anything else is added."""
+        remarks: list[Fact] = []
+        if is_first := not self._signer:
+            remarks += self._compare_with_known_heads()
+        self._signer = self._signer or keys.Signer()
+        if self.torn_line:
+            sha256 = hashlib.sha256(self.torn_line).hexdigest()
+            write_durably(self.run / f"ledger.torn-{sha256}", self.torn_line)
+            os.truncate(self.path, self._bytes_read)
+        if self.entries and (is_first or self.torn_line):
+            aside = {path.name.partition("-")[2] for path in self.run.glob("ledger.torn-*")}
+            remarks += [facts.TornLineSetAside(sha256=it) for it in sorted(aside - self.state.torn)]
+        if self.entries and self.entries[-1].signer != self._signer.public:
+            remarks.insert(0, facts.SignerChanged(user=current_user()))
+        return remarks
+
+    def _compare_with_known_heads(self) -> list[Fact]:
+        """Otherwise the next entry would vouch for a ledger that was cut or rewritten."""
+        here = keys.heads_at(self.run)
+        if not self.entries:
+            for head in here:
+                head.path.unlink(missing_ok=True)
+            return []
+        if missing := [head for head in here if not self.holds(head)]:
+            raise RunError(
+                f"{self.path}: lacks entry {missing[0].index} as this machine signed it, so it was "
+                f"cut short or replaced. If you did that on purpose, delete {missing[0].path}."
+            )
+        elsewhere = [] if here else keys.heads_of(self.entries[0].hash)
+        if elsewhere and not any(map(self.holds, elsewhere)):
+            return [facts.OlderCopyContinued(head=elsewhere[0].hash, user=current_user())]
+        return []
+
+    def _write(self, fact: Fact, day: date | None, scripted: bool) -> None:
+        assert self._signer
+        day = day or (self._state.day if self._state else None)
+        body = {
+            "format": FORMAT,
+            "index": len(self.entries) + 1,
+            "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
+            "simulated_date": day and day.isoformat(),
+            "scripted": scripted,
+            "fact": fact.model_dump(mode="json"),
+            "previous": self.entries[-1].hash if self.entries else None,
+            "signer": self._signer.public,
+        }
+        start = json.dumps(body).encode().removesuffix(b"}")
+        digest = hashlib.sha256(start).hexdigest()
+        with self.path.open("ab") as file:
+            file.write(start + SEAL.format(digest, self._signer.sign(digest)).encode() + b"\n")
+            file.flush()
+            os.fsync(file.fileno())
+        self.refresh()
+        run, index = self.entries[0].hash, len(self.entries)
+        keys.Head(folder=self.run.resolve(), run=run, index=index, hash=digest).save()
+
+    def _parsed(self, line: bytes) -> Entry:
         try:
-            body = json.loads(line)
-            if body.pop("hash") != digest_of(body):
-                raise self._broken(index, "was changed after it was written")
-            if body["format"] > FORMAT:
-                raise UserError(f"{self.path}: has format {body['format']}. Upgrade Locum.")
             entry = Entry.model_validate_json(line)
-            if (entry.index, entry.previous) != (
-                index,
-                self.entries[-1].hash if index > 1 else None,
-            ):
-                raise self._broken(index, "does not follow the one before it")
-            if isinstance(entry.fact, RunStarted) and self._state is None:
-                self._state = State(entry.fact.scenario)
+        except ValueError:
+            entry = None
+        if (found := _format_of(line)) > FORMAT:
+            raise UserError(f"{self.path}: has format {found}. Upgrade Locum.")
+        if not entry:
+            raise self._broken("is not a valid entry")
+        digest = hashlib.sha256(line[:-SEAL_LENGTH]).hexdigest()
+        if line[-SEAL_LENGTH:] != SEAL.format(digest, entry.signature).encode():
+            raise self._broken("was changed after it was written")
+        last = self.entries[-1] if self.entries else None
+        if (entry.index, entry.previous) != (len(self.entries) + 1, last and last.hash):
+            raise self._broken("does not follow the one before it")
+        if last and entry.signer != last.signer and entry.fact.kind != "signer_changed":
+            raise self._broken("has another signer than the one before it")
+        return entry
+
+    def _check_signature(self, entry: Entry) -> None:
+        if not keys.is_signed(entry.hash, entry.signature, entry.signer):
+            if not self._every_signature:
+                Ledger(self.run, every_signature=True)  # To name the first such entry.
+            raise self._broken("has a false signature, so it was rewritten")
+
+    def _accept(self, entry: Entry) -> None:
+        if isinstance(entry.fact, facts.RunStarted) and self._state is None:
+            self._state = State(entry.fact.scenario)
+        try:
             self.state.apply(entry)
-        except (ValueError, LookupError, TypeError, AttributeError, AssertionError):
-            raise self._broken(index, "is not a valid entry") from None
+        except (LookupError, ValueError, AssertionError):
+            raise self._broken("contradicts those before it") from None
         self.entries.append(entry)
 
-    def _broken(self, index: int, cause: str) -> RunError:
+    def _broken(self, cause: str) -> RunError:
+        index = len(self.entries) + 1
         return RunError(f"{self.path}: entry {index} {cause}. Restore the file from a backup.")
 
-    def _set_torn_line_aside(self) -> None:
-        if torn := self.torn_line:
-            sha256 = hashlib.sha256(torn).hexdigest()
-            write_durably(self.run / f"ledger.torn-{sha256[:12]}", torn)
-            os.truncate(self.path, self._bytes_read)
-            self.torn_line = b""
-            if self.entries:
-                self.append(TornLineSetAside(sha256=sha256))
+
+def _format_of(line: bytes) -> int:
+    """Only of a line that is whole, so that an edit cannot pass for a newer format."""
+    if line.startswith(b'{"format": %d,' % FORMAT):
+        return FORMAT
+    is_whole = hashlib.sha256(line[:-SEAL_LENGTH]).hexdigest().encode() in line[-SEAL_LENGTH:]
+    found = re.match(rb'\{"format": (\d{1,9}),', line)
+    return int(found[1]) if found and is_whole else FORMAT

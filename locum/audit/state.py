@@ -4,50 +4,35 @@ from dataclasses import dataclass, field
 from datetime import date
 
 from locum.audit import facts
-from locum.audit.facts import Entry, GateDecided, Holdings, VersionScored, VersionTrained
+from locum.audit.facts import Entry, VersionTrained
+from locum.audit.site_state import SiteState
 from locum.errors import UserError, listing, suggestion
 from locum.scenario.schema import Scenario
 from locum.scenario.training import Plan, Recipe, Task
 
 
 @dataclass
-class SiteState:
-    holdings: Holdings
-    trains: bool
-    online: bool = True
-    visits: int = 0
-    version: int | None = None
-    """The version that it serves."""
-    reason: str = "no version has passed its gate"
-    pinned: bool = False
-    has_served: set[int] = field(default_factory=set)
-    scores: dict[int, VersionScored] = field(default_factory=dict)
-    decisions: dict[int, GateDecided] = field(default_factory=dict)
-    undecided: list[int] = field(default_factory=list)
-    """Versions that are scored and wait for the gate, oldest first."""
-    references: dict[str, facts.BaselineScored] = field(default_factory=dict)
-    """The scores of baselines, by their models' hashes."""
-    lent: dict[str, list[facts.CasesCollected]] = field(default_factory=dict)
-
-    @property
-    def earlier_versions(self) -> list[int]:
-        return sorted(version for version in self.has_served if version < (self.version or 0))
-
-    def serve(self, version: int, reason: str) -> None:
-        self.version, self.reason = version, reason
-        self.has_served.add(version)
-
-
-@dataclass
 class State:
     scenario: Scenario
     day: date | None = None
+    events: int = 0
+    """How many of the timeline's have happened."""
+    origin: facts.StartedFrom | None = None
     planned: facts.PlanFixed | None = None
     sites: dict[str, SiteState] = field(default_factory=dict)
     versions: dict[int, VersionTrained] = field(default_factory=dict)
+    newest: VersionTrained | None = None
+    """The travelling model."""
+    recalled: dict[int, facts.Recalled] = field(default_factory=dict)
     baselines: list[facts.BaselineTrained] = field(default_factory=list)
-    due: list[str] = field(default_factory=list)
+    due: dict[str, facts.Trigger] = field(default_factory=dict)
     """The sites that wait for a visit."""
+    lost: dict[str, str] = field(default_factory=dict)
+    """The sites whose visit the travelling model lacks, and why."""
+    outdated: dict[int, set[str]] = field(default_factory=dict)
+    """Versions that learnt from cases which were changed or removed since, and at which sites."""
+    torn: set[str] = field(default_factory=set)
+    _learnt: dict[int, set[str]] = field(default_factory=dict)
 
     @property
     def plan(self) -> Plan:
@@ -60,9 +45,10 @@ class State:
         return self.planned.recipe
 
     @property
-    def newest(self) -> VersionTrained | None:
-        """The travelling model."""
-        return self.versions.get(len(self.versions))
+    def models(self) -> list[str]:
+        """The hash of every file that the store must have."""
+        named = [self.origin, *self.versions.values(), *self.baselines]
+        return list(dict.fromkeys(it.model for it in named if it))
 
     @property
     def lineage(self) -> list[VersionTrained]:
@@ -75,6 +61,13 @@ class State:
             line.append(self.versions[version])
             version = line[-1].parent
         return line[::-1]
+
+    def with_descendants(self, versions: set[int]) -> list[int]:
+        found = set(versions)
+        for number, version in self.versions.items():
+            if version.parent in found:
+                found.add(number)
+        return sorted(found)
 
     @property
     def online(self) -> list[str]:
@@ -89,13 +82,23 @@ class State:
         return min(self.trainers(online=True), default=None)
 
     def task(self, site: str) -> Task:
-        labels = self.sites[site].holdings.labels
-        values = [value for value, it in enumerate(self.scenario.labels, 1) if it in labels]
-        return Task(site=site, labels=tuple(values))
+        """Of one of this run's sites, or of one that taught the version that it started from."""
+        if self.origin and site not in self.trainers():
+            return {task.site: task for task in self.origin.tasks}[site]
+        return Task.of(site, self.sites[site].holdings.labels, self.scenario.labels)
 
     def learnt_labels(self, version: int) -> set[str]:
-        visited = self.versions[version].visited
-        return {label for name in visited for label in self.sites[name].holdings.labels}
+        if version not in self._learnt:
+            tasks = map(self.task, self.versions[version].visited)
+            labels = self.scenario.labels
+            self._learnt[version] = {labels[value - 1] for it in tasks for value in it.labels}
+        return self._learnt[version]
+
+    def validated(self, site: str, version: int) -> dict[str, float]:
+        """Validation Dice. A label that no site has taught the version is not held against it."""
+        learnt, scored = self.learnt_labels(version), self.sites[site].scores.get(version)
+        scores = scored.validation.items() if scored else ()
+        return {label: dice for label, dice in scores if dice is not None and label in learnt}
 
     def baselines_of(self, name: str) -> list[facts.BaselineTrained]:
         return [it for it in self.baselines if it.baseline == name]
@@ -106,27 +109,56 @@ class State:
         return self.sites[name]
 
     def version(self, number: int) -> VersionTrained:
+        """One that may still be used."""
         if number not in self.versions:
             raise UserError(f"There is no version {number}. Choose from: {listing(self.versions)}.")
+        if recall := self.recalled.get(number):
+            raise UserError(f"Version {number} was recalled ({recall.reason}). Choose another.")
         return self.versions[number]
 
     def apply(self, entry: Entry) -> None:
         self.day = entry.simulated_date
+        self.events += entry.scripted
+        # Most entries are of the first kinds.
         match fact := entry.fact:
-            case facts.ScenarioExtended():
-                self.scenario = fact.scenario
-            case facts.SiteJoined():
-                trains = self.scenario.site(fact.site).trains
-                self.sites[fact.site] = SiteState(fact.holdings, trains)
-                self.due += [fact.site] * trains
-            case facts.SiteLeft():
-                self.sites[fact.site].online = False
-            case facts.PlanFixed():
-                self.planned = fact
+            case facts.VersionScored():
+                site = self.sites[fact.site]
+                site.scores[fact.version] = fact
+                site.stale.discard(fact.version)
+                self._offer(site)
+            case facts.GateDecided():
+                site = self.sites[fact.site]
+                site.decisions[fact.version] = fact
+                site.undecided.remove(fact.version)
+                if fact.serves:
+                    site.serve(fact.version, fact.reason, entry)
+                elif fact.waits:
+                    site.awaiting.add(fact.version)
+            case facts.Approved() | facts.RolledBack() | facts.Released() | facts.Recalled():
+                self._intervene(fact, entry)
+            case facts.SiteJoined() | facts.PresenceChanged() | facts.DataArrived():
+                self._arrive(fact)
+            case facts.DataAmended():
+                self.sites[fact.site].hold(fact.holdings)
+                for version in fact.versions:
+                    self.outdated.setdefault(version, set()).add(fact.site)
             case facts.VersionTrained():
-                self.versions[fact.version] = fact
-                self.due = [name for name in self.due if name not in fact.data]
+                self.versions[fact.version] = self.newest = fact
                 self.sites[fact.site].visits += 1
+                # Rehearsing a few of a site's cases is no visit there.
+                for name in [fact.site] if fact.parent else fact.data:
+                    self.due.pop(name, None)
+                    self.lost.pop(name, None)
+                if inherited := self.outdated.get(fact.parent or 0):
+                    self.outdated[fact.version] = set(inherited)
+            case facts.VisitDiscarded() if fact.cause == "diverged":
+                self.sites[fact.site].visits += 1
+                for name in fact.sites:
+                    self.due.pop(name, None)
+                    self.lost[name] = "training diverged"
+            case facts.VisitRequested():
+                self.due[fact.site] = "repeat"
+                del self.lost[fact.site]
             case facts.BaselineTrained():
                 self.baselines.append(fact)
             case facts.BaselineScored():
@@ -134,20 +166,64 @@ class State:
             case facts.CasesCollected():
                 lent = self.sites[fact.site].lent
                 lent[fact.purpose] = [*lent.get(fact.purpose, [])[: fact.parcel], fact]
-            case facts.VersionScored():
-                self.sites[fact.site].scores[fact.version] = fact
-                if fact.version == len(self.versions):
-                    self.sites[fact.site].undecided.append(fact.version)
-            case facts.GateDecided():
-                site = self.sites[fact.site]
-                site.decisions[fact.version] = fact
-                site.undecided.remove(fact.version)
-                if fact.serves:
-                    site.serve(fact.version, fact.reason)
-            case facts.RolledBack():
-                self.sites[fact.site].serve(fact.version, f"rolled back: {fact.reason}")
-                self.sites[fact.site].pinned = True
-            case facts.Released():
-                site = self.sites[fact.site]
-                site.pinned, site.reason = False, "released; no newer version has passed its gate"
-                site.undecided = [it for it in site.decisions if it > (site.version or 0)]
+            case facts.CasesPurged():
+                self.sites[fact.site].lent.pop(fact.purpose, None)
+            case facts.ScenarioAmended():
+                self.scenario = fact.scenario
+            case facts.StartedFrom():
+                self.origin = fact
+            case facts.PlanFixed():
+                self.planned = fact
+            case facts.TornLineSetAside():
+                self.torn.add(fact.sha256)
+
+    def _offer(self, site: SiteState) -> None:
+        """Only the travelling model is a candidate, and only once."""
+        number = self.newest.version if self.newest else 0
+        if number in site.scores and number not in site.decisions and number not in site.undecided:
+            site.undecided.append(number)
+
+    def _arrive(self, fact: facts.SiteJoined | facts.PresenceChanged | facts.DataArrived) -> None:
+        match fact:
+            case facts.SiteJoined():
+                self.sites[fact.site] = SiteState(
+                    fact.holdings, self.scenario.site(fact.site).trains
+                )
+            case facts.DataArrived():
+                self.sites[fact.site].hold(fact.holdings)
+                self.sites[fact.site].deliveries += 1
+            case facts.PresenceChanged():
+                self.sites[fact.site].presence = fact.now
+                return
+        if self.sites[fact.site].trains:
+            self.due[fact.site] = "new_data" if self.sites[fact.site].deliveries else "joined"
+
+    def _intervene(
+        self,
+        fact: facts.Approved | facts.RolledBack | facts.Released | facts.Recalled,
+        entry: Entry,
+    ) -> None:
+        if isinstance(fact, facts.Recalled):
+            self._recall(fact, entry)
+            return
+        site = self.sites[fact.site]
+        site.pinned = isinstance(fact, facts.RolledBack)
+        if isinstance(fact, facts.Released):
+            newer = {it for it in (*site.decisions, *site.undecided) if it > (site.version or 0)}
+            site.undecided, site.awaiting = sorted(newer - set(self.recalled)), set()
+        else:
+            verb = "rolled back" if site.pinned else "approved"
+            site.serve(fact.version, f"{verb} by {fact.user}: {fact.reason}", entry)
+
+    def _recall(self, fact: facts.Recalled, entry: Entry) -> None:
+        self.recalled |= dict.fromkeys(fact.versions, fact)
+        kept = self.versions.keys() - self.recalled.keys()
+        self.newest = self.versions.get(max(kept, default=0))
+        for number in fact.versions:
+            version = self.versions[number]
+            for name in [version.site] if version.parent else version.data:
+                if name not in self.due:
+                    self.lost[name] = f"version {number} was recalled"
+        for site in self.sites.values():
+            site.withdraw(set(fact.versions), fact.reason, entry)
+            self._offer(site)

@@ -40,5 +40,5 @@ class ModelStore(_Store):
 class ParcelStore(_Store):
     """The cases that one site shares: patient data, which is apart so that it can be deleted."""
 
-    def __init__(self, run: Path, site: str) -> None:
-        super().__init__(run / "shared" / site)
+    def __init__(self, run: Path, site: str, purpose: str) -> None:
+        super().__init__(run / "shared" / site / purpose)

@@ -1,15 +1,18 @@
 """The list of commands, and how their failures reach the user."""
 
+import errno
 import sys
 from typing import Annotated
 
 import typer
 
 from locum import __version__
-from locum.cli import serving, training, viewing
+from locum.cli import auditing, serving, training, viewing
 from locum.errors import RunError, UserError, printable
 
 MOST_PROBLEMS_SHOWN = 200
+INTERRUPTED = 130
+NOTHING_LOST = "Nothing on record is lost, and the same command resumes."
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -17,17 +20,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-audit = typer.Typer(no_args_is_help=True, help="Check or read the record.")
+audit = typer.Typer(no_args_is_help=True, help="Check, read or hand over the record.")
 
 for command in (
     *(training.init, training.check, training.run, training.compare),
-    *(viewing.status, viewing.results, viewing.ui),
-    *(serving.predict, serving.rollback, serving.release),
-    *(training.scenarios, training.methods, training.download),
+    *(viewing.status, viewing.results, viewing.ui, viewing.sync),
+    *(serving.predict, serving.rollback, serving.release, serving.approve, serving.recall),
+    *(training.generate, training.scenarios, training.methods, training.download),
 ):
     app.command()(command)
-audit.command()(viewing.verify)
-audit.command()(viewing.log)
+for command in (auditing.verify, auditing.log, auditing.export, auditing.key):
+    audit.command()(command)
 app.add_typer(audit, name="audit")
 
 
@@ -44,6 +47,10 @@ def _about(
 def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="locum")
+    except SystemExit as stop:
+        if stop.code == INTERRUPTED:
+            print(f"\nInterrupted. {NOTHING_LOST}", file=sys.stderr)
+        raise
     except UserError as error:
         lines = [f"error: {printable(problem)}" for problem in error.problems[:MOST_PROBLEMS_SHOWN]]
         if (more := len(error.problems) - len(lines)) > 0:
@@ -55,5 +62,10 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(1)
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        print(f"error: {place}{error.strerror or error}. Fix that and try again.", file=sys.stderr)
+        remedy = (
+            f"Free some. {NOTHING_LOST}"
+            if error.errno == errno.ENOSPC
+            else "Fix that and try again."
+        )
+        print(f"error: {place}{error.strerror or error}. {remedy}", file=sys.stderr)
         sys.exit(1)

@@ -16,12 +16,11 @@ from locum.scenario.training import Window
 
 
 def check_text(checked: Checked) -> str:
-    sites = {site.name: site for site in checked.scenario.sites}
-    parts = [
-        f"Site {name}{' (simulated)' if sites[name].simulate else ''}\n"
-        + table(_site_rows(sites[name], inventory))
-        for name, inventory in checked.found.inventories.items()
-    ]
+    parts = []
+    for name, inventory in checked.found.inventories.items():
+        site = checked.found.sites[name]
+        rows = table(_site_rows(site, inventory))
+        parts.append(f"Site {name}{' (simulated)' if site.simulate else ''}\n{rows}")
     parts.append(f"Plan (z, y, x)\n{table(_plan_rows(checked))}")
     parts.append(
         f"No problems found. Training and scoring should take about {duration(checked.seconds)} "

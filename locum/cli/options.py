@@ -1,9 +1,10 @@
 """Arguments that several commands take."""
 
+from datetime import date
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 Run = Annotated[Path, Argument(help="A run's folder.", show_default=False)]
 Scenario = Annotated[str, Argument(help="A YAML file, or the name of a shipped scenario.")]
@@ -15,3 +16,15 @@ Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Site = Annotated[str, Option(help="The site's name.")]
 Reason = Annotated[str, Option(help="Why. It goes into the record.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Date = date | None
+
+
+def date_option(text: str) -> Any:
+    return Option(parser=_date, metavar="DATE", help=text)
+
+
+def _date(text: str) -> date:
+    try:
+        return date.fromisoformat(text.strip())
+    except ValueError:
+        raise BadParameter(f"{text!r} is not a date. Write it like 2024-01-15.") from None

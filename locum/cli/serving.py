@@ -42,7 +42,7 @@ def rollback(
     to: Annotated[int | None, Option(help="The version. By default the previous one.")] = None,
 ) -> None:
     """Pin a site to a version that it served before."""
-    from locum.api.rollback import rollback
+    from locum.api.interventions import rollback
 
     version = rollback(run, site=site, reason=reason, to=to)
     print(f"{site} serves version {version}, and keeps it until `locum release`.")
@@ -50,9 +50,39 @@ def rollback(
 
 def release(run: options.Run, site: options.Site, reason: options.Reason) -> None:
     """Unpin a site, so that its gate decides again."""
-    from locum.api import record
-    from locum.api.rollback import release
-    from locum.reporting.text import status_text
+    from locum.api.interventions import release
 
     release(run, site=site, reason=reason)
+    _show_status(run)
+
+
+def approve(
+    run: options.Run,
+    site: options.Site,
+    version: Annotated[int, Option(help="A version that waits for approval there.")],
+    reason: options.Reason,
+) -> None:
+    """Let a site serve a version that has passed its gate."""
+    from locum.api.interventions import approve
+
+    approve(run, site=site, version=version, reason=reason)
+    print(f"{site} serves version {version}.")
+
+
+def recall(
+    run: options.Run,
+    version: Annotated[int, Option(help="The first version to withdraw.")],
+    reason: options.Reason,
+) -> None:
+    """Withdraw a version and its descendants everywhere, for good."""
+    from locum.api.interventions import recall
+
+    recall(run, version=version, reason=reason)
+    _show_status(run)
+
+
+def _show_status(run: Path) -> None:
+    from locum.api import record
+    from locum.reporting.status_text import status_text
+
     print(status_text(record.status(run)))

@@ -1,6 +1,7 @@
 """Commands that lead from data to a trained run."""
 
 import shlex
+from datetime import date
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -37,15 +38,27 @@ def run(
     scenario: options.Scenario,
     out: Annotated[Path | None, Option(help="The run's folder. By default runs/NAME.")] = None,
     overrides: options.Overrides = None,
+    until: Annotated[options.Date, options.date_option("Stop after this simulated day.")] = None,
+    repeat: Annotated[
+        list[str] | None,
+        Option(metavar="SITE", help="Make a lost visit again, or all. Repeatable."),
+    ] = None,
     device: options.Device = "auto",
 ) -> None:
-    """Run a scenario. The same command resumes it, or takes in new sites."""
+    """Run a scenario. The same command resumes it, or takes in new sites and events."""
     from locum.api import record
     from locum.api.run import run
     from locum.reporting.results_text import results_text
-    from locum.reporting.text import status_text
+    from locum.reporting.status_text import status_text
 
-    folder = run(scenario, out=out, overrides=overrides or (), device=device)
+    folder = run(
+        scenario,
+        out=out,
+        overrides=overrides or (),
+        until=until,
+        repeat=repeat or (),
+        device=device,
+    )
     status, quoted = record.status(folder), shlex.quote(str(folder))
     print(f"\n{results_text(record.results(folder))}\n\n{status_text(status)}\n\nNext:")
     print(f"  locum ui {quoted}")
@@ -53,6 +66,9 @@ def run(
         print(f"  locum predict {quoted} IMAGE --site {serving[0]} --out masks")
     if moved := [name for name, site in status.sites.items() if site.earlier_versions]:
         print(f"  locum rollback {quoted} --site {moved[0]} --reason 'WHY'")
+    for name, site in [it for it in status.sites.items() if it[1].awaiting_approval][:1]:
+        version = site.awaiting_approval[-1]
+        print(f"  locum approve {quoted} --site {name} --version {version} --reason 'WHY'")
     print(f"  locum audit verify {quoted}")
 
 
@@ -93,6 +109,23 @@ def compare(
     )
     print(f"\n{comparison_text(comparison)}\n\nThe CSV files are in {folder}. Next:")
     print(f"  locum ui {shlex.quote(str(folder))}")
+
+
+def generate(
+    sites: Annotated[int, Option(min=1, max=1000, help="How many join.")] = 30,
+    years: Annotated[float, Option(min=0, max=100, help="Over how long.")] = 3,
+    start: Annotated[options.Date, options.date_option("By default 2025-01-01.")] = None,
+    seed: int = 0,
+    like: Annotated[str, Option(help="The scenario whose labels and data to use.")] = "demo",
+    out: Annotated[Path, Option(help="The file to write.")] = Path("what-if.yaml"),
+) -> None:
+    """Write a scenario with random arrivals, outages, new scanners and departures."""
+    from locum.api.generate import generate
+
+    first = start or date(2025, 1, 1)
+    events = generate(out, sites=sites, years=years, start=first, seed=seed, like=like)
+    print(f"Wrote {out}, with {sites} simulated sites and {events} events. Next:")
+    print(f"  locum run {shlex.quote(str(out))}")
 
 
 def scenarios(

@@ -15,12 +15,16 @@ from locum.cli import options
 from locum.errors import UserError
 
 
-def status(run: options.Run, as_json: options.Json = False) -> None:
+def status(
+    run: options.Run,
+    at: Annotated[options.Date, options.date_option("At the end of this day.")] = None,
+    as_json: options.Json = False,
+) -> None:
     """Show which version each site serves."""
     from locum.api import record
-    from locum.reporting.text import status_text
+    from locum.reporting.status_text import status_text
 
-    found = record.status(run)
+    found = record.status(run, at=at)
     print(json.dumps(asdict(found), indent=2) if as_json else status_text(found))
 
 
@@ -51,27 +55,12 @@ def results(
         print(results_csv(found) if as_csv else results_text(found, details=details))
 
 
-def log(run: options.Run) -> None:
-    """Read the record."""
-    from locum.api import record
-    from locum.reporting.text import log_text
+def sync(run: options.Run) -> None:
+    """Restore MLflow from the record."""
+    from locum.api.ui import sync
 
-    print(log_text(record.log(run)))
-
-
-def verify(
-    run: options.Run,
-    head: Annotated[
-        str | None, Option(help="A head noted earlier, which must still be there.")
-    ] = None,
-) -> None:
-    """Check the ledger's chain and every model file."""
-    from locum.api import record
-
-    found = record.verify(run, head=head)
-    print(f"{found.entries} entries and {found.models} models are consistent.\nHead: {found.head}")
-    if not head:
-        print("Keep the head elsewhere: only --head can show that the ledger was cut or rewritten.")
+    sync(run)
+    print("MLflow shows what the record says.")
 
 
 def ui(

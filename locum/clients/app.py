@@ -44,14 +44,15 @@ def identify(message: Message, context: Context) -> Message:
     return Message(pack(protocol.Identity(site=_site(context).settings.name)), reply_to=message)
 
 
-@app.query("join")
-def join(message: Message, context: Context) -> Message:
-    return Message(pack(_site(context).inventory.holdings()), reply_to=message)
+@app.query("census")
+def census(message: Message, context: Context) -> Message:
+    request, _ = unpack(protocol.Census, message.content)
+    return Message(pack(_site(context).census(request)), reply_to=message)
 
 
 @app.query("describe")
 def describe(message: Message, context: Context) -> Message:
-    return Message(pack(_site(context).inventory.fingerprint()), reply_to=message)
+    return Message(pack(_site(context).stock(0).inventory.fingerprint()), reply_to=message)
 
 
 @app.query("lend")

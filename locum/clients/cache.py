@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from numpy.lib import format as npy
 
 from locum import __version__
 from locum.clients.findings import Finding, stamp_of
@@ -82,7 +83,7 @@ class CachedSample:
         for part, array in arrays.items():
             # Replaced and not overwritten, since two raters' cases may be one and the same sample.
             with replacing(self.stem.with_suffix(f".{part}.npy")) as draft:
-                np.save(draft, np.ascontiguousarray(array))
+                _write(draft, np.ascontiguousarray(array))
 
     def array(self, part: str) -> Array:
         return np.asarray(np.load(self.stem.with_suffix(f".{part}.npy"), mmap_mode="r"))
@@ -98,7 +99,7 @@ def cached_samples(
         shutil.rmtree(outdated)
 
     def slot(item: Item, finding: Finding) -> CachedSample:
-        return CachedSample(store / digest_of([item.subset, finding.measured.content])[:32])
+        return CachedSample(store / _name(item, finding))
 
     def preprocess(item: Item) -> None:
         samples = list(read_samples(item.case, inventory.layout, settings.alignment))
@@ -118,6 +119,26 @@ def cached_samples(
         subset: [slot(item, finding) for item in inventory.of(subset) for finding in item.findings]
         for subset in SUBSETS
     }
+
+
+def purge(inventory: Inventory, folder: SiteFolder) -> None:
+    """Delete every copy of a sample that the site no longer has."""
+    names = {_name(item, finding) for item in inventory.items for finding in item.findings}
+    # A sample's placement goes first, since it says that the sample is whole.
+    for path in sorted(folder.cache.glob("samples-*/*/*"), key=lambda it: it.suffix != ".json"):
+        if path.name.partition(".")[0] not in names:
+            path.unlink()
+
+
+def _write(path: Path, array: Array) -> None:
+    """As `np.save` does, whose error on a full disk has no number to know it by."""
+    with path.open("wb") as file:
+        npy.write_array_header_1_0(file, npy.header_data_from_array_1_0(array))
+        file.write(array.reshape(-1).data)
+
+
+def _name(item: Item, finding: Finding) -> str:
+    return digest_of([item.subset, finding.measured.content])[:32]
 
 
 def _landmarks(labels: Array) -> Array:

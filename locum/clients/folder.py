@@ -45,6 +45,14 @@ class SiteFolder:
     def _common(self) -> Path:
         return self.in_study or self.path
 
+    def delivery(self, number: int) -> "SiteFolder":
+        """New data has its own settings, split and cache. Number 0 is what the site joined with."""
+        return SiteFolder(self._common / "deliveries" / str(number)) if number else self
+
+    @property
+    def history(self) -> Path:
+        return self._common / "history"
+
     @property
     def settings(self) -> Path:
         return self._common / "settings.json"

@@ -1,5 +1,7 @@
 """What a site holds, once it is checked and split."""
 
+from collections.abc import Sequence
+
 from locum.audit.facts import Channels, Holdings
 from locum.clients.findings import Finding
 from locum.clients.folder import Stored
@@ -32,6 +34,15 @@ class Inventory(Stored):
     dropped: list[Mark]
     annotates_all: bool
 
+    @classmethod
+    def merged(cls, parts: Sequence["Inventory"]) -> "Inventory":
+        """What a site joined with, and the new data after it."""
+        first = parts[0]
+        labels = {it: [mark for part in parts for mark in part.labels[it]] for it in first.labels}
+        items = tuple(item for part in parts for item in part.items)
+        dropped = [mark for part in parts for mark in part.dropped]
+        return first.model_copy(update={"items": items, "labels": labels, "dropped": dropped})
+
     def of(self, *subsets: Subset) -> list[Item]:
         return [item for item in self.items if item.subset in subsets]
 
@@ -46,7 +57,7 @@ class Inventory(Stored):
     def channel_names(self) -> list[str]:
         """In the model's order. Empty for a channel that only has a number."""
         item = self.items[0]
-        names = dict(enumerate(self.layout.channel_names or item.case.images))
+        names = dict(enumerate(self.layout.names_of_channels(item.case)))
         picked = (names.get(index, "") for index in item.findings[0].channels)
         return ["" if name.isdecimal() else name for name in picked]
 

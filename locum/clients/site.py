@@ -4,19 +4,17 @@ import hashlib
 import math
 import platform
 import shutil
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from importlib.metadata import version
 from typing import Any
 
 from locum import __version__, protocol
 from locum.audit.scores import Scores
 from locum.clients import lending, scoring
-from locum.clients.cache import CachedSample, cached_samples
-from locum.clients.checks import misfits
 from locum.clients.folder import SiteFolder, SiteSettings, load
-from locum.clients.inventory import Inventory
 from locum.clients.memo import remembered
-from locum.errors import Problems, UserError
+from locum.clients.stock import Stock
+from locum.errors import UserError
 from locum.files import digest_of
 from locum.imaging.case import Subset
 from locum.learning.bookmark import Bookmark
@@ -37,17 +35,20 @@ class Site:
         self.settings = load(folder.settings, SiteSettings)
         self._device = device
 
-    @cached_property
-    def inventory(self) -> Inventory:
-        """As the site's survey left it before the site came online."""
-        return load(self.folder.inventory, Inventory)
+    def stock(self, deliveries: int) -> Stock:
+        return Stock(self.folder, deliveries)
+
+    def census(self, request: protocol.Census) -> protocol.Counted:
+        return self.stock(request.deliveries).census(request.known)
 
     def lend(self, request: protocol.Lend) -> tuple[protocol.Lent, bytes]:
         if request.purpose not in self.settings.source.shares:
             raise UserError(
                 f"Cases were asked for {request.purpose}, which 'shares' does not list."
             )
-        parcels = lending.parcels(self._samples(request)["training"], request.share, request.seed)
+        parcels = lending.parcels(
+            self.stock(request.deliveries).samples(request)["training"], request.share, request.seed
+        )
         parcel = parcels[request.parcel]
         return protocol.Lent(cases=len(parcel), parcels=len(parcels)), lending.wrap(parcel)
 
@@ -65,14 +66,17 @@ class Site:
         return reply
 
     def score(self, request: protocol.Score, model: bytes) -> Scores:
-        key = digest_of([self._key(request, model), self._grouping])
-        memo = self.folder.study_memo
+        if not (memo := self.folder.study_memo):
+            return self._score(request, model)
+        items = self.stock(request.deliveries).inventory.items
+        cases = [(item.case.patient, item.case.attributes) for item in items]
+        key = digest_of([self._key(request, model), self._grouping, cases])
         return remembered(memo, key, Scores, lambda: (self._score(request, model), b""))[0]
 
     def _train(
         self, request: protocol.Train, model: bytes | None, key: str
     ) -> tuple[protocol.Trained, bytes]:
-        device, samples = self._device_for(request), self._samples(request)
+        device, samples = self._device_for(request), self.stock(request.deliveries).samples(request)
         examples = {
             loan.task: lending.borrowed(self.folder.borrowed, loan.parcels)
             for loan in request.loans
@@ -112,11 +116,12 @@ class Site:
         name, plan, device = self.settings.name, request.plan, self._device_for(request)
         method, weights = make_method(request.method), Checkpoint.from_bytes(model).weights
         network = served_network(method, weights, plan, device, request.visited, name)
-        values = {label: plan.labels.index(label) + 1 for label in self.inventory.labels}
-        samples, masks = self._samples(request), partial(segment, network, plan=plan, device=device)
+        stock = self.stock(request.deliveries)
+        values = {label: plan.labels.index(label) + 1 for label in stock.inventory.labels}
+        samples, masks = stock.samples(request), partial(segment, network, plan=plan, device=device)
 
         def scores(subset: Subset, tolerance: float | None) -> list[scoring.Scored]:
-            cases = [item.case for item in self.inventory.of(subset) for _ in item.findings]
+            cases = [item.case for item in stock.inventory.of(subset) for _ in item.findings]
             pairs = track(
                 zip(samples[subset], cases, strict=True), f"Scoring at {name}", len(cases)
             )
@@ -141,19 +146,11 @@ class Site:
     def _key(self, request: protocol.Work[Any], model: bytes | None) -> str:
         """All that an answer depends on."""
         environment = _environment(self._device_for(request))
-        cases = [(item.case.patient, item.case.attributes) for item in self.inventory.items]
         content = hashlib.sha256(model or b"").hexdigest()
-        return digest_of([request.model_dump(), content, environment, cases])
+        return digest_of([request.model_dump(), content, environment])
 
     def _device_for(self, request: protocol.Work[Any]) -> Device:
         return Device.choose(self._device, request.recipe.precision)
-
-    def _samples(self, request: protocol.Work[Any]) -> dict[Subset, list[CachedSample]]:
-        problems = Problems(misfits(self.inventory, request.plan, self.settings.name))
-        if self.inventory.digest != request.holdings:
-            problems.append(f"{self.folder.inventory}: is not the data on record. Run again.")
-        problems.raise_if_any()
-        return cached_samples(self.inventory, self.settings, self.folder, request.plan)
 
 
 def _environment(device: Device) -> dict[str, str]:

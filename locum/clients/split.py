@@ -1,15 +1,19 @@
 """A site's patients, divided once into training, validation and test."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
 from locum.clients.folder import SiteSettings, Stored
 from locum.errors import Problems, UserError
-from locum.imaging.case import Case, Subset
+from locum.imaging.case import SUBSETS, Case, Subset
+from locum.scenario.source import Source
 from locum.seeds import seed_for
 
 
 class Split(Stored):
     cases: dict[Subset, tuple[str, ...]]
+    patients: dict[str, Subset]
+    """Everyone who was ever in it, so that a patient who comes back gets the same subset."""
 
     def subsets(self) -> dict[str, Subset]:
         return {name: subset for subset, names in self.cases.items() for name in names}
@@ -18,36 +22,73 @@ class Split(Stored):
 def draw_split(cases: Sequence[Case], settings: SiteSettings) -> Split:
     """What the user assigned stays. A subset that is still empty is drawn from the others."""
     source = settings.source
-    given = _given(cases)
-    # Not seeded by the site, so that sites which hold the same patients split them alike.
-    patients = sorted(
-        {str(case.patient) for case in cases}, key=lambda it: seed_for(settings.split_seed, it)
-    )
+    given, patients = _given(cases), _shuffled(cases, settings)
     free = [patient for patient in patients if patient not in given]
     free += [patient for patient in patients if given.get(patient) == "training"]
-    shares: dict[Subset, float] = {"test": source.test, "validation": source.validation}
     drawn: dict[str, Subset] = {}
-    for subset, share in shares.items():
+    for subset, share in _shares(source).items():
         if subset not in given.values():
             count = max(1, round(share * len(patients)))
             drawn |= dict.fromkeys(free[:count], subset)
             free = free[count:]
-    rest: Subset = "training" if source.trains else "test"
-    assigned = given | drawn | dict.fromkeys(free, rest)
+    return _split(cases, given | drawn | dict.fromkeys(free, _rest(source)))
 
-    needed: list[Subset] = list(dict.fromkeys([rest, "validation", "test"]))
-    if empty := [subset for subset in needed if subset not in assigned.values()]:
+
+def extend_split(
+    kept: Split | None, cases: Sequence[Case], settings: SiteSettings, others: Mapping[str, Subset]
+) -> Split:
+    """No old case or patient moves, nor one of the site's `others`. New ones fill the shares."""
+    source, known = settings.source, kept.subsets() if kept else {}
+    assigned = {**others, **(kept.patients if kept else {})}
+    for case in cases:
+        # A given split counts only where it is news: validation may have been drawn from it.
+        is_new = str(case.patient) not in assigned
+        subset = known.get(case.name) or (case.subset if is_new or case.subset == "test" else None)
+        if subset and (earlier := assigned.setdefault(str(case.patient), subset)) != subset:
+            raise UserError(
+                f"{case.path}: would be in {subset}, and its patient is already in {earlier}. "
+                "Undo the change to 'patient' or to the split, or start a new run with --out."
+            )
+    patients = _shuffled(cases, settings)
+    counts = Counter(assigned[it] for it in patients if it in assigned)
+    wanted = {subset: round(share * len(patients)) for subset, share in _shares(source).items()}
+    for patient in (it for it in patients if it not in assigned):
+        short = (subset for subset in wanted if counts[subset] < wanted[subset])
+        assigned[patient] = next(short, _rest(source))
+        counts[assigned[patient]] += 1
+    return _split(cases, assigned)
+
+
+def refuse_empty_subsets(split: Split, settings: SiteSettings) -> None:
+    needed: list[Subset] = list(dict.fromkeys([_rest(settings.source), "validation", "test"]))
+    if empty := [subset for subset in needed if not split.cases[subset]]:
         raise UserError(
-            f"{source.data}: has too few patients ({len(patients)}) to leave one for {empty[0]}. "
-            f"Give site '{settings.name}' at least {len(needed)}, or correct 'patient' if it "
-            "groups too much."
+            f"{settings.source.data}: has too few patients ({len(split.patients)}) to leave one "
+            f"for {empty[0]}. Give site '{settings.name}' at least {len(needed)}, or correct "
+            "'patient' if it groups too much."
         )
-    return Split(
-        cases={
-            subset: tuple(case.name for case in cases if assigned[str(case.patient)] == subset)
-            for subset in needed
-        }
-    )
+
+
+def _split(cases: Sequence[Case], patients: dict[str, Subset]) -> Split:
+    names = {
+        subset: tuple(case.name for case in cases if patients[str(case.patient)] == subset)
+        for subset in SUBSETS
+    }
+    return Split(cases=names, patients=patients)
+
+
+def _shuffled(cases: Sequence[Case], settings: SiteSettings) -> list[str]:
+    """Not seeded by the site, so that sites which hold the same patients split them alike."""
+    patients = {str(case.patient) for case in cases}
+    return sorted(patients, key=lambda it: seed_for(settings.split_seed, it))
+
+
+def _shares(source: Source) -> dict[Subset, float]:
+    return {"test": source.test, "validation": source.validation}
+
+
+def _rest(source: Source) -> Subset:
+    return "training" if source.trains else "test"
 
 
 def _given(cases: Sequence[Case]) -> dict[str, Subset]:

@@ -1,19 +1,31 @@
 """Finds, checks and splits a site's cases, and reports every problem at once."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
+from locum.clients.cache import purge
 from locum.clients.checks import odd_ones_out, repeated_scans
 from locum.clients.findings import examine
 from locum.clients.folder import SiteFolder, SiteSettings, load, save
 from locum.clients.inventory import Inventory, Item
-from locum.clients.split import Split, draw_split
+from locum.clients.split import Split, draw_split, extend_split, refuse_empty_subsets
 from locum.errors import Problems, UserError, listing
+from locum.imaging.case import Subset
 from locum.imaging.label_checks import Marked, check_labels
 from locum.imaging.layouts import find_cases
 
 
-def survey(settings: SiteSettings, folder: SiteFolder, *, recorded: str | None = None) -> Inventory:
-    """`recorded` is the digest of the site's data in the ledger, if the site has joined."""
+def survey(
+    settings: SiteSettings,
+    folder: SiteFolder,
+    *,
+    recorded: Collection[str] | None = None,
+    earlier: Mapping[str, Subset] | None = None,
+) -> Inventory:
+    """`recorded` are the site's labels, once these cases are on record. Then their split is kept.
+
+    For new data, `earlier` has the subsets of the patients that the site already has.
+    """
     problems = Problems()
     with problems.gathering():
         collection = find_cases(settings.source, problems)
@@ -22,7 +34,12 @@ def survey(settings: SiteSettings, folder: SiteFolder, *, recorded: str | None =
             problems.extend([*odd_ones_out(found), *repeated_scans(found)])
             marked = [Marked(case, it.marks, it.measured.labels) for case, it in found]
             mapping = check_labels(marked, settings.alignment, settings.name, problems)
-        split = _kept_split(folder) if recorded else draw_split(collection.cases, settings)
+        if recorded is None and earlier is None:
+            split = draw_split(collection.cases, settings)
+            refuse_empty_subsets(split, settings)
+        else:
+            kept = None if recorded is None else _kept_split(folder)
+            split = extend_split(kept, collection.cases, settings, earlier or {})
     problems.raise_if_any()
 
     subsets = split.subsets()
@@ -31,7 +48,7 @@ def survey(settings: SiteSettings, folder: SiteFolder, *, recorded: str | None =
             Item(
                 case=case,
                 stamp=stamp,
-                subset=subsets.get(case.name, "training"),
+                subset=subsets[case.name],
                 findings=tuple(it),
             )
             for case, stamp, it in examined
@@ -41,11 +58,16 @@ def survey(settings: SiteSettings, folder: SiteFolder, *, recorded: str | None =
         dropped=mapping.dropped,
         annotates_all=len(mapping.labels) == len(settings.labels),
     )
-    if recorded:
-        _refuse_changes(inventory, recorded, settings, folder)
-    else:
+    if recorded is not None and set(recorded) != set(inventory.labels):
+        raise UserError(
+            f"{settings.source.data}: site '{settings.name}' joined with the labels "
+            f"{listing(recorded)}, and now has {listing(inventory.labels)}. Undo that, or add the "
+            "cases as another site."
+        )
+    if earlier is None:
         _refuse_untrainable(inventory, settings)
-        save(folder.split, split)
+    purge(inventory, folder)
+    save(folder.split, split)
     save(folder.settings, settings)
     save(folder.inventory, inventory)
     return inventory
@@ -68,25 +90,3 @@ def _refuse_untrainable(inventory: Inventory, settings: SiteSettings) -> None:
             f"{settings.source.data}: no training case of site '{settings.name}' has "
             f"{listing(unseen)}. Add cases that do, give a split, or change 'split_seed'."
         )
-
-
-def _refuse_changes(
-    inventory: Inventory, recorded: str, settings: SiteSettings, folder: SiteFolder
-) -> None:
-    if inventory.digest != recorded:
-        earlier = load(folder.inventory, Inventory).items if folder.inventory.exists() else ()
-        before, now = (
-            {(it.case.name, it.digest) for it in its} for its in (earlier, inventory.items)
-        )
-        names = listing(sorted(dict(before ^ now)))
-        cause = f"cases were relabelled, changed, added or removed ({names})"
-    elif len({(it.case.patient, it.subset) for it in inventory.items}) > len(
-        {it.case.patient for it in inventory.items}
-    ):
-        cause = "'patient' was changed, and now has patients in two subsets"
-    else:
-        return
-    raise UserError(
-        f"{settings.source.data}: since site '{settings.name}' joined this run, {cause}. Its "
-        "scores would not be comparable. Undo the change, or start a new run with --out."
-    )

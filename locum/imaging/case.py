@@ -43,3 +43,6 @@ class Collection:
     channel_names: tuple[str, ...] = ()
     grouping: str | None = None
     """What groups the cases into patients. Without it they are disjoint by file only."""
+
+    def names_of_channels(self, case: Case) -> tuple[str, ...]:
+        return self.channel_names or tuple(case.images)

@@ -49,7 +49,7 @@ def read_samples(case: Case, collection: Collection, alignment: Alignment) -> It
     turn = Turn.to_standard(scan.grid)
     for frame, structures in read_structures(case, scan, collection.value_names).items():
         stored = scan.voxels if frame is None else scan.voxels[frame : frame + 1]
-        names = collection.channel_names or tuple(case.images)
+        names = collection.names_of_channels(case)
         channels = _chosen(alignment.source.channels, names, len(stored), case)
         yield Sample(
             frame=frame,

@@ -27,7 +27,7 @@ NORM_GROUPS = 4
 
 def halvings_for(pixels: float) -> int:
     """From a slice to its code."""
-    return min(max(round(math.log2(pixels / CODE_SIZE) / 2), 1), 4)
+    return min(max(int(math.log2(pixels / CODE_SIZE) / 2), 1), 4)
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,9 @@ class Shared(nn.Module):
         if self.pyramid:
             early = functional.avg_pool2d(early, early.shape[-1] // features.shape[-1])
             features = torch.cat([self.pyramid(features), early], dim=1)
-        return [images, self.mix(self.project(features))]
+        code = self.mix(self.project(features))
+        # As large as the discriminator's noise. Unbounded, the reversed gradient blows it up.
+        return [images, functional.layer_norm(code, code.shape[1:])]
 
 
 class TaskHead(nn.Module):

@@ -25,8 +25,9 @@ LARGEST_SLICE = 256
 DISCRIMINATOR_WIDTH = 175
 DISCRIMINATOR_RATE = 1e-3
 STEPS_PER_DISCRIMINATOR_STEP = 5
+MIXING_RATE = {"muon": 0.003, "adam": 1.0}
 RECIPES: dict[str, dict[str, Any]] = {
-    "fast": {"learning_rate": 0.02},
+    "fast": {"learning_rate": 0.01},
     "paper": {
         **{"loss": "cross_entropy", "augment": 0, "schedule": "plateau"},
         **{"optimiser": "adam", "learning_rate": 1e-3, "weight_decay": 0},
@@ -44,7 +45,7 @@ class ACLSeg(Method):
 
     adversarial: float = Field(default=0.05, ge=0)
     difference: float = Field(default=0.3, ge=0)
-    shared_rate: float = Field(default=1.0, ge=0)
+    shared_rate: float = Field(default=0.02, ge=0)
     """A factor on the shared module's learning rate after the first site."""
     recipe: Literal["fast", "paper"] = "fast"
     ablation: Ablation = "none"
@@ -92,7 +93,11 @@ class ACLSeg(Method):
 
         shared = list(network.body.parameters())
         own = [parameter for site in sites for parameter in network.head(site).parameters()]
-        rates = dict.fromkeys(shared, self.shared_rate) if visit.earlier else {}
+        rates = dict.fromkeys(shared, self.shared_rate if visit.earlier else 1.0)
+        # Adam moves each of its many inputs at once, and would bury the code in noise.
+        rates[network.body.get_parameter("mix.weight")] *= MIXING_RATE[
+            visit.patches.recipe.optimiser
+        ]
         return [Stage([*shared, *own], loss, 1, adversary.learn, adversary.state, rates)]
 
     def bare(self, sites: int) -> MethodChoice | None:
@@ -115,25 +120,32 @@ class Adversary:
         recipe = visit.patches.recipe.model_copy(update={"optimiser": "adam", "weight_decay": 0})
         self._optimiser = Optimiser(list(self.network.parameters()), recipe)
         self._random = visit.random
-        self.state = prefixed(network=tensors_of(self.network), optimiser=self._optimiser.state)
+        shape = STEPS_PER_DISCRIMINATOR_STEP, recipe.batch_size
+        self._codes = torch.zeros((*shape, size), device=visit.patches.device.where)
+        self._tasks = self._codes.new_zeros(shape, dtype=torch.int64)
+        self.state = prefixed(
+            network=tensors_of(self.network),
+            optimiser=self._optimiser.state,
+            seen={"codes": self._codes, "tasks": self._tasks},
+        )
 
     def loss(self, shared: Tensor, task: int) -> Tensor:
         """Its gradient is reversed, so that the shared module learns to hide the task."""
         self._seen = shared.detach(), task
-        return self._cross_entropy(2 * shared.detach() - shared, task)
+        logits: Tensor = self.network(2 * shared.detach() - shared)
+        return -logits.log_softmax(dim=1)[:, task].mean()
 
     def learn(self, step: int) -> None:
+        """Every few steps, from all their codes, since in joint training tasks take turns."""
         self.network.zero_grad()
-        if step % STEPS_PER_DISCRIMINATOR_STEP == 0:
-            codes, task = self._seen
-            noise = torch.from_numpy(self._random.standard_normal(codes.shape, np.float32))
-            loss = self._cross_entropy(codes, task) + self._cross_entropy(noise.to(codes), 0)
-            loss.backward()
+        slot = step % STEPS_PER_DISCRIMINATOR_STEP
+        self._codes[slot], self._tasks[slot] = self._seen
+        if slot == STEPS_PER_DISCRIMINATOR_STEP - 1:
+            noise = torch.from_numpy(self._random.standard_normal(self._codes.shape, np.float32))
+            codes = torch.cat([self._codes, noise.to(self._codes)]).flatten(0, 1)
+            tasks = torch.cat([self._tasks, 0 * self._tasks]).flatten()
+            functional.cross_entropy(self.network(codes), tasks).backward()
             self._optimiser.step(DISCRIMINATOR_RATE)
-
-    def _cross_entropy(self, codes: Tensor, task: int) -> Tensor:
-        logits: Tensor = self.network(codes)
-        return -logits.log_softmax(dim=1)[:, task].mean()
 
 
 def _slice(fingerprint: Fingerprint, plan: Plan) -> tuple[int, ...]:

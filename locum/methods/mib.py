@@ -19,7 +19,7 @@ class MiB(Headed):
     (Cermelli et al., CVPR 2020). Where labels do not change, plain distillation is left.
     """
 
-    strength: float = Field(default=1.0, ge=0)
+    strength: float = Field(default=10.0, ge=0)
 
     def inherit(self, network: nn.Module, arrived: nn.Module, visit: Visit) -> None:
         """New labels start by sharing the background's probability with it, in equal parts."""

@@ -23,7 +23,7 @@ class RiemannianWalk(Anchored):
     averaged with the memory.
     """
 
-    strength: float = Field(default=0.01, ge=0)
+    strength: float = Field(default=0.1, ge=0)
     decay: float = Field(default=0.98, ge=0, lt=1)
     """Of the moving average."""
 

@@ -11,6 +11,7 @@ from locum.audit.ledger import Ledger
 from locum.audit.state import State
 from locum.audit.study import Study, Trial
 from locum.reporting.results import results_of
+from locum.scenario.timeline import timeline
 
 Figures = dict[str, float | None]
 
@@ -83,9 +84,9 @@ def compare_runs(folder: Path) -> Comparison:
 
 def outcome_of(trial: Trial, state: State) -> Outcome | None:
     """None while the run is unfinished."""
-    if not (newest := state.newest) or state.due or len(state.sites) < len(state.scenario.sites):
+    if not (newest := state.newest) or state.lost or state.events < len(timeline(state.scenario)):
         return None
-    if any(newest.version not in state.sites[name].scores for name in state.online):
+    if state.due or any(newest.version not in state.sites[name].scores for name in state.online):
         return None
     results = results_of(state)
     figures: Figures = {key: it for key, it in asdict(results.summary).items() if key != "partial"}

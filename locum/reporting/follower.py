@@ -10,36 +10,29 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from locum.audit.ledger import FILE_NAME
-from locum.audit.study import Study
-
-if TYPE_CHECKING:
-    from locum.reporting.mlflow_study import StudyView
-    from locum.reporting.mlflow_view import RunView
+from locum.reporting.tracking import cause_of, view_of
 
 SECONDS_BETWEEN_LOOKS = 2
+SECONDS_AFTER_A_FAILURE = 30
 
 
 @contextmanager
-def following(run: Path) -> Iterator[None]:
-    """On leaving, MLflow shows all that the ledger holds."""
-    # -P keeps a folder called mlflow or locum in the working folder from being imported.
-    command = [sys.executable, "-P", "-m", __name__, str(run.resolve())]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, cwd=run, start_new_session=True):
+def following(folder: Path) -> Iterator[None]:
+    """On leaving, MLflow shows all that the ledger holds, or a line says why not."""
+    with _start(folder):
         yield
 
 
-def view_of(folder: Path) -> "RunView | StudyView":
-    from locum.reporting.mlflow_study import StudyView
-    from locum.reporting.mlflow_view import RunView
+def _start(folder: Path) -> subprocess.Popen[bytes]:
+    # -P keeps a folder called mlflow or locum in the working folder from being imported.
+    command = [sys.executable, "-P", "-m", __name__, str(folder.resolve())]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
 
-    return StudyView(folder) if Study.is_in(folder) else RunView(folder)
 
-
-def _follow(run: Path) -> None:
-    """Standard input closes when the run ends, however it ends."""
+def _follow(folder: Path) -> str | None:
+    """Standard input closes when the run ends, however it ends. Returns what went wrong last."""
     ended = threading.Event()
 
     def wait_for_the_end() -> None:
@@ -47,21 +40,27 @@ def _follow(run: Path) -> None:
         ended.set()
 
     threading.Thread(target=wait_for_the_end, daemon=True).start()
-    view, shown = view_of(run), None
+    view, shown = None, None
     while True:
-        is_last = ended.is_set()
-        sizes = [path.stat().st_size for it in ("", "runs/*/") for path in run.glob(it + FILE_NAME)]
-        if sizes != shown and any(sizes):
-            view.sync()
-            shown = sizes
+        is_last, failure = ended.is_set(), None
+        sizes = [
+            path.stat().st_size for it in ("", "runs/*/") for path in folder.glob(it + FILE_NAME)
+        ]
+        try:
+            view = view or view_of(folder)
+            view.connect()
+            if sizes != shown and any(sizes):
+                view.sync()
+                shown = sizes
+        except Exception as error:
+            view, failure = (
+                None,
+                f"MLflow was not updated: {cause_of(error)}. `locum sync` tries again.",
+            )
         if is_last:
-            return
-        ended.wait(SECONDS_BETWEEN_LOOKS)
+            return failure
+        ended.wait(SECONDS_AFTER_A_FAILURE if failure else SECONDS_BETWEEN_LOOKS)
 
 
 if __name__ == "__main__":
-    try:
-        _follow(Path(sys.argv[1]))
-    except Exception as error:
-        cause = str(error).partition("\n")[0]
-        sys.exit(f"MLflow was not updated ({cause}). Delete mlflow.db; `locum ui` rebuilds it.")
+    sys.exit(_follow(Path(sys.argv[1])))

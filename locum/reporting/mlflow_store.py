@@ -1,31 +1,147 @@
-"""Where a run's or a study's MLflow view is kept."""
+"""Where a run's or a study's MLflow view is kept, and what the two views share."""
 
 import logging
+import sqlite3
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
 from pathlib import Path
-from urllib.parse import quote
+from typing import Any
 
 from filelock import FileLock
 from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, Run, RunTag, ViewType
+
+from locum.errors import listing
+from locum.reporting.tracking import DATABASE, team_server, tracking_uri
 
 logging.getLogger("mlflow").setLevel(logging.WARNING)
 logging.getLogger("alembic").setLevel(logging.WARNING)
 
-
-def tracking_uri(folder: Path) -> str:
-    return f"sqlite:///{quote((folder.resolve() / 'mlflow.db').as_posix(), safe='/: ')}"
+OWN_LOCATIONS = (
+    "SELECT artifact_location FROM experiments WHERE artifact_location LIKE 'file:%/artifacts'"
+)
+MOVES = [
+    f"UPDATE {table} SET {column} = replace({column}, :was, :now)"
+    for table, column in [
+        ("experiments", "artifact_location"),
+        ("runs", "artifact_uri"),
+        ("model_versions", "source"),
+        ("model_versions", "storage_location"),
+    ]
+]
+BATCH = 100
 
 
 class MlflowStore:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder.resolve()
-        # Two processes that create one database at once break it.
+    def __init__(self, folder: Path, *, repairs: bool = True) -> None:
+        self._folder, self._repairs = folder.resolve(), repairs
+        self.is_remote = bool(team_server())
+        self.experiment = ""
+        self._artifacts = (self._folder / "artifacts").as_uri()
         self._lock = FileLock(folder / ".mlflow.lock")
-        with self._lock:
-            self._client = MlflowClient(tracking_uri(folder), tracking_uri(folder))
+        self._client: MlflowClient = None
 
-    def _experiment(self, name: str) -> str:
-        if not (experiment := self._client.get_experiment_by_name(name)):
-            return str(self._client.create_experiment(name, (self._folder / "artifacts").as_uri()))
-        if experiment.lifecycle_stage == "deleted":
-            self._client.restore_experiment(experiment.experiment_id)
-        return str(experiment.experiment_id)
+    def sync(self) -> str:
+        """Make MLflow show what the record says, and return the experiment's id."""
+        self.connect()
+        with self._lock:
+            self.differences()
+        return self.experiment
+
+    def connect(self) -> None:
+        if self._client:
+            return
+        # Two processes that create one database at once break it.
+        with self._lock:
+            if self._repairs and not self.is_remote:
+                self._mend_database()
+            self._client = MlflowClient(tracking_uri(self._folder), tracking_uri(self._folder))
+
+    def differences(self) -> list[str]:
+        self.connect()
+        return list(self._reconcile())
+
+    def _reconcile(self) -> Iterator[str]:
+        raise NotImplementedError
+
+    def _find_experiment(self, name: str) -> Iterator[str]:
+        experiment = self._client.get_experiment_by_name(name)
+        self.experiment = experiment.experiment_id if experiment else ""
+        if not experiment or experiment.lifecycle_stage == "deleted":
+            yield f"the experiment '{name}' is missing"
+            if self._repairs and experiment:
+                self._client.restore_experiment(self.experiment)
+            elif self._repairs:
+                location = None if self.is_remote else self._artifacts
+                self.experiment = self._client.create_experiment(name, location)
+
+    def _find_run(self, tag: str, value: str) -> Run | None:
+        runs = self._client.search_runs(
+            [self.experiment], f"tags.`{tag}` = '{value}'", ViewType.ALL
+        )
+        return runs[0] if runs else None
+
+    def _match_run(
+        self,
+        run: Run,
+        tags: Mapping[str, str],
+        params: Mapping[str, str],
+        metrics: Mapping[str, float],
+        *,
+        end: int | None = None,
+        step: int = 0,
+    ) -> Iterator[str]:
+        client, run_id, data = self._client, run.info.run_id, run.data
+        if run.info.lifecycle_stage != "active":
+            yield "its run was deleted"
+            if self._repairs:
+                client.restore_run(run_id)
+        batches: dict[str, list[Any]] = {
+            "tags": [RunTag(key, it) for key, it in tags.items() if data.tags.get(key) != it],
+            "params": [Param(key, it) for key, it in params.items() if key not in data.params],
+            "metrics": [
+                self._latest(run, key, it, step)
+                for key, it in metrics.items()
+                if data.metrics.get(key) != it
+            ],
+        }
+        for kind, items in batches.items():
+            if items:
+                yield f"its {kind} differ: {listing((it.key for it in items), most=5)}"
+            for start in range(0, len(items) * self._repairs, BATCH):
+                client.log_batch(run_id, **{kind: items[start : start + BATCH]})
+        if self._repairs and run.info.status != "FINISHED":
+            client.set_terminated(run_id, end_time=end)
+
+    def _latest(self, run: Run, key: str, value: float, step: int) -> Metric:
+        """MLflow shows the value with the highest step and time, so this must outrank an edit."""
+        history = (
+            self._client.get_metric_history(run.info.run_id, key) if key in run.data.metrics else []
+        )
+        moment = max([int(time.time() * 1000), *(it.timestamp + 1 for it in history)])
+        return Metric(key, value, moment, max([step, *(it.step for it in history)]))
+
+    def _mend_database(self) -> None:
+        """MLflow stores absolute paths, which a move outdates. A damaged file is set aside."""
+        if not (path := self._folder / DATABASE).exists():
+            return
+        try:
+            with closing(sqlite3.connect(path, timeout=20)) as database, database:
+                (_,) = database.execute("SELECT version_num FROM alembic_version").fetchone()
+                for (was,) in database.execute(OWN_LOCATIONS).fetchall():
+                    if was != self._artifacts:
+                        for statement in MOVES:
+                            database.execute(statement, {"was": was, "now": self._artifacts})
+        except (sqlite3.DatabaseError, TypeError) as error:
+            if "locked" in str(error):
+                raise
+            path.replace(path.with_suffix(".damaged"))
+
+
+def every_page(search: Callable[..., Any], query: str) -> Iterator[Any]:
+    token = None
+    while True:
+        yield from (page := search(query, page_token=token))
+        if not (token := page.token):
+            return

@@ -1,6 +1,7 @@
 """Test scores of the travelling model, and what they add up to."""
 
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from locum.audit.facts import VersionTrained
@@ -13,7 +14,7 @@ from locum.reporting.transfer import (
     dice_of,
     first_visits,
     omega,
-    transfer,
+    transfers,
     whole_mean,
 )
 
@@ -25,6 +26,7 @@ class VersionResult:
     version: int
     parent: int | None
     trained_at: str
+    recalled: bool
     dice: DiceBySite
     labels: dict[str, DiceByLabel]
     intervals: dict[str, Interval | None]
@@ -74,6 +76,7 @@ class Results:
     versions: list[VersionResult]
     sites: dict[str, SiteResult]
     summary: Summary
+    final_version: int | None
     omega: Omega | None
     baselines: dict[str, DiceBySite]
     inter_task: dict[str, DiceBySite]
@@ -84,12 +87,19 @@ class Results:
 
 def results_of(state: State) -> Results:
     firsts = first_visits(state)
-    sites = {name: _site(state, name, firsts.get(name)) for name in state.sites}
+    line = state.lineage
+    stages = {
+        (name, label): list(transfers(state, line, name, label).values())
+        for name, site in state.sites.items()
+        for label in (None, *site.holdings.labels)
+    }
+    sites = {name: _site(state, name, stages[name, None]) for name in state.sites}
     alone = [it.site for it in state.baselines_of("independent")]
     return Results(
         versions=[_version(state, version) for version in state.versions.values()],
         sites=sites,
         summary=_summary(state, sites, firsts),
+        final_version=state.newest.version if state.newest else None,
         omega=omega(state),
         baselines={
             name: {
@@ -104,12 +114,7 @@ def results_of(state: State) -> Results:
             at: {it: dice_of(baseline_scores(state, "independent", it, at)) for it in state.sites}
             for at in alone
         },
-        stages=[
-            transfer(state, version.version, site, label)
-            for version in state.lineage
-            for site in version.visited
-            for label in (None, *state.sites[site].holdings.labels)
-        ],
+        stages=sorted(chain(*stages.values()), key=lambda it: it.version),
         simulated_sites=[site.name for site in state.scenario.sites if site.simulate],
     )
 
@@ -121,6 +126,7 @@ def _version(state: State, version: VersionTrained) -> VersionResult:
         version=version.version,
         parent=version.parent,
         trained_at=version.site,
+        recalled=version.version in state.recalled,
         dice={name: dice_of(it) for name, it in found.items()},
         labels={name: it["test"] for name, it in scores.items()},
         intervals={name: it["interval"] for name, it in scores.items()},
@@ -132,19 +138,15 @@ def _version(state: State, version: VersionTrained) -> VersionResult:
     )
 
 
-def _site(state: State, name: str, first: VersionTrained | None) -> SiteResult:
+def _site(state: State, name: str, stages: list[Transfer]) -> SiteResult:
     site = state.sites[name]
-    visit = transfer(state, first.version if first else 0, name)
-    final = transfer(state, state.newest.version if state.newest else 0, name)
+    visit, final = (stages[0], stages[-1]) if stages else (None, None)
     return SiteResult(
         trains=site.trains,
-        visit_dice=visit.dice,
-        final_dice=final.dice,
-        bwt=final.bwt,
-        relative_bwt=final.relative_bwt,
-        fwt=visit.fwt,
-        relative_fwt=visit.relative_fwt,
-        forgetting=final.forgetting,
+        visit_dice=visit.dice if visit else None,
+        final_dice=dice_of(site.scores.get(state.newest.version)) if state.newest else None,
+        **{key: getattr(final, key, None) for key in ("bwt", "relative_bwt", "forgetting")},
+        **{key: getattr(visit, key, None) for key in ("fwt", "relative_fwt")},
         served_version=site.version,
         served_dice=dice_of(site.scores.get(site.version or 0)),
     )
@@ -153,16 +155,19 @@ def _site(state: State, name: str, first: VersionTrained | None) -> SiteResult:
 def _summary(
     state: State, sites: dict[str, SiteResult], firsts: dict[str, VersionTrained]
 ) -> Summary:
-    everyone = list(firsts)
+    # A site whose visit was lost still counts, and one that has yet to get its visit does not.
+    everyone = list(dict.fromkeys([*firsts, *state.lost]))
     earlier = [name for name, it in firsts.items() if it is not state.newest]
-    later = [name for name, it in firsts.items() if it.parent]
+    later = [name for name, it in firsts.items() if it.parent or state.origin]
     over = {
         **dict.fromkeys(("visit_dice", "final_dice", "served_dice"), everyone),
         **dict.fromkeys(("bwt", "relative_bwt", "forgetting"), earlier),
         **dict.fromkeys(("fwt", "relative_fwt"), later),
     }
     figures = {key: [getattr(sites[name], key) for name in names] for key, names in over.items()}
-    final = [state.sites[name].scores.get(state.newest.version) for name in firsts if state.newest]
+    final = [
+        state.sites[name].scores.get(state.newest.version) for name in everyone if state.newest
+    ]
     figures["validation_dice"] = [it and it.validation_dice for it in final]
     partial = {
         key: mean

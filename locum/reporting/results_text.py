@@ -22,8 +22,8 @@ def results_text(results: Results, *, details: bool = False) -> str:
     if not results.versions:
         return "No version has been trained yet."
     parts = [_dice(results), _summary(results)]
-    if details:
-        parts += _details(results, results.versions[-1])
+    if details and results.final_version:
+        parts += _details(results, results.versions[results.final_version - 1])
     if results.simulated_sites:
         parts.append(f"Simulated sites: {listing(results.simulated_sites)}.")
     return "\n\n".join(parts)
@@ -46,7 +46,12 @@ def results_csv(results: Results) -> str:
 def _dice(results: Results) -> str:
     rows = [["version", "trained at", *results.sites]]
     rows += [
-        [str(it.version), it.trained_at, *map(figure, it.dice.values())] for it in results.versions
+        [
+            f"{it.version}{' (recalled)' * it.recalled}",
+            it.trained_at,
+            *map(figure, it.dice.values()),
+        ]
+        for it in results.versions
     ]
     rows.append(["served", "", *(figure(site.served_dice) for site in results.sites.values())])
     rows += [[name, "", *map(figure, dice.values())] for name, dice in results.baselines.items()]

@@ -1,7 +1,10 @@
 """Which version each site serves, and why."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date
 
+from locum.audit.facts import Entry, RunStarted
 from locum.audit.state import State
 
 
@@ -10,9 +13,13 @@ class SiteStatus:
     version: int | None
     pinned: bool
     online: bool
+    presence: str
     reason: str
     refused: str | None
     """Why it does not serve the newest version that it was offered."""
+    awaiting_approval: list[int]
+    unvalidated_labels: list[str]
+    """Its masks have these, but it has no validation case for them."""
     earlier_versions: list[int]
     """Those that it served before its current one."""
 
@@ -25,21 +32,53 @@ class Status:
     sites: dict[str, SiteStatus]
     waiting: list[str]
     """The sites whose turn has not come, or was interrupted."""
+    recalled_versions: list[int]
+    lost_visits: dict[str, str]
+    outdated_versions: dict[int, list[str]]
+    """Those that learnt from cases which were changed or removed since, and at which sites."""
+
+
+def state_on(day: date, entries: Sequence[Entry]) -> State:
+    """At the end of that day: a simulated one if the scenario has dates, else one in UTC."""
+    assert isinstance(entries[0].fact, RunStarted)
+    state, is_simulated = State(entries[0].fact.scenario), entries[-1].simulated_date is not None
+    for entry in entries:
+        if entry.day_on(simulated_clock=is_simulated) > day:
+            break
+        state.apply(entry)
+    state.day = day if is_simulated else None
+    return state
 
 
 def status_of(state: State) -> Status:
-    sites = {}
-    for name, site in state.sites.items():
-        last = site.decisions[max(site.decisions)] if site.decisions else None
-        refused = last and not last.serves and last.version != site.version
-        sites[name] = SiteStatus(
-            version=site.version,
-            pinned=site.pinned,
-            online=site.online,
-            reason=site.reason,
-            refused=f"refused version {last.version}: {last.reason}" if last and refused else None,
-            earlier_versions=site.earlier_versions,
-        )
-    waiting = [*state.due, *(it.name for it in state.scenario.sites if it.name not in state.sites)]
-    day = state.day.isoformat() if state.day else None
-    return Status(state.scenario.name, day, len(state.versions) or None, sites, waiting)
+    absent = [site.name for site in state.scenario.sites if site.name not in state.sites]
+    return Status(
+        name=state.scenario.name,
+        simulated_date=state.day.isoformat() if state.day else None,
+        newest_version=state.newest.version if state.newest else None,
+        sites={name: _site(state, name) for name in state.sites},
+        waiting=[*state.due, *absent],
+        recalled_versions=sorted(state.recalled),
+        lost_visits=state.lost,
+        outdated_versions={it: sorted(sites) for it, sites in sorted(state.outdated.items())},
+    )
+
+
+def _site(state: State, name: str) -> SiteStatus:
+    site = state.sites[name]
+    last = site.decisions.get(max(site.decisions.keys() - state.recalled.keys(), default=0))
+    refused = last and not (last.serves or last.waits) and last.version > (site.version or 0)
+    unvalidated = set()
+    if site.version:
+        unvalidated = state.learnt_labels(site.version) - set(state.validated(name, site.version))
+    return SiteStatus(
+        version=site.version,
+        pinned=site.pinned,
+        online=site.online,
+        presence=site.presence,
+        reason=site.history[-1].reason if site.history else "no version has passed its gate",
+        refused=f"refused version {last.version}: {last.reason}" if last and refused else None,
+        awaiting_approval=sorted(site.awaiting),
+        unvalidated_labels=[label for label in state.scenario.labels if label in unvalidated],
+        earlier_versions=site.earlier_versions,
+    )

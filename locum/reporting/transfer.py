@@ -1,7 +1,8 @@
 """Backward and forward transfer (Lifelong nnU-Net), and the omega scores (ACLSeg)."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import dropwhile
 
 from locum.audit.facts import VersionTrained
 from locum.audit.scores import Scores, mean_of_measured
@@ -35,19 +36,26 @@ class Omega:
     """Each label's Dice as a share of the ideal's, when it was `new` and in the `final` model."""
 
 
-def transfer(state: State, version: int, site: str, label: str | None = None) -> Transfer:
-    """FWT belongs to a site's first visit, and BWT to every version after it."""
-    since = [it for it in state.ancestry(version) if site in it.visited]
-    values = [dice_of(state.sites[site].scores.get(it.version), label) for it in since]
-    now = dice_of(state.sites[site].scores.get(version), label)
-    first = values[0] if len(since) > 1 else None
-    is_new = len(since) == 1 and since[0].parent
-    alone = dice_of(baseline_scores(state, "independent", site, site), label) if is_new else None
-    best = max((value for value in values[:-1] if value is not None), default=None)
-    bwt, fwt = difference(now, first), difference(now, alone)
-    relative_bwt, relative_fwt = _ratio(bwt, first), _ratio(fwt, alone)
-    forgetting = difference(best, now)
-    return Transfer(version, site, label, now, bwt, relative_bwt, fwt, relative_fwt, forgetting)
+def transfers(
+    state: State, line: Sequence[VersionTrained], site: str, label: str | None = None
+) -> dict[int, Transfer]:
+    """By version, from the site's first visit on. That visit has the FWT, and the rest BWT."""
+    scores = state.sites[site].scores
+    found: dict[int, Transfer] = {}
+    first = best = None
+    for version in dropwhile(lambda it: site not in it.data, line):
+        number, alone = version.version, None
+        now = dice_of(scores.get(number), label)
+        if not found and (version.parent or state.origin):
+            alone = dice_of(baseline_scores(state, "independent", site, site), label)
+        bwt, fwt = difference(now, first), difference(now, alone)
+        relative = _ratio(bwt, first), _ratio(fwt, alone)
+        first = first if found else now
+        found[number] = Transfer(
+            number, site, label, now, bwt, relative[0], fwt, relative[1], difference(best, now)
+        )
+        best = max((it for it in (best, now) if it is not None), default=None)
+    return found
 
 
 def omega(state: State) -> Omega | None:
@@ -94,7 +102,7 @@ def first_visits(state: State) -> dict[str, VersionTrained]:
     """For each site, the earliest ancestor of the travelling model that it has taught."""
     firsts: dict[str, VersionTrained] = {}
     for version in state.lineage:
-        firsts |= {site: version for site in version.visited if site not in firsts}
+        firsts |= {site: version for site in version.data if site not in firsts}
     return firsts
 
 

@@ -5,14 +5,19 @@ from collections.abc import Callable, Sequence
 from importlib.resources import files
 from pathlib import Path
 from string import Template
-from typing import Any
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
 
 from locum.errors import Problems, UserError, suggestion
 from locum.scenario.document import Document, Key
-from locum.scenario.schema import SHORTHANDS, MethodChoice, Scenario, Site
+from locum.scenario.events import Event
+from locum.scenario.schema import SHORTHANDS, MethodChoice, Origin, Scenario, Site
 from locum.scenario.source import names_a_table
+from locum.scenario.timeline import impossible_events
 from locum.scenario.validation import validate
 
+Part = TypeVar("Part", Site, Event, Origin)
 MethodResolver = Callable[[MethodChoice, Document], MethodChoice]
 
 
@@ -62,11 +67,38 @@ def load_scenario(
     sites = []
     for index, site in enumerate(scenario.sites):
         with problems.gathering():
+            if (site.data is None) != bool(site.simulate and site.simulate.phantom):
+                raise UserError(
+                    f"{document.place(('sites', index))}: site '{site.name}' needs either 'data' "
+                    "or a phantom. Set 'data' to its folder."
+                )
             sites.append(_with_absolute_paths(site, ("sites", index), document, path.parent))
+    events = []
+    for index, event in enumerate(scenario.events):
+        with problems.gathering():
+            events.append(_with_absolute_paths(event, ("events", index), document, path.parent))
+    problems.extend(
+        f"{document.place(('events', at))}: {why}" for at, why in impossible_events(scenario)
+    )
+    if origin := scenario.start_from:
+        with problems.gathering():
+            if not origin.run:
+                raise UserError(f"{document.place(('start_from',))}: names no run. Add 'run'.")
+            origin = _with_absolute_paths(origin, ("start_from",), document, path.parent)
     with problems.gathering():
         method = resolve_method(scenario.method, document)
     problems.raise_if_any()
-    return scenario.model_copy(update={"sites": tuple(sites), "method": method})
+    parts = {"sites": tuple(sites), "events": tuple(events), "start_from": origin}
+    scenario = scenario.model_copy(update={**parts, "method": method})
+    for index, event in enumerate(events):
+        try:
+            scenario.site(event.site).after(event)
+        except ValidationError as error:
+            cause = error.errors()[0]["msg"].removeprefix("Value error, ")
+            raise UserError(
+                f"{document.place(('events', index))}: with it the site {cause}."
+            ) from None
+    return scenario
 
 
 def _apply(override: str, document: Document) -> None:
@@ -110,16 +142,10 @@ def _step(node: Any, word: str, place: str) -> str | int:
     raise UserError(f"{place}: the list has no '{word}'. {suggestion(word, names)}")
 
 
-def _with_absolute_paths(site: Site, key: Key, document: Document, folder: Path) -> Site:
-    if (site.data is None) != bool(site.simulate and site.simulate.phantom):
-        raise UserError(
-            f"{document.place(key)}: site '{site.name}' needs either 'data' or a phantom. "
-            "Set 'data' to its folder."
-        )
-
+def _with_absolute_paths(part: Part, key: Key, document: Document, folder: Path) -> Part:
     def absolute(name: str) -> Path:
         place = document.place((*key, name))
-        template = _Braced(str(getattr(site, name)).replace("\\", "/"))
+        template = _Braced(str(getattr(part, name)).replace("\\", "/"))
         for variable in template.get_identifiers():
             if not os.environ.get(variable):
                 raise UserError(
@@ -130,9 +156,7 @@ def _with_absolute_paths(site: Site, key: Key, document: Document, folder: Path)
         base = Path.cwd() if place.startswith("--set") else folder
         return (base / os.path.expanduser(template.safe_substitute(os.environ))).resolve()  # noqa: PTH111
 
-    paths: dict[str, Any] = {
-        name: absolute(name) for name in ("data", "table", "split") if getattr(site, name)
-    }
-    if site.patient and names_a_table(site.patient):
+    paths: dict[str, Any] = {name: absolute(name) for name, it in part if isinstance(it, Path)}
+    if names_a_table(getattr(part, "patient", None) or ""):
         paths["patient"] = str(absolute("patient"))
-    return site.model_copy(update=paths)
+    return part.model_copy(update=paths)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -9,11 +10,13 @@ from pydantic import (
     ConfigDict,
     Field,
     PositiveFloat,
+    PositiveInt,
     field_validator,
     model_validator,
 )
 
 from locum.errors import suggestion
+from locum.scenario.events import Event
 from locum.scenario.fields import Day, Fraction, Identifier, OneOrMore, Settings, Text, plain
 from locum.scenario.simulation import Simulation
 from locum.scenario.source import PRIVATE_KEYS, Source
@@ -44,6 +47,15 @@ class Site(Source):
             raise ValueError("has 'leaves' but no earlier 'joins'. Correct the dates")
         return self
 
+    def after(self, event: Event) -> "Site":
+        """With the settings of the cases that the event brings."""
+        given = {key: getattr(event, key) for key in event.delivered}
+        if self.simulate and event.simulate:
+            given["simulate"] = dict(self.simulate) | event.simulate.model_dump(exclude_unset=True)
+        elif event.data and self.simulate and self.simulate.phantom:
+            given["simulate"] = None
+        return Site.model_validate(dict(self) | given)
+
 
 class MethodChoice(Settings):
     """A method's name. The other keys are its settings, which the method checks."""
@@ -57,6 +69,13 @@ class Gate(Settings):
     enabled: bool = True
     max_dice_drop: Fraction = 0.01
     min_dice: Fraction = 0.5
+    approval: Literal["automatic", "manual"] = "automatic"
+
+
+class Origin(Settings):
+    run: Path | None = None
+    version: PositiveInt | None = None
+    """By default that run's travelling model."""
 
 
 class Analysis(Settings):
@@ -70,7 +89,7 @@ def _shorthand_for(key: str) -> BeforeValidator:
     return BeforeValidator(lambda value: {key: value} if isinstance(value, str | bool) else value)
 
 
-SHORTHANDS = {"method": "name", "training": "preset", "gate": "enabled"}
+SHORTHANDS = {"method": "name", "training": "preset", "gate": "enabled", "start_from": "run"}
 
 
 class Scenario(Settings):
@@ -84,9 +103,11 @@ class Scenario(Settings):
     gate: Annotated[Gate, _shorthand_for(SHORTHANDS["gate"])] = Gate()
     baselines: OneOrMore[Baseline] = ()
     analysis: Analysis = Analysis()
+    start_from: Annotated[Origin | None, _shorthand_for(SHORTHANDS["start_from"])] = None
     seed: int = 0
     split_seed: int = 0
     sites: tuple[Site, ...] = Field(min_length=1)
+    events: tuple[Event, ...] = ()
 
     @field_validator("labels")
     @classmethod
@@ -116,7 +137,10 @@ class Scenario(Settings):
 
     def public(self) -> "Scenario":
         """The scenario as the coordinator and the record may know it."""
-        hidden: dict[str, Any] = {"sites": {"__all__": set(PRIVATE_KEYS)}}
+        hidden: dict[str, Any] = {
+            key: {"__all__": set(PRIVATE_KEYS)} for key in ("sites", "events")
+        }
+        hidden["start_from"] = {"run"}
         return Scenario.model_validate(self.model_dump(exclude=hidden))
 
 

@@ -43,6 +43,8 @@ def orders_of(scenario: Scenario, wanted: Sequence[str]) -> list[Order]:
 def reordered(scenario: Scenario, order: Order) -> Scenario:
     """Sites change places, and the dates stay where they were."""
     places = [site for site in arrivals(scenario) if site.trains]
+    if scenario.events and order != tuple(site.name for site in places):
+        raise UserError("--orders: the scenario's events belong to its own order. Leave one out.")
     moved = {
         place.name: scenario.site(name).model_copy(
             update={"joins": place.joins, "leaves": place.leaves}

@@ -1,28 +1,59 @@
 """The order in which things happen."""
 
+from collections.abc import Iterator
 from datetime import date
 from typing import Literal, NamedTuple
 
+from locum.errors import suggestion
+from locum.scenario.events import Action, Event
 from locum.scenario.schema import Scenario, Site
 
+SAME_DAY = {"leaves": 0, "joins": 1}
 
-class Event(NamedTuple):
+
+class Moment(NamedTuple):
     day: date | None
-    action: Literal["joins", "leaves"]
-    site: Site
+    action: Action | Literal["joins", "leaves"]
+    site: str
+    event: Event | None = None
+
+    def __str__(self) -> str:
+        return f"'{self.site}' {self.action}" + (f" on {self.day}" if self.day else "")
 
 
-def timeline(scenario: Scenario) -> list[Event]:
-    """Events by date, then as listed. A site without a date follows the one listed before it."""
-    events = []
+def timeline(scenario: Scenario) -> list[Moment]:
+    """By date; on one day departures, arrivals, then events, each as listed.
+
+    A site without a date follows the one listed before it.
+    """
+    moments = []
     day = None
     for site in scenario.sites:
         day = site.joins or day
-        events.append(Event(day, "joins", site))
+        moments.append(Moment(day, "joins", site.name))
         if site.leaves:
-            events.append(Event(site.leaves, "leaves", site))
-    return sorted(events, key=lambda event: (event.day or date.min, event.action == "joins"))
+            moments.append(Moment(site.leaves, "leaves", site.name))
+    moments += [Moment(event.date, event.do, event.site, event) for event in scenario.events]
+    return sorted(moments, key=lambda it: (it.day or date.min, SAME_DAY.get(it.action, 2)))
 
 
 def arrivals(scenario: Scenario) -> list[Site]:
-    return [event.site for event in timeline(scenario) if event.action == "joins"]
+    sites = {site.name: site for site in scenario.sites}
+    return [sites[moment.site] for moment in timeline(scenario) if moment.action == "joins"]
+
+
+def impossible_events(scenario: Scenario) -> Iterator[tuple[int, str]]:
+    """The index of each, and why, with the remedy."""
+    presence = dict.fromkeys((site.name for site in scenario.sites), "not there yet")
+    needs = {"offline": ["online"], "online": ["offline"], "new_data": ["online"]}
+    indices = {id(event): index for index, event in enumerate(scenario.events)}
+    for day, action, site, event in timeline(scenario):
+        if not event:
+            presence[site] = "online" if action == "joins" else "gone"
+        elif site not in presence:
+            yield indices[id(event)], f"there is no site '{site}'. {suggestion(site, presence)}"
+        elif presence[site] not in needs.get(action, ["online", "offline", "gone"]):
+            cause = f"'{site}' is {presence[site]} on {day}, so '{action}' cannot happen then"
+            yield indices[id(event)], f"{cause}. Correct the date, or the events before it."
+        elif action in ("offline", "online"):
+            presence[site] = action

@@ -1,7 +1,7 @@
 """What a user may say about training and the plan, and what those two resolve to."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
@@ -128,6 +128,11 @@ class Task(Settings):
     site: str
     labels: tuple[int, ...]
     """The values, in the plan's masks, of the labels that it annotates."""
+
+    @classmethod
+    def of(cls, site: str, annotated: Container[str], labels: Sequence[str]) -> "Task":
+        values = (value for value, label in enumerate(labels, start=1) if label in annotated)
+        return cls(site=site, labels=tuple(values))
 
 
 def in_order(earlier: Iterable[Item], now: Iterable[Item]) -> tuple[Item, ...]:

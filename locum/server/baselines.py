@@ -1,5 +1,7 @@
 """Models that a run is measured against. They have its network, and are never served."""
 
+from collections import Counter
+
 from locum.audit import facts
 from locum.audit.ledger import Ledger
 from locum.audit.store import ModelStore
@@ -21,20 +23,24 @@ class Baselines:
     def catch_up(self) -> None:
         """With the sites that have arrived."""
         state = self._state
-        if "joint" in state.scenario.baselines and state.planned:
+        if not state.planned:
+            return
+        if "joint" in state.scenario.baselines:
             self._pool.collect()
         for name in state.scenario.baselines:
-            trained = {it.site for it in state.baselines_of(name)}
+            trained = Counter(it.site for it in state.baselines_of(name))
             for site in state.trainers(online=True):
-                if name != "joint" and site not in trained:
+                turns = {"independent": 1, "fedavg": 1 + state.sites[site].deliveries}
+                if trained[site] < turns.get(name, 0):
                     self._train(name, site)
         self._score()
 
     def finish(self) -> None:
         """When no site is still to come."""
         state = self._state
-        if "joint" in state.scenario.baselines and (site := state.host):
+        if "joint" in state.scenario.baselines and state.planned and (site := state.host):
             data = {it: state.sites[it].holdings.digest for it in self._pool.sites(besides="")}
+            data[site] = state.sites[site].holdings.digest
             if data not in (it.data for it in state.baselines_of("joint")):
                 self._train("joint", site)
         self._score()

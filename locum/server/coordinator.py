@@ -1,5 +1,8 @@
 """Walks the timeline. Each step first asks the ledger whether it is done, and that is resuming."""
 
+from datetime import date
+from typing import Literal
+
 from locum import protocol
 from locum.audit import facts
 from locum.audit.ledger import Ledger
@@ -7,12 +10,13 @@ from locum.audit.store import ModelStore
 from locum.learning.checkpoint import Checkpoint
 from locum.methods.registry import make_method
 from locum.progress import duration, say
-from locum.scenario.timeline import Event, timeline
+from locum.scenario.timeline import timeline
 from locum.server.baselines import Baselines
+from locum.server.events import happen, take_stock
 from locum.server.gate import decide_waiting
-from locum.server.lending import Lender
+from locum.server.lending import Lender, purge
 from locum.server.link import Link
-from locum.server.turn import Turn, score_at
+from locum.server.turn import Diverged, Turn, score_at
 
 
 class Coordinator:
@@ -23,43 +27,43 @@ class Coordinator:
         self._lender = method.consent and Lender(
             ledger, link, method.consent, method.borrowed_share
         )
+        self._pools = method.consent == "pooling"
         self._baselines = Baselines(ledger, link)
+        self._divergences: list[Diverged] = []
 
-    def run(self) -> None:
+    def run(self, until: date | None = None) -> None:
+        """A visit that diverges stops no other site, but the run then ends as failed."""
+        state = self._state
+        for site in state.scenario.sites:
+            if site.name in state.sites:
+                purge(self._ledger, site.name, keep=site.shares)
+        take_stock(state.online, self._ledger, self._link)
         self._settle()
-        for event in timeline(self._state.scenario):
-            if event.action == "leaves":
-                self._leave(event)
-            elif event.site.name not in self._state.sites:
-                self._join(event)
-                self._settle()
-        if self._method.consent == "pooling" and self._state.due and (host := self._state.host):
-            self._visit(host, parent=None)
-        self._baselines.finish()
-
-    def _join(self, event: Event) -> None:
-        name = event.site.name
-        answer = self._link.ask(name, protocol.Join())
-        joined = facts.SiteJoined(site=name, holdings=answer.body, traffic=answer.traffic)
-        self._ledger.append(joined, day=event.day)
-        count = sum(answer.body.cases.values())
-        say(f"{name} joins{f' on {event.day}' if event.day else ''} with {count} cases")
-
-    def _leave(self, event: Event) -> None:
-        if self._state.sites[event.site.name].online:
-            self._ledger.append(facts.SiteLeft(site=event.site.name), day=event.day)
-            say(f"{event.site.name} leaves on {event.day}")
+        for moment in timeline(state.scenario)[state.events :]:
+            if until and moment.day and moment.day > until:
+                if state.day != until:
+                    self._ledger.append(facts.ClockAdvanced(), day=until)
+                break
+            happen(moment, self._ledger, self._link)
+            self._settle()
+        else:
+            if self._pools and state.planned and state.due and (host := state.host):
+                self._visit(host)
+            self._baselines.finish()
+        if self._divergences:
+            raise self._divergences[0]
 
     def _settle(self) -> None:
         """Do all that the ledger calls for."""
         state = self._state
         self._offer_newest()
-        for site in [name for name in state.due if state.sites[name].online]:
+        while site := next((it for it in state.due if state.sites[it].online), None):
             self._fix_plan(site)
             if self._lender:
                 self._lender.collect()
-            if self._method.consent != "pooling":
-                self._visit(site, parent=state.newest)
+            if self._pools:
+                break
+            self._visit(site)
         self._baselines.catch_up()
 
     def _fix_plan(self, site: str) -> None:
@@ -70,60 +74,96 @@ class Coordinator:
                 facts.PlanFixed(site=site, plan=plan, recipe=recipe, traffic=answer.traffic)
             )
 
-    def _visit(self, site: str, *, parent: facts.VersionTrained | None) -> None:
+    def _visit(self, site: str) -> None:
+        state, ledger = self._state, self._ledger
+        ledger.refresh()
+        parent, waiting = (
+            None if self._pools else state.newest,
+            tuple(state.due) if self._pools else (site,),
+        )
+        earlier, model = self._departure(parent)
         turn = Turn(
-            self._state,
+            state,
             self._link,
             site=site,
-            method=self._state.scenario.method,
-            earlier=parent.visited if parent else (),
+            method=state.scenario.method,
+            earlier=earlier,
             lender=self._lender,
         )
-        trained = self._method.conduct(turn, self._model(parent) if parent else None)
-        version = facts.VersionTrained(
-            version=len(self._state.versions) + 1,
-            parent=parent and parent.version,
-            model=self._store.put(trained.to_bytes()),
-            **turn.account(),
-        )
-        self._ledger.append(version)
+
+        def discard(cause: Literal["diverged", "recalled"]) -> None:
+            traffic = tuple(turn.traffic)
+            ledger.append(
+                facts.VisitDiscarded(site=site, cause=cause, sites=waiting, traffic=traffic)
+            )
+
+        try:
+            trained = self._method.conduct(turn, model)
+        except Diverged as error:
+            self._divergences.append(error)
+            say(f"  training diverged at {site}; its model is discarded")
+            return discard("diverged")
+        with ledger.writing():
+            if parent and parent.version in state.recalled:
+                say(f"  version {parent.version} was recalled meanwhile; {site} trains again")
+                return discard("recalled")
+            version = facts.VersionTrained(
+                version=len(state.versions) + 1,
+                parent=parent and parent.version,
+                trigger=state.due[waiting[-1]],
+                model=self._store.put(trained.to_bytes()),
+                **turn.account(),
+            )
+            ledger.append(version)
         say(f"  version {version.version} trained at {site} in {duration(version.seconds)}")
-        self._offer_newest()
+        return self._offer_newest()
+
+    def _departure(
+        self, parent: facts.VersionTrained | None
+    ) -> tuple[tuple[str, ...], Checkpoint | None]:
+        """Where the model that sets out has trained, and that model."""
+        if parent:
+            return parent.visited, self._model(parent.model)
+        if not (origin := self._state.origin):
+            return (), None
+        model = self._model(origin.model)
+        # What one method remembers means nothing to another.
+        remembers = origin.method.name == self._state.scenario.method.name
+        sites = tuple(task.site for task in origin.tasks)
+        return sites, model if remembers else Checkpoint(model.weights)
 
     def _offer_newest(self) -> None:
         """Every online site scores the newest version once, and its gate decides."""
         state = self._state
-        if not (newest := state.newest):
-            return
-        # The omega scores need every stage at a site that only evaluates, however late it joins.
-        if judges := set(state.online) - set(state.trainers(online=True)):
-            for version in state.ancestry(newest.parent):
-                self._score(version, sorted(judges))
-        self._score(newest, state.online)
+        wanted: dict[int, list[str]] = {}
+        lineage = [it.version for it in state.lineage]
+        for name in state.online:
+            site = state.sites[name]
+            # The omega scores need every stage at a site that only evaluates, even a late one.
+            for number in {*site.stale, *(lineage[-1:] if site.trains else lineage)}:
+                if number not in site.scores:
+                    wanted.setdefault(number, []).append(name)
+        for number in sorted(wanted):
+            self._score(state.versions[number], wanted[number])
         for decision in decide_waiting(self._ledger):
-            verdict = "serves it" if decision.serves else f"refuses it: {decision.reason}"
-            say(f"  version {decision.version}: {decision.site} {verdict}")
+            verb = (
+                "serves it" if decision.serves else "holds it" if decision.waits else "refuses it"
+            )
+            why = "" if decision.serves else f": {decision.reason}"
+            say(f"  version {decision.version}: {decision.site} {verb}{why}")
 
     def _score(self, version: facts.VersionTrained, sites: list[str]) -> None:
-        state = self._state
-        if sites := [it for it in sites if version.version not in state.sites[it].scores]:
-            answers = score_at(
-                sites,
-                self._model(version).weights,
-                method=state.scenario.method,
-                visited=version.visited,
-                state=state,
-                link=self._link,
-            )
-            for site, answer in answers.items():
-                self._ledger.append(
-                    facts.VersionScored(
-                        version=version.version,
-                        site=site,
-                        traffic=answer.traffic,
-                        **dict(answer.body),
-                    )
-                )
+        answers = score_at(
+            sites,
+            self._model(version.model).weights,
+            method=self._state.scenario.method,
+            visited=version.visited,
+            state=self._state,
+            link=self._link,
+        )
+        for site, answer in answers.items():
+            fields = {"version": version.version, "site": site, **dict(answer.body)}
+            self._ledger.append(facts.VersionScored(**fields, traffic=answer.traffic))
 
-    def _model(self, version: facts.VersionTrained) -> Checkpoint:
-        return Checkpoint.from_bytes(self._store.get(version.model))
+    def _model(self, digest: str) -> Checkpoint:
+        return Checkpoint.from_bytes(self._store.get(digest))

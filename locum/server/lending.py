@@ -1,6 +1,7 @@
 """Moves cases that sites agreed to share, and records every parcel on both legs."""
 
-from collections.abc import Sequence
+import shutil
+from collections.abc import Collection, Sequence
 
 from locum import protocol
 from locum.audit import facts
@@ -12,6 +13,17 @@ from locum.seeds import seed_for
 from locum.server.link import Link
 
 
+def purge(ledger: Ledger, site: str, *, keep: Collection[Consent] = ()) -> None:
+    """Delete the copies of a site's cases."""
+    for purpose in ("rehearsal", "pooling"):
+        folder = ParcelStore(ledger.run, site, purpose).folder
+        if purpose not in keep and (folder.exists() or purpose in ledger.state.sites[site].lent):
+            if folder.exists():
+                shutil.rmtree(folder)
+            ledger.append(facts.CasesPurged(site=site, purpose=purpose))
+            say(f"  the cases that {site} shared for {purpose} were deleted")
+
+
 class Lender:
     def __init__(self, ledger: Ledger, link: Link, purpose: Consent, share: float) -> None:
         self._ledger, self._state, self._link = ledger, ledger.state, link
@@ -20,7 +32,8 @@ class Lender:
     def collect(self) -> None:
         """As soon as a site is there, since it may have left when its cases are needed."""
         for site in self._state.trainers(online=True):
-            if self._share and not self._parcels(site):
+            agrees = self.purpose in self._state.scenario.site(site).shares
+            if agrees and self._share and not self._parcels(site):
                 self._collect_from(site)
 
     def sites(self, *, besides: str) -> list[str]:
@@ -81,4 +94,4 @@ class Lender:
         return digests if is_whole and all(map(self._store(site).has, digests)) else ()
 
     def _store(self, site: str) -> ParcelStore:
-        return ParcelStore(self._ledger.run, site)
+        return ParcelStore(self._ledger.run, site, self.purpose)

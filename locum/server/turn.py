@@ -18,6 +18,14 @@ from locum.server.lending import Lender
 from locum.server.link import Answer, Link
 
 
+class Diverged(RunError):
+    def __init__(self, site: str) -> None:
+        super().__init__(
+            f"Training diverged at '{site}', and its model was discarded. "
+            "Start a new run with a lower training.learning_rate."
+        )
+
+
 def score_at(
     sites: Iterable[str],
     weights: Tensors,
@@ -65,12 +73,13 @@ class Turn:
         self._lenders = lender.sites(besides=site) if lender else []
         if not pools:
             self._lenders = [name for name in earlier if name in self._lenders]
-        self.steps = state.recipe.steps * (1 + len(self._lenders) if pools else 1)
+        turns = sum(1 + state.sites[it].deliveries for it in (site, *self._lenders)) if pools else 1
+        self.steps = state.recipe.steps * turns
         visits = 0 if is_baseline else state.sites[site].visits
         self._seed = seed_for(state.scenario.seed, site, visits)
         self._replies: list[protocol.Trained] = []
         self._used = dict.fromkeys(self._lenders)
-        self._traffic: list[facts.Traffic] = []
+        self.traffic: list[facts.Traffic] = []
         self._trajectory: list[facts.Point] = []
 
     def train(
@@ -97,19 +106,16 @@ class Turn:
             snapshots_at=sorted({-(-steps * it // points) for it in range(1, points + 1)}),
         )
         answer = self._link.ask(site, request, model.to_bytes() if model else None)
+        self.traffic.append(answer.traffic)
         assert answer.payload
         trained = Checkpoint.from_bytes(answer.payload)
         if answer.body.loss is None or not trained.is_finite():
-            raise RunError(
-                f"Training diverged at '{site}', and its model was discarded. "
-                "Start a new run with a lower training.learning_rate."
-            )
+            raise Diverged(site)
         snapshots = {int(step): it for step, it in by_prefix(trained.snapshots).items()}
         visited = in_order(earlier, [*self._lenders, site])
         for step in sorted(snapshots):
             self._trace(self._taken + step, snapshots[step], method, visited)
         self._replies.append(answer.body)
-        self._traffic.append(answer.traffic)
         self._used[site] = None
         return Checkpoint(trained.weights, trained.memory)
 
@@ -133,7 +139,7 @@ class Turn:
             "seconds": round(sum(reply.seconds for reply in self._replies), 3),
             "environment": self._replies[-1].environment,
             "trajectory": self._trajectory,
-            "traffic": self._traffic,
+            "traffic": self.traffic,
         }
 
     @property
@@ -152,6 +158,6 @@ class Turn:
             link=self._link,
             validation_only=True,
         )
-        self._traffic += [answer.traffic for answer in answers.values()]
+        self.traffic += [answer.traffic for answer in answers.values()]
         dice = {site: answer.body.validation_dice for site, answer in answers.items()}
         self._trajectory.append(facts.Point(step=step, validation=dice))

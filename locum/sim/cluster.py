@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
 
+from locum.audit.keys import configuration_folder
 from locum.errors import UserError
 
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
@@ -33,7 +34,7 @@ def cluster(device: str) -> Iterator[Map]:
     with TemporaryDirectory(prefix="locum-") as home:
         # Ray asks cloud metadata addresses where it runs, unless it finds this file in HOME.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        with patch.dict(os.environ, HOME=home):
+        with patch.dict(os.environ, HOME=home, LOCUM_CONFIG=str(configuration_folder())):
             ray.init(address or "local", log_to_driver=False, logging_level="ERROR", **local)
         try:
             yield spread

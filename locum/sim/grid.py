@@ -1,6 +1,7 @@
 """A Flower Grid in this process. Both sides only ever see a message's serialised form."""
 
 from collections.abc import Iterable, Mapping
+from datetime import date
 from itertools import count
 from pathlib import Path
 
@@ -13,7 +14,9 @@ from flwr.supercore.run import Run
 from flwr.supercore.task_identity import TaskIdentity
 
 from locum.clients.folder import SiteFolder
-from locum.protocol import DEVICE, RUN_FOLDER, SITE_FOLDER, STUDY_FOLDER
+from locum.protocol import DEVICE, RUN_FOLDER, SITE_FOLDER, STUDY_FOLDER, UNTIL
+
+Settings = dict[str, bool | float | int | str]
 
 RUN_ID = 1
 SERVER_NODE = 1
@@ -65,7 +68,13 @@ class LocalGrid(Grid):
 
 
 def run_locally(
-    server: ServerApp, client: ClientApp, *, run: Path, sites: Iterable[SiteFolder], device: str
+    server: ServerApp,
+    client: ClientApp,
+    *,
+    run: Path,
+    sites: Iterable[SiteFolder],
+    device: str,
+    until: date | None,
 ) -> None:
     # Flower's own runtimes set these, and no message can be made without them.
     TaskIdentity.task_id, TaskIdentity.run_id, TaskIdentity.node_id = 1, RUN_ID, SERVER_NODE
@@ -73,11 +82,12 @@ def run_locally(
         node: Context(RUN_ID, node, _node_config(folder, device), RecordDict(), {})
         for node, folder in enumerate(sites, start=SERVER_NODE + 1)
     }
-    context = Context(RUN_ID, SERVER_NODE, {}, RecordDict(), {RUN_FOLDER: str(run)})
+    settings: Settings = {RUN_FOLDER: str(run), UNTIL: str(until or "")}
+    context = Context(RUN_ID, SERVER_NODE, {}, RecordDict(), settings)
     server(LocalGrid(client, nodes), context)
 
 
-def _node_config(folder: SiteFolder, device: str) -> dict[str, bool | float | int | str]:
+def _node_config(folder: SiteFolder, device: str) -> Settings:
     return {SITE_FOLDER: str(folder.path), STUDY_FOLDER: str(folder.in_study or ""), DEVICE: device}
 
 

@@ -23,7 +23,6 @@ from locum.imaging.samples import read_samples
 from locum.progress import in_parallel
 from locum.scenario.fields import plain
 from locum.scenario.schema import Scenario, Site
-from locum.scenario.simulation import Simulation
 from locum.scenario.source import Source
 from locum.seeds import seed_for
 from locum.sim.phantoms import PHANTOMS
@@ -34,18 +33,18 @@ Row = dict[str, str]
 KEPT_KEYS = ("validation", "test", "trains", "shares", "group_by", "smallest_group")
 
 
-def simulate(site: Site, scenario: Scenario, folder: Path) -> Source:
+def simulate(site: Site, scenario: Scenario, folder: Path, delivery: int = 0) -> Source:
     """Seeded by `split_seed`, so that every seed and method meets the same data."""
     assert site.simulate
     simulation = site.simulate
     problems = Problems()
     collection = None if simulation.phantom else _share(site, scenario, problems)
     stamps = [(case, stamp_of(case)) for case in collection.cases] if collection else []
-    rules = site.model_dump(include={*Source.model_fields, "simulate"})
+    rules = site.model_dump(include={*Source.model_fields, "simulate"} - {"shares"})
     done = folder / f".{digest_of([rules, scenario.labels, scenario.split_seed, stamps])}.json"
     if problems or not done.exists():
         shutil.rmtree(folder, ignore_errors=True)
-        writer = _Writer(site, simulation, scenario, folder)
+        writer = _Writer(site, scenario, folder, delivery)
         reading = writer.copy(collection, problems) if collection else writer.make_phantoms()
         problems.raise_if_any()
         with replacing(done) as draft:
@@ -70,10 +69,10 @@ def _share(site: Site, scenario: Scenario, problems: Problems) -> Collection:
 
 
 class _Writer:
-    def __init__(
-        self, site: Site, simulation: Simulation, scenario: Scenario, folder: Path
-    ) -> None:
-        self._site, self._simulation, self._folder = site, simulation, folder
+    def __init__(self, site: Site, scenario: Scenario, folder: Path, delivery: int) -> None:
+        assert site.simulate
+        self._site, self._simulation, self._folder = site, site.simulate, folder
+        self._series = f"phantom{delivery or ''}"
         self._seed = scenario.split_seed
         self._alignment = Alignment(site, scenario.labels)
         self._task = f"Simulating {site.name}"
@@ -82,7 +81,7 @@ class _Writer:
         phantom = PHANTOMS[str(self._simulation.phantom)]
 
         def make(index: int) -> Row:
-            name = f"phantom_{index:03}"
+            name = f"{self._series}_{index:03}"
             image, mask, grid = phantom.make(self._random("anatomy", name))
             return self._write(name, image[None], mask, grid) | {"patient": name}
 

@@ -7,8 +7,8 @@ from mlflow import MlflowClient
 
 from locum.audit.ledger import Ledger
 from locum.methods.visiting import Visitor
-from locum.reporting.mlflow_store import tracking_uri
-from tests.making import paired_site, scenario_file
+from locum.reporting.tracking import tracking_uri
+from tests.making import models, paired_site, scenario_file
 
 
 @pytest.fixture
@@ -18,10 +18,6 @@ def scenario(tmp_path):
         for seed, (name, shape) in enumerate([("a", (32, 36)), ("b", (50, 60))])
     ]
     return scenario_file(tmp_path, sites, training={"steps": 6}, plan={"width": 4})
-
-
-def models(run):
-    return [it.model for it in Ledger(run).state.versions.values()]
 
 
 def test_a_study_shares_work_resumes_and_equals_single_runs(scenario, tmp_path, locum, monkeypatch):
@@ -39,7 +35,7 @@ def test_a_study_shares_work_resumes_and_equals_single_runs(scenario, tmp_path, 
     command += ("--grid", "ewc.strength=1,1e9", "--orders", "all", "--seeds", 2)
     locum(*command, expect=130)
     assert "runs are unfinished" in locum("results", study).out
-    table = locum(*command).out
+    table = locum(*command, mlflow=True).out
     # Per seed, each site from scratch once, and three second visits in each order.
     assert len(visits) - 1 == 2 * (2 + 3 * 2)
     assert table.count("ewc strength=") == 2 and table.count(" * ") == 3

@@ -13,20 +13,9 @@ from locum.clients import lending
 from locum.clients.site import Site
 from locum.learning.checkpoint import Checkpoint
 from locum.learning.scores import dice
-from tests.making import paired_site, read, scenario_file, write
+from tests.making import facts, paired_site, read, scenario_file, sites_in, write
 
 EVERYTHING = ["rehearsal", "pooling"]
-
-
-def sites_in(folder, names="abc", count=8, **keys):
-    return [
-        {"name": name, "data": paired_site(folder / name, count, seed=seed, suffix=".png"), **keys}
-        for seed, name in enumerate(names)
-    ]
-
-
-def facts(run, kind):
-    return [entry.fact for entry in Ledger(run).entries if entry.fact.kind == kind]
 
 
 def run_with(locum, folder, sites, name="run", **keys):
@@ -54,37 +43,45 @@ def test_without_every_sites_consent_nothing_starts(tmp_path, locum, keys, conse
 
 
 def test_a_site_refuses_by_itself_whatever_the_coordinator_believes(tmp_path, locum, monkeypatch):
-    monkeypatch.setattr("locum.api.preflight.missing_consent", lambda _: [])
+    monkeypatch.setattr("locum.api.preflight.missing_consent", lambda *_: [])
     scenario = scenario_file(tmp_path, sites_in(tmp_path, "a", 4), method="rehearsal")
     locum("run", scenario, "--out", tmp_path / "run", expect=1)
     assert "'shares' does not list" in (tmp_path / "run/sites/a/site.log").read_text()
     assert not (tmp_path / "run/shared").exists()
 
 
-def test_rehearsal_records_each_transfer_and_keeps_voxels_out_of_versions(
-    tmp_path, locum, monkeypatch
-):
+def test_each_transfer_is_recorded_and_no_voxel_is(tmp_path, locum, monkeypatch):
     seen, borrowed = [], lending.borrowed
     monkeypatch.setattr(lending, "PARCEL_BYTES", 1)
     monkeypatch.setattr(lending, "borrowed", lambda *it: seen.append(borrowed(*it)) or seen[-1])
-    run, _ = run_with(locum, tmp_path, sites_in(tmp_path, shares="rehearsal"), method="rehearsal")
+    run, _ = run_with(
+        locum, tmp_path, sites_in(tmp_path, count=8, shares="rehearsal"), method="rehearsal"
+    )
     # A quarter of five training cases, whose names are the same at every site.
     assert [it.site for it in facts(run, "cases_collected")] == list("aabbcc")
-    assert [it.site + it.to for it in facts(run, "cases_delivered")] == "ab ab ac ac bc bc".split()
+    assert [it.site + it.to for it in facts(run, "cases_delivered")] == ["ab", "ab", "ac", "ac", "bc", "bc"]
     assert [len(cases) for cases in seen] == [2, 2, 2]
     assert list(facts(run, "version_trained")[-1].data) == ["a", "b", "c"]
     assert not list(run.glob("sites/*/borrowed"))
-    record = [
-        it.read_bytes() for it in (*run.glob("models/*"), run / "ledger.jsonl", run / "mlflow.db")
+    locum("sync", run)
+    locum("audit", "export", run, "--out", tmp_path / "bundle")
+    places = [
+        *tmp_path.glob("bundle/**/*"),
+        *run.glob("*"),
+        *run.glob("models/*"),
+        *run.glob("artifacts/**/*"),
     ]
-    for parcel in run.glob("shared/*/*"):
+    record = [path.read_bytes() for path in places if path.is_file()]
+    parcels = list(run.glob("shared/*/*/*"))
+    assert len(parcels) == 6
+    for parcel in parcels:
         row = safetensors.numpy.load_file(parcel)["0.image"][0, 0, 9].tobytes()
         assert row in parcel.read_bytes() and not any(row in it for it in record)
 
 
 def test_baselines_get_the_same_steps_and_give_the_transfer_scores(tmp_path, locum):
     baselines = ["independent", "joint", "fedavg"]
-    sites = sites_in(tmp_path, shares="pooling")
+    sites = sites_in(tmp_path, count=8, shares="pooling")
     run, results = run_with(locum, tmp_path, sites, baselines=baselines, training={"steps": 20})
     trained = facts(run, "baseline_trained")
     assert [sum(it.steps for it in trained if it.baseline == name) for name in baselines] == [
@@ -105,7 +102,7 @@ def test_baselines_get_the_same_steps_and_give_the_transfer_scores(tmp_path, loc
 
 
 def test_fedavg_averages_by_cases_among_the_sites_that_are_online(tmp_path, locum, monkeypatch):
-    sites = sites_in(tmp_path, "ab") + sites_in(tmp_path / "more", "abc", 12)[2:]
+    sites = sites_in(tmp_path, "ab", 8) + sites_in(tmp_path / "more", "abc", 12)[2:]
     sites[0] |= {"joins": "2024-01-01", "leaves": "2024-02-01"}
     sites[2] |= {"joins": "2024-03-01"}
     replies, train = [], Site.train
@@ -132,7 +129,7 @@ def organs(tmp_path_factory):
     random, (y, x) = np.random.default_rng(0), np.indices((32, 32))
 
     def picture():
-        centres = random.uniform(-3, 3, (2, 2)) + [[16, 8], [16, 24]]
+        centres = random.uniform(-3, 3, (2, 2)) + np.array([[16, 8], [16, 24]])
         mask = sum(
             value * (np.hypot(y - at[0], x - at[1]) < 5) for value, at in enumerate(centres, 1)
         )

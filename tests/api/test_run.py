@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -11,18 +12,16 @@ from filelock import FileLock
 from locum.audit.ledger import Ledger
 from locum.clients.site import Site
 from locum.sim import grid
-from tests.making import blob, paired_site, read, scenario_file, write
-
-
-def models(run):
-    return [version.model for version in Ledger(run).state.versions.values()]
-
-
-def sites_in(folder, *names, **options):
-    return [
-        {"name": name, "data": paired_site(folder / name, seed=seed, suffix=".png", **options)}
-        for seed, name in enumerate(names)
-    ]
+from tests.making import (
+    blob,
+    facts,
+    models,
+    radiotherapy_site,
+    read,
+    scenario_file,
+    sites_in,
+    write,
+)
 
 
 def test_the_model_learns_forgets_and_is_refused(finished, locum):
@@ -66,7 +65,7 @@ def test_reported_dice_is_that_of_predicts_masks(tmp_path, locum):
 
 
 def test_a_failed_then_extended_run_ends_with_the_same_models(tmp_path, locum, monkeypatch):
-    sites = sites_in(tmp_path, "a", "b", "c")
+    sites = sites_in(tmp_path, "abc")
     locum("run", scenario_file(tmp_path, sites), "--out", tmp_path / "unbroken")
 
     def exhausted(site, request, model):
@@ -87,7 +86,7 @@ def test_a_failed_then_extended_run_ends_with_the_same_models(tmp_path, locum, m
 
 
 def test_a_site_may_leave_or_only_evaluate(tmp_path, locum):
-    a, b, c = sites_in(tmp_path, "a", "b", "c")
+    a, b, c = sites_in(tmp_path, "abc")
     a |= {"joins": "2024-01-01", "leaves": "2024-03-01"}
     sites = [c | {"joins": "2024-04-01"}, a, b | {"joins": "2024-02-01", "trains": False}]
     locum("run", scenario_file(tmp_path, sites), "--out", tmp_path / "run")
@@ -112,25 +111,14 @@ def test_the_past_cannot_be_changed(finished, run, locum, override, message):
     assert (run / "ledger.jsonl").read_bytes() == (finished / "run/ledger.jsonl").read_bytes()
 
 
-def test_changed_cases_and_a_lost_split_are_refused(finished, run, locum, tmp_path):
-    edited = paired_site(tmp_path / "north", 10, suffix=".png")
-    write(edited / "labels/case4.png", blob(77, (32, 36))[1])
+def test_a_lost_split_is_refused(finished, run, locum):
     (run / "sites/west/split.json").unlink()
-    command = (
-        "run",
-        finished / "scenario.yaml",
-        "--out",
-        run,
-        "--set",
-        f"sites.north.data={edited}",
-    )
-    errors = locum(*command, expect=2).err
-    assert "changed, added or removed (case4)" in errors
-    assert "split.json: is missing" in errors
+    outcome = locum("run", finished / "scenario.yaml", "--out", run, expect=2)
+    assert "split.json: is missing" in outcome.err
 
 
 def test_every_site_is_checked_before_any_trains(tmp_path, locum):
-    sites = sites_in(tmp_path, "a", "b", "c", "d")
+    sites = sites_in(tmp_path, "abcd")
     for path in (tmp_path / "b/images").iterdir():
         write(path, np.stack([read(path), read(path) // 2, read(path) // 3], axis=-1))
     (tmp_path / "c/labels/case1.png").unlink()
@@ -146,12 +134,23 @@ def test_every_site_is_checked_before_any_trains(tmp_path, locum):
     assert not (tmp_path / "run/ledger.jsonl").exists()
 
 
-def test_a_diverged_model_is_never_recorded(tmp_path, locum):
-    scenario = scenario_file(
-        tmp_path, sites_in(tmp_path, "a"), training={"learning_rate": 1e30, "steps": 9}
-    )
-    assert "diverged" in locum("run", scenario, "--out", tmp_path / "run", expect=1).err
-    assert models(tmp_path / "run") == []
+def test_a_diverged_model_is_never_served_and_never_travels_on(tmp_path, locum, monkeypatch):
+    train = Site.train
+
+    def diverging_at_b(site, request, model):
+        recipe = request.recipe.model_copy(update={"learning_rate": 1e30})
+        wild = request.model_copy(update={"recipe": recipe})
+        return train(site, wild if site.settings.name == "b" else request, model)
+
+    run = tmp_path / "run"
+    command = ("run", scenario_file(tmp_path, sites_in(tmp_path)), "--out", run)
+    with monkeypatch.context() as patch:
+        patch.setattr(Site, "train", diverging_at_b)
+        assert "diverged at 'b'" in locum(*command, expect=1).err
+    assert [(it.site, it.parent) for it in facts(run, "version_trained")] == [("a", None), ("c", 1)]
+    assert len(list(run.glob("models/*"))) == 2
+    assert "Lost visits: b (training diverged)" in locum(*command).out
+    assert "Lost visits" not in locum(*command, "--repeat", "b").out
 
 
 def test_a_folder_in_use_or_with_other_files_is_left_alone(finished, run, locum):
@@ -161,12 +160,24 @@ def test_a_folder_in_use_or_with_other_files_is_left_alone(finished, run, locum)
     assert "holds other files" in outcome.err
 
 
-def test_no_name_or_path_leaves_a_site(tmp_path, locum, monkeypatch):
-    root = paired_site(tmp_path / "Kowalski", suffix=".png")
-    for path in list(root.glob("*/*")):
-        path.rename(path.with_name(f"Kowalski_{path.name}"))
-    sites = [{"name": "a", "data": root, "patient": r"(Kowalski_case\d)"}]
-    command = ("run", scenario_file(tmp_path, sites), "--out", tmp_path / "run")
+def test_no_name_in_a_path_a_header_or_a_failing_file_leaves_a_site(tmp_path, locum, monkeypatch):
+    root = tmp_path / "Kowalski"
+    radiotherapy_site(root, ["Kowalski lesion"], count=6, PatientName="Kowalski^Jan")
+    site = {
+        "name": "a",
+        "data": root,
+        "labels": {"lesion": "Kowalski lesion"},
+        "shares": "rehearsal",
+    }
+    more = {"date": "2024-01-01", "site": "a", "do": "new_data", "data": tmp_path / "Kowalski 2"}
+    radiotherapy_site(
+        more["data"], ["Kowalski lesion"], count=2, seed=1, PatientName="Kowalski^Ewa"
+    )
+    run, keys = (
+        tmp_path / "run",
+        {"events": [more], "method": "rehearsal", "training": {"steps": 3}},
+    )
+    command = ("run", scenario_file(tmp_path, [site], **keys), "--out", run)
     wire, send = [], grid._sent
 
     def tapped(message):
@@ -175,17 +186,20 @@ def test_no_name_or_path_leaves_a_site(tmp_path, locum, monkeypatch):
 
     monkeypatch.setattr(grid, "_sent", tapped)
     with monkeypatch.context() as patch:
-        patch.setattr(Site, "score", lambda *_: open(root / "missing"))  # noqa: PTH123, SIM115
+        patch.setattr(Site, "score", lambda *_: (root / "Kowalski.dcm").read_bytes())
         locum(*command, expect=1)
     locum(*command)
-    assert "Kowalski" in (tmp_path / "run/sites/a/site.log").read_text()
-    record = [
-        tmp_path / "run/ledger.jsonl",
-        tmp_path / "run/mlflow.db",
-        *tmp_path.glob("run/models/*"),
-    ]
-    assert len(wire) > 10
-    assert not any(b"owalski" in it for it in [*wire, *(path.read_bytes() for path in record)])
+    shutil.rmtree(min(root.iterdir()))
+    locum(*command, mlflow=True)
+    assert facts(run, "data_amended") and "Kowalski" in (run / "sites/a/site.log").read_text()
+    locum("audit", "export", run, "--out", tmp_path / "bundle")
+    outside = [it for it in run.rglob("*") if it.is_file() and run / "sites" not in it.parents]
+    files = [*outside, *tmp_path.glob("bundle/*.*")]
+    views = [locum(*it, run).out.encode() for it in (["status"], ["results", "--json"])]
+    assert len(wire) > 20 and run / "mlflow.db" in files
+    assert not any(
+        b"owalski" in it for it in [*wire, *views, *(path.read_bytes() for path in files)]
+    )
 
 
 def test_a_run_opens_no_connection(tmp_path):
@@ -200,7 +214,7 @@ def test_a_run_opens_no_connection(tmp_path):
         "        raise OSError('blocked')\n"
         "sys.addaudithook(watch)\n"
     )
-    kept = {key: os.environ[key] for key in ("PATH", "HOME", "OMP_NUM_THREADS")}
+    kept = {key: os.environ[key] for key in ("PATH", "HOME", "LOCUM_CONFIG", "OMP_NUM_THREADS")}
     command = [
         sys.executable,
         "-m",

@@ -121,8 +121,8 @@ def test_the_difference_loss_is_the_mean_squared_cosine():
 
 def test_the_discriminator_learns_task_from_noise_and_its_gradient_is_reversed():
     adversary = Adversary(2, visitor(ACLSeg(), None, SAME[:1]).visit)
-    code = torch.full((4, 64), 0.5, requires_grad=True)
-    plain = nn.functional.cross_entropy(adversary.network(code), torch.full([4], 2))
+    code = torch.full((2, 64), 0.5, requires_grad=True)
+    plain = nn.functional.cross_entropy(adversary.network(code), torch.full([2], 2))
     ours = adversary.loss(code, 2)
     assert ours.item() == pytest.approx(plain.item())
     assert torch.allclose(torch.autograd.grad(ours, code)[0], -torch.autograd.grad(plain, code)[0])
@@ -177,8 +177,8 @@ def test_a_new_head_copies_the_newest_and_a_returning_site_keeps_its_own():
 def test_a_plateau_cuts_the_rate_then_stops_with_the_best_weights():
     network, losses = nn.Linear(1, 1), [5, 4, *[4.5] * 20]
     patches = visitor(Sequential(), None, SAME[:1]).visit.patches
-    schedule, rates = Plateau(network, lambda _: loss, patches, range(20)), []
-    for step, loss in enumerate([None, *losses[:11]]):
+    schedule, rates = Plateau(network, lambda _: losses[step - 1], patches, range(20)), []
+    for step in range(12):
         nn.init.constant_(network.bias, step)
         rates.append(schedule.rate(step))
     schedule.finish()

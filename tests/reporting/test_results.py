@@ -25,7 +25,11 @@ def test_transfer_metrics_on_a_worked_example(tmp_path):
         {
             **{"visit_dice": 2 / 3, "final_dice": 0.6, "validation_dice": 0.6, "forgetting": 0.15},
             **{"bwt": (-0.3 + 0.1) / 2, "relative_bwt": (-0.3 / 0.8 + 0.1 / 0.7) / 2},
-            **{"fwt": (0.2 - 0.125) / 2, "relative_fwt": (0.4 - 0.2) / 2, "served_dice": (0.9 + 0.99 + 0.5) / 3},
+            **{
+                "fwt": (0.2 - 0.125) / 2,
+                "relative_fwt": (0.4 - 0.2) / 2,
+                "served_dice": (0.9 + 0.99 + 0.5) / 3,
+            },
         }
     )
     stages = [it.bwt for it in found.stages if (it.site, it.label) == ("a", "x")]

@@ -1,0 +1,77 @@
+"""Check a run's record, and hand it over."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from locum.audit import keys, verification
+from locum.audit.ledger import Ledger
+from locum.audit.store import ModelStore
+from locum.audit.verification import SEAL_NAME, Seal, Verified
+from locum.errors import UserError
+from locum.reporting.log import log_text
+from locum.reporting.results import results_of
+from locum.reporting.results_text import results_csv
+from locum.reporting.status import status_of
+from locum.reporting.tracking import DATABASE, cause_of, team_server, view_of
+
+
+def verify(run: Path, *, trust: Sequence[str] = (), head: str | None = None) -> Verified:
+    """`trust` names public keys, each by a PEM file or by its digits."""
+    public_keys = [key for given in trust for key in keys.public_keys_in(given)]
+    return verification.verify(run, public_keys=public_keys, head=head)
+
+
+def mlflow_differences(run: Path) -> list[str] | None:
+    """None if there is no view to compare. Nothing is repaired."""
+    if (run / SEAL_NAME).exists() or not (team_server() or (run / DATABASE).exists()):
+        return None
+    try:
+        return view_of(run, repairs=False).differences()
+    except Exception as error:  # MLflow is a view, and none of its faults is the record's.
+        return [f"it cannot be read: {cause_of(error)}"]
+
+
+def public_key() -> str:
+    return keys.as_pem(keys.Signer().public).decode()
+
+
+def export(run: Path, out: Path) -> Seal:
+    """The ledger, the models and readable summaries. Nothing of `sites/` or `shared/` is in it."""
+    if out.is_file() or (out.is_dir() and any(out.iterdir())):
+        raise UserError(f"{out}: exists. Choose a new or empty folder with --out.")
+    ledger, signer = Ledger.open(run), keys.Signer()
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".", dir=out.parent) as scratch:
+        (bundle := Path(scratch, "bundle")).mkdir()
+        with ledger.writing():
+            signers = verification.verify(run).signers
+            shutil.copyfile(ledger.path, bundle / ledger.path.name)
+        for model in ledger.state.models:
+            ModelStore(bundle).put(ModelStore(run).get(model))
+        texts = {
+            "log.txt": log_text(ledger.entries),
+            "status.json": json.dumps(asdict(status_of(ledger.state)), indent=2),
+            "results.csv": results_csv(results_of(ledger.state)),
+        }
+        files = {name: f"{text}\n".encode() for name, text in texts.items()}
+        files["public-key.pem"] = b"".join(
+            map(keys.as_pem, dict.fromkeys([*signers, signer.public]))
+        )
+        seal = Seal(
+            entries=len(ledger.entries),
+            head=ledger.entries[-1].hash,
+            files={name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
+            signer=signer.public,
+        )
+        seal = seal.model_copy(update={"signature": signer.sign(seal.digest)})
+        for name, content in {**files, SEAL_NAME: seal.model_dump_json(indent=1).encode()}.items():
+            (bundle / name).write_bytes(content)
+        if out.exists():
+            out.rmdir()
+        bundle.rename(out)
+    return seal

@@ -1,0 +1,39 @@
+"""From files to masks, for `predict` and for MLflow's models alike."""
+
+import numpy as np
+
+from locum.audit.card import Card
+from locum.errors import UserError
+from locum.imaging.case import Case
+from locum.imaging.geometry import Array, Grid, Turn
+from locum.imaging.inputs import frames_of
+from locum.imaging.preprocessing import misfit, prepare
+from locum.imaging.samples import read_image
+from locum.learning.checkpoint import Checkpoint
+from locum.learning.device import Device
+from locum.learning.inference import segment
+from locum.methods.registry import make_method
+from locum.methods.visiting import served_network
+
+
+class Segmenter:
+    def __init__(self, card: Card, model: bytes, *, site: str, device: str = "auto") -> None:
+        self._plan, self._channels = card.plan, card.channels[site]
+        self._device = Device.choose(device, card.precision)
+        method, weights = make_method(card.method), Checkpoint.from_bytes(model).weights
+        self.network = served_network(method, weights, card.plan, self._device, card.tasks, site)
+
+    def __call__(self, case: Case) -> tuple[Array, Grid]:
+        """A mask per time frame, on the image's own grid."""
+        scan, plan = read_image(case), self._plan
+        grid, turn = scan.grid, Turn.to_standard(scan.grid)
+        standard = turn.grid(grid)
+        if cause := misfit(standard.shape, standard.spacing, plan):
+            raise UserError(f"{case.path}: {cause}")
+        frames = [
+            prepare(turn.apply(frame), standard.spacing, plan)
+            for frame in frames_of(case, scan.voxels, self._channels)
+        ]
+        del scan
+        masks = [segment(self.network, frame, plan, self._device) for frame in frames]
+        return turn.undo(np.stack(masks)), grid

@@ -1,0 +1,123 @@
+"""Whether a ledger is the one that was written, as far as there is something to trust."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from locum.audit import keys
+from locum.audit.ledger import Ledger
+from locum.audit.store import ModelStore
+from locum.errors import RunError
+from locum.files import digest_of
+from locum.scenario.fields import Settings
+
+SEAL_NAME = "seal.json"
+
+
+class Seal(Settings):
+    """Closes an exported bundle, so that a public key alone shows if its end is cut off."""
+
+    format: int = 1
+    entries: int
+    head: str
+    files: dict[str, str]
+    """The SHA-256 of each file that is made from the ledger."""
+    signer: str
+    signature: str = ""
+
+    @property
+    def digest(self) -> str:
+        return digest_of(self.model_dump(exclude={"signature"}))
+
+
+@dataclass(frozen=True)
+class Verified:
+    entries: int
+    models: int
+    head: str
+    """The last entry's hash."""
+    signers: list[str]
+    trusted: bool
+    """A trusted key or head vouches for every entry. Otherwise they are only consistent."""
+    complete: bool
+    """A trusted head shows that the end was not cut off."""
+
+
+def verify(run: Path, *, public_keys: Sequence[str] = (), head: str | None = None) -> Verified:
+    """What is given replaces what this machine knows: its own key, and the heads that it kept."""
+    ledger = Ledger.open(run, every_signature=True)
+    entries, state = ledger.entries, ledger.state
+    if ledger.torn_line:
+        raise RunError(
+            f"{ledger.path}: entry {len(entries) + 1} is unfinished. If a run crashed, resume it: "
+            "that sets the line aside and records the repair."
+        )
+    seal = _checked_seal(ledger)
+    own = {keys.Signer().public} if keys.key_path().exists() else set()
+    trusted = set(public_keys) or own
+    head = head or (seal.head if seal and seal.signer in trusted else None)
+    anchor = _index_of(head, ledger) if head else _known_head(ledger)
+    if not public_keys:
+        # The chain fixes all before a trusted entry, and so who signed it.
+        vouched = max([anchor, *(it.index for it in entries if it.signer in own)])
+        trusted = own | {entry.signer for entry in entries[:vouched]} if vouched else set()
+    if stranger := next((it for it in entries if trusted and it.signer not in trusted), None):
+        raise RunError(
+            f"{ledger.path}: entry {stranger.index} is signed by the unknown key "
+            f"{stranger.signer}. If you trust its owner, give every signer's key with --key."
+        )
+    for model in state.models:
+        ModelStore(run).get(model)
+    signers = list(dict.fromkeys(entry.signer for entry in entries))
+    return Verified(
+        len(entries), len(state.models), entries[-1].hash, signers, bool(trusted), bool(anchor)
+    )
+
+
+def _index_of(head: str, ledger: Ledger) -> int:
+    for entry in ledger.entries:
+        if entry.hash == head.strip().lower():
+            return entry.index
+    raise RunError(
+        f"{ledger.path}: has no entry with the hash {head}, so it was rewritten, or cut short "
+        f"at entry {len(ledger.entries) + 1}."
+    )
+
+
+def _known_head(ledger: Ledger) -> int:
+    """The index of the head that this machine kept, or 0."""
+    heads = keys.heads_at(ledger.run) or keys.heads_of(ledger.entries[0].hash)
+    ledger.refresh()  # A run that is going may have moved its head on.
+    if not heads or any(map(ledger.holds, heads)):
+        return max((head.index for head in heads if ledger.holds(head)), default=0)
+    head, own = min(heads, key=lambda it: it.index), keys.Signer().public
+    if head.run != ledger.entries[0].hash:
+        index, cause = 1, "is not the one that was written here"
+    elif head.index > len(ledger.entries) and ledger.entries[-1].signer == own:
+        index, cause = len(ledger.entries) + 1, "is missing"
+    else:
+        ours = [entry.index for entry in ledger.entries[: head.index - 1] if entry.signer == own]
+        index, cause = max(ours, default=0) + 1, "is not the one that was written"
+    raise RunError(
+        f"{ledger.path}: entry {index} {cause}. This machine signed {head.index} entries in "
+        f"{head.folder}, so the ledger was cut short or rewritten, or is an older copy. To check "
+        "an older copy, give the head that was noted for it with --head."
+    )
+
+
+def _checked_seal(ledger: Ledger) -> Seal | None:
+    if not (path := ledger.run / SEAL_NAME).exists():
+        return None
+    try:
+        seal = Seal.model_validate_json(path.read_bytes())
+    except ValueError:
+        seal = None
+    if not (seal and keys.is_signed(seal.digest, seal.signature, seal.signer)):
+        raise RunError(f"{path}: was changed after it was signed. Ask for the bundle again.")
+    _index_of(seal.head, ledger)
+    for name, digest in seal.files.items():
+        file = ledger.run / Path(name).name
+        if not file.is_file() or hashlib.sha256(file.read_bytes()).hexdigest() != digest:
+            raise RunError(f"{file}: is not as it was exported. Ask for the bundle again.")
+    return seal

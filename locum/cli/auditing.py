@@ -1,0 +1,81 @@
+"""Commands that check, read and hand over the record."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from locum.cli import options
+from locum.errors import printable
+
+MOST_DIFFERENCES_SHOWN = 20
+
+
+def verify(
+    run: options.Run,
+    key: Annotated[
+        list[str] | None,
+        Option(help="Trust only this public key: a PEM file or 64 digits. Repeatable."),
+    ] = None,
+    head: Annotated[str | None, Option(help="A head noted earlier, which must be there.")] = None,
+) -> None:
+    """Check the ledger's chain and signatures, every model file, and MLflow."""
+    from locum.api import audit
+
+    found = audit.verify(run, trust=key or (), head=head)
+    counts = f"{found.entries} entries and {found.models} models"
+    if not found.trusted:
+        print(f"{counts} are consistent. Only consistency was checked: with no key or head to")
+        print("trust, the whole ledger could have been rewritten. Give --key or --head.")
+    else:
+        print(f"{counts} are intact, and signed by a trusted key.")
+        if not found.complete:
+            print("Entries could have been cut off its end. Only --head can show that.")
+    print(f"Head: {found.head}", *(f"Signer: {it}" for it in found.signers), sep="\n")
+    if (differences := audit.mlflow_differences(run)) == []:
+        print("MLflow agrees with the ledger.")
+    elif differences:
+        print(
+            f"MLflow differs from the ledger in {len(differences)} ways; `locum sync` restores it:"
+        )
+        print(*(f"  {printable(it)}" for it in differences[:MOST_DIFFERENCES_SHOWN]), sep="\n")
+
+
+def log(
+    run: options.Run,
+    site: Annotated[str | None, Option(help="Only what concerns this site.")] = None,
+    version: Annotated[int | None, Option(help="Only what concerns this version.")] = None,
+    since: Annotated[options.Date, options.date_option("From this day on.")] = None,
+    until: Annotated[options.Date, options.date_option("Up to and with this day.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Read the record."""
+    from locum.api import record
+    from locum.reporting.log import log_text
+
+    entries = record.log(run, site=site, version=version, since=since, until=until)
+    if as_json:
+        print("[" + ",\n ".join(entry.model_dump_json() for entry in entries) + "]")
+    else:
+        print(log_text(entries))
+
+
+def export(
+    run: options.Run,
+    out: Annotated[Path | None, Option(help="The folder. By default NAME-audit.")] = None,
+) -> None:
+    """Write a bundle that verifies anywhere with only the public key."""
+    from locum.api import audit
+
+    out = out or Path(f"{run.resolve().name}-audit")
+    seal = audit.export(run, out)
+    print(f"Wrote {out}, with {seal.entries} entries. Send your key by another route than it:")
+    print(f"  locum audit verify {shlex.quote(str(out))} --key {seal.signer}")
+
+
+def key() -> None:
+    """Print the public key that this user signs with."""
+    from locum.api import audit
+
+    print(audit.public_key(), end="")

@@ -1,0 +1,41 @@
+"""The status as plain text."""
+
+from collections.abc import Iterator
+
+from locum.errors import listing, printable
+from locum.reporting.status import SiteStatus, Status
+from locum.reporting.tables import table
+
+
+def status_text(status: Status) -> str:
+    rows = [["site", "serves", "why"], *([name, *_cells(it)] for name, it in status.sites.items())]
+    when = f" on {status.simulated_date} (simulated date)" if status.simulated_date else ""
+    return "\n".join([f"What each site serves{when}", table(rows), *map(printable, _notes(status))])
+
+
+def _cells(site: SiteStatus) -> list[str]:
+    serves = [f"version {site.version}" if site.version else "nothing"]
+    serves += ["pinned"] * site.pinned + [site.presence] * (not site.online)
+    why = site.refused if site.refused and not site.pinned else site.reason
+    if site.awaiting_approval:
+        why = f"version {listing(site.awaiting_approval)} passed the gate, and waits for approval"
+    return [", ".join(serves), why]
+
+
+def _notes(status: Status) -> Iterator[str]:
+    for name, site in status.sites.items():
+        if site.unvalidated_labels:
+            yield f"Served at {name} without validation there: {listing(site.unvalidated_labels)}."
+    if status.recalled_versions:
+        yield f"Recalled: version {listing(status.recalled_versions, most=50)}."
+    if status.lost_visits:
+        lost = listing((f"{site} ({why})" for site, why in status.lost_visits.items()), most=50)
+        yield f"Lost visits: {lost}. Repeat them with `locum run SCENARIO --repeat all`."
+    if outdated := [it for it in status.outdated_versions if it not in status.recalled_versions]:
+        sites = sorted({site for it in outdated for site in status.outdated_versions[it]})
+        yield (
+            f"Learnt from cases at {listing(sites)} that were changed or removed since: version "
+            f"{listing(outdated, most=50)}. `locum recall --version {outdated[0]}` withdraws them."
+        )
+    if status.waiting:
+        yield f"Still to come: {listing(status.waiting)}."

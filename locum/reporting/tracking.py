@@ -1,0 +1,37 @@
+"""Which MLflow a run or a study shows itself in. This needs no import of MLflow."""
+
+import os
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+
+from locum.audit.study import Study
+
+if TYPE_CHECKING:
+    from locum.reporting.mlflow_store import MlflowStore
+
+DATABASE = "mlflow.db"
+
+
+def team_server() -> str | None:
+    return os.environ.get("MLFLOW_TRACKING_URI") or None
+
+
+def tracking_uri(folder: Path) -> str:
+    own = quote((folder.resolve() / DATABASE).as_posix(), safe="/: ")
+    return team_server() or f"sqlite:///{own}"
+
+
+def view_of(folder: Path, *, repairs: bool = True) -> "MlflowStore":
+    from locum.reporting.mlflow_study import StudyView
+    from locum.reporting.mlflow_view import RunView
+
+    return (StudyView if Study.is_in(folder) else RunView)(folder, repairs=repairs)
+
+
+def cause_of(error: Exception) -> str:
+    """One line, without the server's address, which may hold a password."""
+    if "Max retries exceeded" in str(error) or "timed out" in str(error):
+        return "the server that MLFLOW_TRACKING_URI names does not answer"
+    return re.sub(r"://[^/\s]*@", "://", str(error).partition("\n")[0])[:300]

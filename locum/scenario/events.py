@@ -1,0 +1,48 @@
+"""What may happen to a site after it has joined."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import PositiveInt, model_validator
+
+from locum.scenario.fields import Day, Identifier, NumberOrName, OneOrMore, Settings, Text
+from locum.scenario.simulation import Simulation
+
+Action = Literal["offline", "online", "new_data", "rollback", "release"]
+
+
+class Delivery(Settings):
+    """Where new cases are. What is left out is as for the site's own."""
+
+    data: Path | None = None
+    images: Text | None = None
+    masks: Text | None = None
+    table: Path | None = None
+    where: dict[str, OneOrMore[str]] | None = None
+    labels: dict[str, OneOrMore[NumberOrName]] | None = None
+    drop: OneOrMore[NumberOrName] | None = None
+    patient: Text | None = None
+    split: Path | None = None
+    simulate: Simulation | None = None
+
+
+class Event(Delivery):
+    date: Day
+    site: Identifier
+    do: Action
+    reason: Text | None = None
+    to: PositiveInt | None = None
+    """The version of a rollback."""
+
+    @property
+    def delivered(self) -> list[str]:
+        """The keys that describe new cases."""
+        return [key for key in Delivery.model_fields if getattr(self, key) is not None]
+
+    @model_validator(mode="after")
+    def _has_only_its_own_keys(self) -> Self:
+        if self.delivered and self.do != "new_data":
+            raise ValueError(f"has '{self.delivered[0]}', which only new_data takes. Remove it")
+        if self.to and self.do != "rollback":
+            raise ValueError("has 'to', which only rollback takes. Remove it")
+        return self

@@ -1,0 +1,90 @@
+"""Turns the timeline's moments, and changes to a site's cases, into facts."""
+
+from locum import protocol
+from locum.audit import facts
+from locum.audit.ledger import Ledger
+from locum.errors import UserError, listing
+from locum.progress import say
+from locum.scenario.timeline import Moment
+from locum.server import interventions
+from locum.server.lending import purge
+from locum.server.link import Link
+from locum.users import current_user
+
+SCRIPTED = "scripted in the scenario"
+
+
+def happen(moment: Moment, ledger: Ledger, link: Link) -> None:
+    """Each moment becomes exactly one entry, so the ledger knows how far the timeline has got."""
+    site, when = moment.site, f" on {moment.day}" if moment.day else ""
+    fact: facts.Fact
+    match moment.action:
+        case "joins":
+            answer = link.ask(site, protocol.Census(deliveries=0, known=None))
+            fact = facts.SiteJoined(
+                site=site, holdings=answer.body.holdings, traffic=answer.traffic
+            )
+            say(f"{site} joins{when} with {sum(fact.holdings.cases.values())} cases")
+        case "new_data":
+            answer = link.ask(site, _census(ledger, site, more=1))
+            fact = facts.DataArrived(
+                site=site, holdings=answer.body.holdings, traffic=answer.traffic
+            )
+            say(f"{site} has new data{when}, and now {sum(fact.holdings.cases.values())} cases")
+        case "leaves":
+            fact = facts.PresenceChanged(site=site, now="left")
+            say(f"{site} leaves{when}")
+        case "offline" | "online":
+            fact = facts.PresenceChanged(site=site, now=moment.action)
+            say(f"{site} is {moment.action}{when}")
+        case "rollback" | "release":
+            with ledger.writing():
+                ledger.append(_ordered(moment, ledger), day=moment.day, scripted=True)
+            return
+    ledger.append(fact, day=moment.day, scripted=True)
+    if moment.action == "online":
+        take_stock([site], ledger, link)
+
+
+def take_stock(sites: list[str], ledger: Ledger, link: Link) -> None:
+    """Record where the cases are no longer those on record."""
+    state = ledger.state
+    for site, answer in link.ask_each({it: _census(ledger, it) for it in sites}).items():
+        found = answer.body
+        if found.holdings.digest == state.sites[site].holdings.digest:
+            continue
+        purge(ledger, site)
+        taught = {at for at, it in state.versions.items() if it.data.get(site) in found.outdated}
+        fact = facts.DataAmended(
+            site=site,
+            versions=tuple(state.with_descendants(taught)),
+            user=current_user(),
+            traffic=answer.traffic,
+            **{key: value for key, value in found if key != "outdated"},
+        )
+        ledger.append(fact)
+        say(f"{site}: {fact.added} cases added, {fact.changed} changed, {fact.removed} removed")
+        if fact.versions:
+            say(f"  versions that learnt from the old ones: {listing(fact.versions)}")
+
+
+def _census(ledger: Ledger, site: str, more: int = 0) -> protocol.Census:
+    known = ledger.state.sites[site]
+    return protocol.Census(deliveries=known.deliveries + more, known=known.holdings.digest)
+
+
+def _ordered(moment: Moment, ledger: Ledger) -> facts.Fact:
+    """What a gate lets through is not known when the script is written, so a miss ends no run."""
+    assert moment.event
+    site, reason = moment.site, moment.event.reason or SCRIPTED
+    try:
+        if moment.action == "release":
+            released = interventions.release(ledger, site=site, reason=reason)
+            say(f"{site} is released on {moment.day}")
+            return released
+        fact = interventions.rollback(ledger, site=site, to=moment.event.to, reason=reason)
+    except UserError as error:
+        say(f"The {moment.action} on {moment.day} is skipped. {error}")
+        return facts.EventSkipped(site=site, action=moment.action, cause=str(error))
+    say(f"{site} is rolled back to version {fact.version} on {moment.day}")
+    return fact

@@ -1,0 +1,60 @@
+"""What a person, or a scripted event, may order. The caller holds the ledger's lock."""
+
+from typing import Any
+
+from locum.audit import facts
+from locum.audit.ledger import Ledger
+from locum.audit.store import ModelStore
+from locum.errors import UserError, listing
+from locum.server.gate import objection_to
+from locum.users import current_user
+
+
+def rollback(ledger: Ledger, *, site: str, to: int | None, reason: str) -> facts.RolledBack:
+    state = ledger.state.site(site)
+    to = max(state.earlier_versions, default=None) if to is None else to
+    if to in ledger.state.recalled:
+        ledger.state.version(to)
+    if to is None or to not in state.has_served:
+        wanted = "an earlier version" if to is None else f"version {to}"
+        raise UserError(
+            f"Site '{site}' has never served {wanted}. Choose with --to from those it has "
+            f"served: {listing(sorted(state.has_served))}. `locum recall` withdraws a version."
+        )
+    ModelStore(ledger.run).get(ledger.state.versions[to].model)
+    return facts.RolledBack(site=site, version=to, **_signed(reason))
+
+
+def release(ledger: Ledger, *, site: str, reason: str) -> facts.Released:
+    if not ledger.state.site(site).pinned:
+        raise UserError(f"Site '{site}' is not pinned, so there is nothing to release.")
+    return facts.Released(site=site, **_signed(reason))
+
+
+def approve(ledger: Ledger, *, site: str, version: int, reason: str) -> facts.Approved:
+    """The gate looks again, since the site may have served a better version meanwhile."""
+    state, model = ledger.state.site(site), ledger.state.version(version).model
+    if version not in state.awaiting:
+        raise UserError(
+            f"Version {version} does not wait for approval at '{site}'. Those that do: "
+            f"{listing(sorted(state.awaiting))}. `locum status` says why."
+        )
+    if state.stale:
+        raise UserError(f"The cases of '{site}' have changed. Resume the run, to score them.")
+    if objection := objection_to(ledger.state, site, version):
+        raise UserError(f"Version {version} cannot be approved at '{site}': {objection}.")
+    ModelStore(ledger.run).get(model)
+    return facts.Approved(site=site, version=version, **_signed(reason))
+
+
+def recall(ledger: Ledger, *, version: int, reason: str) -> facts.Recalled:
+    state = ledger.state
+    state.version(version)
+    versions = [it for it in state.with_descendants({version}) if it not in state.recalled]
+    return facts.Recalled(versions=tuple(versions), **_signed(reason))
+
+
+def _signed(reason: str) -> dict[str, Any]:
+    if not reason.strip():
+        raise UserError("--reason is empty. Say why, since an auditor will ask.")
+    return {"reason": reason, "user": current_user()}

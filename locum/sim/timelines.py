@@ -1,0 +1,55 @@
+"""Seeded what-if timelines: arrivals, outages, new scanners and departures."""
+
+import random
+from datetime import date, timedelta
+from typing import Any
+
+from locum.scenario.schema import Site
+
+# Per site and year.
+RATES = {"offline": 0.6, "new_data": 0.15, "leaves": 0.05}
+LONGEST_OUTAGE_DAYS = 60
+
+Keys = dict[str, Any]
+
+
+def random_timeline(
+    template: Site, *, sites: int, start: date, days: int, seed: int
+) -> tuple[list[Keys], list[Keys]]:
+    """Sites like `template`, each with a scanner of its own, and their events."""
+    draw, events = random.Random(seed), []
+    hidden = {"name", "title", "joins", "leaves"}
+    keys = template.model_dump(mode="json", exclude_defaults=True, exclude=hidden)
+    made = []
+    for number, first in enumerate(sorted([0, *draw.choices(range(days), k=sites - 1)]), start=1):
+        name = f"site-{number:0{len(str(sites))}}"
+        simulate = keys.get("simulate", {}) | {"scanner": _scanner(draw)}
+        if template.data:
+            simulate["share"] = f"{number}/{sites}"
+        site = {"name": name, "joins": start + timedelta(first), **keys, "simulate": simulate}
+        day = first
+        while (day := day + 1 + int(draw.expovariate(sum(RATES.values()) / 365))) < days:
+            (action,), when = (
+                draw.choices(list(RATES), list(RATES.values())),
+                start + timedelta(day),
+            )
+            event = {"date": when, "site": name, "do": action}
+            if action == "leaves":
+                site["leaves"] = when
+                break
+            if action == "new_data":
+                events.append(event | {"simulate": simulate | {"scanner": _scanner(draw)}})
+                continue
+            day += draw.randint(1, LONGEST_OUTAGE_DAYS)
+            events += [event, event | {"date": start + timedelta(day), "do": "online"}]
+        made.append(site)
+    return made, sorted(events, key=lambda event: event["date"])
+
+
+def _scanner(draw: random.Random) -> Keys:
+    gamma = draw.lognormvariate(0, 0.35)
+    return {
+        "contrast": [round((it / 4) ** gamma, 2) for it in range(5)],
+        "bias": round(draw.uniform(0, 0.2), 2),
+        "noise": round(draw.uniform(0, 0.04), 3),
+    }

@@ -1,0 +1,139 @@
+"""Random histories, against the rules as the manual states them."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from locum.audit import facts
+from locum.audit.ledger import Ledger
+from locum.errors import UserError
+from locum.reporting.status import status_of
+from locum.server import interventions
+from locum.server.gate import decide_waiting
+from tests.records import TRAFFIC, add_version, started
+
+
+@dataclass
+class Hospital:
+    online: bool = True
+    pinned: bool = False
+    served: list = field(default_factory=list)
+    """In the order of time."""
+    dice: dict = field(default_factory=dict)
+    offered: list = field(default_factory=list)
+    waiting: set = field(default_factory=set)
+
+    @property
+    def version(self):
+        return self.served[-1] if self.served else None
+
+    def passes(self, version):
+        floor = max(self.dice[it] for it in self.served) - 10 if self.served else 50
+        return not self.pinned and self.dice[version] >= floor
+
+    def serve(self, version):
+        self.served.append(version)
+        self.waiting = {it for it in self.waiting if it > version}
+
+    def gate(self, version, manual):
+        if self.passes(version):
+            (self.waiting.add if manual else self.serve)(version)
+
+
+class World:
+    def __init__(self, folder, manual):
+        gate = {"max_dice_drop": 0.1, "approval": "manual" if manual else "automatic"}
+        self.ledger = started(folder, {"a": "x", "b": "x"}, gate=gate)
+        self.sites, self.line, self.count, self.manual = (
+            {"a": Hospital(), "b": Hospital()},
+            [],
+            0,
+            manual,
+        )
+
+    def train(self, name, version, dice):
+        add_version(self.ledger, name, {})
+        assert self.ledger.state.newest.parent == (self.line or [None])[-1]
+        self.count += 1
+        self.line.append(self.count)
+
+    def toggle(self, name, version, dice):
+        self.sites[name].online ^= True
+        now = "online" if self.sites[name].online else "offline"
+        self.ledger.append(facts.PresenceChanged(site=name, now=now))
+
+    def rollback(self, name, version, dice):
+        site = self.sites[name]
+        to = version or max((it for it in site.served if it < site.version), default=None)
+        if self.ordered(interventions.rollback, to in site.served, site=name, to=version or None):
+            site.serve(to)
+            site.pinned = True
+
+    def release(self, name, version, dice):
+        site = self.sites[name]
+        if self.ordered(interventions.release, site.pinned, site=name):
+            site.pinned, site.waiting = False, set()
+            for it in [it for it in sorted(site.offered) if it > site.version]:
+                site.gate(it, self.manual)
+
+    def approve(self, name, version, dice):
+        site = self.sites[name]
+        version = max(site.waiting, default=version) if dice > 40 else version
+        allowed = version in site.waiting and site.passes(version)
+        if self.ordered(interventions.approve, allowed, site=name, version=version):
+            site.serve(version)
+
+    def recall(self, name, version, dice):
+        if self.ordered(interventions.recall, version in self.line, version=version):
+            self.line = [it for it in self.line if it < version]
+            for site in self.sites.values():
+                site.pinned &= site.version in self.line
+                site.served, site.offered = (
+                    [it for it in its if it in self.line] for its in (site.served, site.offered)
+                )
+                site.waiting &= set(self.line)
+
+    def ordered(self, order, allowed, **options):
+        before = len(self.ledger.entries)
+        with suppress(UserError):
+            self.ledger.append(order(self.ledger, reason="r", **options))
+        assert len(self.ledger.entries) - before == allowed
+        decide_waiting(self.ledger)
+        return allowed
+
+    def score(self, dice):
+        for name, site in self.sites.items():
+            if site.online and self.line and (newest := self.line[-1]) not in site.dice:
+                site.dice[newest], dice = dice, (dice * 7) % 100
+                scores = {
+                    "validation": {"x": site.dice[newest] / 100},
+                    "test": {},
+                    "traffic": TRAFFIC,
+                }
+                self.ledger.append(facts.VersionScored(version=newest, site=name, **scores))
+                site.offered.append(newest)
+                site.gate(newest, self.manual)
+        decide_waiting(self.ledger)
+
+
+ACTIONS = ["train"] * 4 + ["approve", "rollback"] * 2 + ["toggle", "release", "recall"]
+steps = st.tuples(
+    st.sampled_from(ACTIONS), st.sampled_from("ab"), st.integers(0, 6), st.integers(30, 99)
+)
+
+
+@settings(max_examples=80)
+@given(st.booleans(), st.lists(steps, min_size=10, max_size=30))
+def test_what_each_site_serves_follows_the_rules(tmp_path_factory, manual, history):
+    world = World(tmp_path_factory.mktemp("rules"), manual)
+    for action, name, version, dice in history:
+        getattr(world, action)(name, version, dice)
+        world.score(dice)
+        status = status_of(world.ledger.state)
+        assert status.newest_version == (world.line or [None])[-1]
+        assert {
+            it: (s.version, s.pinned, set(s.awaiting_approval)) for it, s in status.sites.items()
+        } == {it: (s.version, s.pinned, s.waiting) for it, s in world.sites.items()}
+    assert status_of(Ledger(world.ledger.run).state) == status
