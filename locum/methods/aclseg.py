@@ -22,6 +22,7 @@ from locum.scenario.schema import MethodChoice, Scenario
 from locum.scenario.training import Plan, Recipe, Task
 
 LARGEST_SLICE = 256
+MOST_SLICES = 16
 DISCRIMINATOR_WIDTH = 175
 DISCRIMINATOR_RATE = 1e-3
 STEPS_PER_DISCRIMINATOR_STEP = 5
@@ -61,7 +62,7 @@ class ACLSeg(Method):
                 f"multiples of {step}. Give two such sizes, or leave it out."
             )
         slices = recipe.batch_size * math.prod(plan.patch) // math.prod(patch)
-        defaults = {"batch_size": min(max(slices, 2), 8), **RECIPES[self.recipe]}
+        defaults = {"batch_size": min(max(slices, 2), MOST_SLICES), **RECIPES[self.recipe]}
         given = scenario.training.model_dump(exclude_none=True, exclude={"preset"})
         plan = plan.model_copy(update={"patch": patch, "stretch": 1.0})
         return plan, recipe.model_copy(update=defaults | given)

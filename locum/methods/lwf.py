@@ -24,7 +24,7 @@ class LwF(Headed):
     heads: Literal["shared", "per_site"] = "per_site"
     strength: float = Field(default=10.0, ge=0)
     temperature: PositiveFloat = 2.0
-    regression: float = Field(default=0.1, ge=0)
+    regression: float = Field(default=0.03, ge=0)
     """Weighs the squared error of logits against distillation."""
     warm_up: float = Field(default=0.1, ge=0, lt=1)
     """The share of the visit in which only the new head learns."""
