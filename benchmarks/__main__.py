@@ -9,7 +9,13 @@ BENCHMARKS = {
     for rows in (
         *(accuracy.presets, accuracy.peer_on_hippocampus, accuracy.peer_elsewhere),
         *(speed.steps, speed.preprocessing, speed.masks),
-        *(overhead.framework, overhead.commands, memory.memory, scenarios.scenarios, steps.method_steps),
+        *(
+            overhead.framework,
+            overhead.commands,
+            memory.memory,
+            scenarios.scenarios,
+            steps.method_steps,
+        ),
     )
 }
 

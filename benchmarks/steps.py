@@ -33,7 +33,10 @@ def method_steps() -> Iterator[Row]:
 def step_ratios() -> Figures:
     """Methods take turns, so that all meet the same machine. LwF's cheap warm-up is left out."""
     folder = WORK / "surveys" / "hippocampus"
-    found, place = preflight(load(scenario("hippocampus")), folder), SiteFolder.in_run(folder, "site")
+    found, place = (
+        preflight(load(scenario("hippocampus")), folder),
+        SiteFolder.in_run(folder, "site"),
+    )
     settings = load_stored(place.settings, SiteSettings)
     samples = cached_samples(found.inventories["site"], settings, place, found.plan)["training"]
     tasks = [Task(site=f"site{it}", labels=(1, 2)) for it in range(max(SITES))]
@@ -54,8 +57,12 @@ def step_ratios() -> Figures:
             memory = model.memory if count > 1 else method.fold({}, guest.measure(weights))
             model = Checkpoint(weights, memory)
     span = range(100, 100 + STEPS)
-    rounds = [{key: it.train(span=span)[1].seconds for key, it in visitors.items()} for _ in range(ROUNDS)]
+    rounds = [
+        {key: it.train(span=span)[1].seconds for key, it in visitors.items()} for _ in range(ROUNDS)
+    ]
     return {
-        f"{name} {count}": statistics.median(it[name, count] / it["sequential", count] for it in rounds)
+        f"{name} {count}": statistics.median(
+            it[name, count] / it["sequential", count] for it in rounds
+        )
         for name, count in visitors
     }

@@ -33,3 +33,14 @@ def digest_of(value: object) -> str:
     """SHA-256 of `value` as ASCII JSON with sorted keys and no spaces."""
     text = json.dumps(value, sort_keys=True, separators=(",", ":"), default=str)
     return hashlib.sha256(text.encode()).hexdigest()
+
+
+def is_locked(path: Path) -> bool:
+    """Whether a process that holds this lock is alive."""
+    from filelock import FileLock, Timeout
+
+    try:
+        with FileLock(path).acquire(blocking=False):
+            return False
+    except Timeout:
+        return True

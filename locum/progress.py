@@ -1,10 +1,13 @@
 """Progress on standard error: a bar on a terminal, and an occasional line in a log."""
 
 import os
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO, TypeVar
 
 from rich.console import Console
 
@@ -13,6 +16,8 @@ from locum.errors import printable
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+LOG_VARIABLE = "LOCUM_PROGRESS_LOG"
+"""For processes that Flower starts, whose output is lost among its own."""
 SECONDS_BETWEEN_LINES = 5
 # Each worker holds a whole scan, so more cores must not mean ever more memory.
 MOST_WORKERS = 8
@@ -20,8 +25,45 @@ MOST_WORKERS = 8
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
+if os.environ.get(LOG_VARIABLE):
+    console.file = Path(os.environ[LOG_VARIABLE]).open("a", encoding="utf-8")  # noqa: SIM115
+
+
 def say(text: str) -> None:
     console.print(printable(text))
+
+
+@contextmanager
+def logging_to(file: TextIO) -> Iterator[None]:
+    before, console.file = console.file, file
+    try:
+        yield
+    finally:
+        console.file = before
+
+
+@contextmanager
+def relaying(path: Path) -> Iterator[None]:
+    """Show what processes write whose LOG_VARIABLE names `path`."""
+    ended = threading.Event()
+
+    def relay(file: TextIO) -> None:
+        while True:
+            is_last = ended.wait(0.3)
+            for line in file.read().splitlines():
+                say(line)
+            if is_last:
+                return
+
+    with path.open("w+", encoding="utf-8") as file:
+        thread = threading.Thread(target=relay, args=[file])
+        thread.start()
+        try:
+            yield
+        finally:
+            ended.set()
+            thread.join()
+            path.unlink()
 
 
 def duration(seconds: float) -> str:

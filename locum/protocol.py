@@ -9,7 +9,10 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
+from pydantic import PositiveInt
 
+from locum import __version__
+from locum.audit.card import Card
 from locum.audit.facts import Digest, Holdings
 from locum.audit.scores import Scores
 from locum.audit.state import State
@@ -27,6 +30,10 @@ SITE_FOLDER = "site-folder"
 STUDY_FOLDER = "study-folder"
 DEVICE = "device"
 UNTIL = "until"
+SITES = "sites"
+PARTITION = "partition-id"
+FAILURE_FILE = ".failure"
+"""Flower passes on that a run failed, but not why."""
 
 
 class Failure(IntEnum):
@@ -36,6 +43,7 @@ class Failure(IntEnum):
     OUT_OF_MEMORY = 101
     DISK_FULL = 102
     INTERNAL = 103
+    OTHER_VERSION = 104
 
 
 class Identity(Settings):
@@ -54,7 +62,7 @@ class Counted(Settings):
 class Trained(Settings):
     loss: float | None
     """None if it is not finite."""
-    steps: int
+    steps: PositiveInt
     seconds: float
     environment: dict[str, str]
 
@@ -66,6 +74,10 @@ class Lent(Settings):
 
 class Borrowed(Settings):
     cases: int
+
+
+class Serving(Settings):
+    model: Digest | None
 
 
 class Loan(Settings):
@@ -157,6 +169,16 @@ class Score(Work[Scores]):
     validation_only: bool
 
 
+class Serve(Request[Serving]):
+    """Comes with the model that the site is to serve from now on, if any."""
+
+    message_type = "query.serve"
+    reply = Serving
+
+    card: Card | None
+    recalled: tuple[int, ...]
+
+
 def about(state: State, site: str) -> dict[str, Any]:
     """The fields of all `Work`."""
     known = state.sites[site]
@@ -165,7 +187,8 @@ def about(state: State, site: str) -> dict[str, Any]:
 
 
 def pack(body: Settings, payload: bytes | None = None) -> RecordDict:
-    content = RecordDict({"body": ConfigRecord({"json": body.model_dump_json()})})
+    record = ConfigRecord({"json": body.model_dump_json(), "locum": __version__})
+    content = RecordDict({"body": record})
     if payload:
         content["payload"] = ArrayRecord({"safetensors": Array(np.frombuffer(payload, np.uint8))})
     return content
@@ -175,6 +198,10 @@ def unpack(kind: type[Reply], content: RecordDict) -> tuple[Reply, bytes | None]
     body = kind.model_validate_json(str(content.config_records["body"]["json"]))
     record = content.array_records.get("payload")
     return body, record["safetensors"].numpy().tobytes() if record else None
+
+
+def version_of(content: RecordDict) -> object:
+    return content.config_records["body"]["locum"]
 
 
 def size_of(content: RecordDict) -> int:

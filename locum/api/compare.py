@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Literal
 
 from locum.api.origin import Start, start_of
 from locum.api.preflight import Preflight, load, missing_consent, preflight
-from locum.api.run import claimed, federate, record
+from locum.api.run import Runtime, claimed, federate, record
 from locum.audit import facts
 from locum.audit.ledger import Ledger
 from locum.audit.study import Study, Trial
@@ -43,7 +42,7 @@ def compare(
     seeds: int = 1,
     out: Path | None = None,
     overrides: Sequence[str] = (),
-    runtime: Literal["local", "ray"] = "local",
+    runtime: Runtime = "local",
     device: str = "auto",
 ) -> tuple[Path, Comparison]:
     """Returns the study's folder too. By default it takes every method that the sites allow."""

@@ -1,6 +1,6 @@
 """Masks from the version that a site serves."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from locum.errors import Problems, UserError
 from locum.imaging.case import Case
 from locum.imaging.formats import mask_suffix, write_mask
 from locum.imaging.formats.names import is_dicom
+from locum.imaging.geometry import Array, Grid
 from locum.imaging.inputs import find_inputs
 from locum.progress import track
 
@@ -20,6 +21,10 @@ from locum.progress import track
 class Predicted:
     version: int
     masks: list[Path]
+
+    def __str__(self) -> str:
+        count, folder = len(self.masks), self.masks[0].parent
+        return f"Wrote {count} mask{'s' * (count != 1)} from version {self.version} to {folder}."
 
 
 def predict(
@@ -33,36 +38,58 @@ def predict(
     dicom_seg: bool = False,
     device: str = "auto",
 ) -> Predicted:
-    """An image that cannot be read is reported at the end, after the others have their masks."""
     state = Ledger.open(run).state
-    channels = state.site(site).holdings.channels
+    state.site(site)
     version = _served(state, site) if version is None else version
     model = ModelStore(run).get(state.version(version).model)
+    options = {"overwrite": overwrite, "dicom_seg": dicom_seg}
+    card = Card.of(state, version)
+    return write_masks(
+        card, model, images, site=site, out=out, device=device, written=None, **options
+    )
+
+
+def write_masks(
+    card: Card,
+    model: bytes,
+    images: Sequence[Path],
+    *,
+    site: str,
+    out: Path,
+    overwrite: bool,
+    dicom_seg: bool,
+    device: str,
+    written: Callable[[Case, Path], None] | None,
+) -> Predicted:
+    """An image that cannot be read is reported at the end, after the others have their masks."""
     problems = Problems()
-    cases = find_inputs(images, channels, problems)
+    cases = find_inputs(images, card.channels[site], problems)
     targets = _targets(cases, out, problems, overwrite=overwrite, dicom_seg=dicom_seg)
     problems.raise_if_any()
 
     from locum.api.segmenter import Segmenter
 
-    segmenter = Segmenter(Card.of(state, version), model, site=site, device=device)
-
-    def write(case: Case, target: Path) -> None:
-        mask, grid = segmenter(case)
-        files = next(iter(case.images.values()))
-        if dicom_seg:
-            from locum.imaging.formats.dicom_seg import write_seg
-
-            name = f"{state.scenario.name[:48]} version {version}"
-            write_seg(target, mask[0], series=files, labels=state.plan.labels, model=name)
-        else:
-            write_mask(target, mask, grid, like=files[0])
-
+    segmenter = Segmenter(card, model, site=site, device=device)
     for case, target in track(zip(cases, targets, strict=True), "Segmenting", len(cases)):
         with problems.gathering():
-            write(case, target)
+            _write(target, *segmenter(case), case, card, dicom_seg=dicom_seg)
+            if written:
+                written(case, target)
     problems.raise_if_any()
-    return Predicted(version, targets)
+    return Predicted(card.version, targets)
+
+
+def _write(
+    target: Path, mask: Array, grid: Grid, case: Case, card: Card, *, dicom_seg: bool
+) -> None:
+    files = next(iter(case.images.values()))
+    if dicom_seg:
+        from locum.imaging.formats.dicom_seg import write_seg
+
+        name = f"{card.name[:48]} version {card.version}"
+        write_seg(target, mask[0], series=files, labels=card.plan.labels, model=name)
+    else:
+        write_mask(target, mask, grid, like=files[0])
 
 
 def _served(state: State, site: str) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from filelock import FileLock, Timeout
 
@@ -14,7 +14,7 @@ from locum.audit.ledger import FILE_NAME, Ledger
 from locum.audit.state import State
 from locum.audit.store import ModelStore
 from locum.audit.study import Study
-from locum.errors import Problems, RunError, UserError
+from locum.errors import Problems, UserError
 from locum.reporting.follower import following
 from locum.scenario.amendment import amendments, changes_to_the_past
 from locum.scenario.loading import load_scenario
@@ -23,6 +23,8 @@ from locum.users import current_user
 
 if TYPE_CHECKING:
     from locum.api.origin import Start
+
+Runtime = Literal["local", "ray"]
 
 LOCK_NAME = ".run.lock"
 
@@ -34,6 +36,7 @@ def run(
     overrides: Sequence[str] = (),
     until: date | None = None,
     repeat: Sequence[str] = (),
+    runtime: Runtime = "local",
     device: str = "auto",
 ) -> Path:
     """Returns the run's folder. `repeat` names the sites of lost visits, or 'all'."""
@@ -54,7 +57,7 @@ def run(
         record(ledger, wanted.public(), preflight(wanted, folder, state).start)
         for site in lost:
             ledger.append(facts.VisitRequested(site=site, user=current_user()))
-        federate(folder, device, until=until)
+        federate(folder, device, until=until, runtime=runtime)
     return folder
 
 
@@ -81,6 +84,8 @@ def claimed(folder: Path, *, is_study: bool = False) -> Iterator[None]:
 
 def _refuse_changes_to_the_past(ledger: Ledger, wanted: Scenario, until: date | None) -> None:
     state = ledger.state
+    if state.is_deployed:
+        raise UserError(f"{ledger.run}: belongs to a deployment. Use `locum deploy up`.")
     changes = changes_to_the_past(state.scenario, wanted, happened=state.events, today=state.day)
     if until and state.day and until < state.day:
         changes.append(f"--until {until} is before its date, {state.day}")
@@ -118,22 +123,34 @@ def record(ledger: Ledger, scenario: Scenario, start: "Start | None") -> None:
 
 
 def federate(
-    run: Path, device: str, *, until: date | None = None, study: Path | None = None
+    run: Path,
+    device: str,
+    *,
+    until: date | None = None,
+    study: Path | None = None,
+    runtime: Runtime = "local",
 ) -> None:
-    from locum.clients.app import app as client
-    from locum.clients.folder import SiteFolder
-    from locum.server.app import app as server
-    from locum.server.link import SiteFailure
-    from locum.sim.grid import run_locally
+    from locum import protocol
 
     state = Ledger.open(run).state
     gone = {name for name, site in state.sites.items() if site.presence == "left"}
     sites = [site.name for site in state.scenario.sites if site.name not in gone]
-    folders = [SiteFolder.in_run(run, site, study) for site in sites]
-    for folder in folders:
-        folder.path.mkdir(parents=True, exist_ok=True)
-    try:
-        run_locally(server, client, run=run, sites=folders, device=device, until=until)
-    except SiteFailure as failure:
-        log = SiteFolder.in_run(run, failure.site).log
-        raise RunError(f"{failure} Details are in {log}. The same command resumes.") from None
+    for name in sites:
+        (run / "sites" / name).mkdir(parents=True, exist_ok=True)
+    settings = {
+        protocol.RUN_FOLDER: str(run.resolve()),
+        protocol.STUDY_FOLDER: str(study or ""),
+        protocol.SITES: " ".join(sites),
+        protocol.UNTIL: str(until or ""),
+        protocol.DEVICE: device,
+    }
+    if runtime == "ray" and sites:
+        from locum.sim.engine import run_on_ray
+
+        run_on_ray(run.resolve(), len(sites), settings)
+    else:
+        from locum.clients.app import app as client
+        from locum.server.app import app as server
+        from locum.sim.grid import run_locally
+
+        run_locally(server, client, len(sites), settings)

@@ -1,6 +1,5 @@
 """MLflow's interface for a run."""
 
-import socket
 import subprocess
 import sys
 import time
@@ -11,9 +10,8 @@ from pathlib import Path
 from locum.audit.ledger import Ledger
 from locum.audit.study import Study
 from locum.errors import RunError, UserError
+from locum.network import LOOPBACK, listens
 from locum.reporting.tracking import cause_of, team_server, tracking_uri, view_of
-
-HOST = "127.0.0.1"
 
 
 def sync(run: Path) -> str:
@@ -34,12 +32,12 @@ def serving(run: Path, *, port: int) -> Iterator[str]:
     if (address := team_server()) and address.startswith("http"):
         yield f"{address.rstrip('/')}/{sync(run)}"
         return
-    if _listens(port):
+    if listens(port):
         raise UserError(f"Port {port} is in use. Choose another with --port.")
     page = sync(run)
     command = [
         *(sys.executable, "-P", "-m", "mlflow", "server", "--workers", "1"),
-        *("--host", HOST, "--port", str(port), "--backend-store-uri", tracking_uri(run)),
+        *("--host", LOOPBACK, "--port", str(port), "--backend-store-uri", tracking_uri(run)),
         *(
             "--no-serve-artifacts",
             "--default-artifact-root",
@@ -50,16 +48,11 @@ def serving(run: Path, *, port: int) -> Iterator[str]:
     with log.open("wb") as output:
         server = subprocess.Popen(command, cwd=run, stdout=output, stderr=output)
     try:
-        while not _listens(port):
+        while not listens(port):
             if server.poll() is not None:
                 raise RunError(f"MLflow's server did not start. Details are in {log}.")
             time.sleep(0.2)
-        yield f"http://{HOST}:{port}/{page}"
+        yield f"http://{LOOPBACK}:{port}/{page}"
     finally:
         server.terminate()
         server.wait()
-
-
-def _listens(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex((HOST, port)) == 0

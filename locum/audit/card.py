@@ -38,3 +38,6 @@ class Card(Settings):
                 for site in state.scenario.sites
             },
         )
+
+    def for_site(self, site: str) -> "Card":
+        return self.model_copy(update={"channels": {site: self.channels[site]}})

@@ -48,6 +48,7 @@ class Holdings(Settings):
     dropped_structures: int
     """Only counted, since structures are sometimes named after people."""
     channels: Channels
+    shares: tuple[Consent, ...] = ()
 
 
 class RunStarted(Settings):
@@ -55,6 +56,8 @@ class RunStarted(Settings):
     scenario: Scenario
     locum: str
     user: str
+    deployed: bool = False
+    """Real sites connect, and the clock is UTC."""
 
 
 class ScenarioAmended(Settings):
@@ -94,6 +97,7 @@ class PresenceChanged(Settings):
     kind: Literal["presence_changed"] = "presence_changed"
     site: str
     now: Literal["online", "offline", "left"]
+    cause: str | None = None
 
 
 class DataArrived(Settings):
@@ -272,6 +276,28 @@ class Recalled(Intervention):
     """The one that was named, then its descendants."""
 
 
+class Applied(Settings):
+    """A deployed site has stored what it was ordered to serve."""
+
+    kind: Literal["applied"] = "applied"
+    site: str
+    version: int | None
+    recalled: tuple[int, ...]
+    traffic: Traffic
+
+
+class SiteEnrolled(Settings):
+    kind: Literal["site_enrolled"] = "site_enrolled"
+    site: str
+    key: str
+    user: str
+
+
+class SiteRevoked(Intervention):
+    kind: Literal["site_revoked"] = "site_revoked"
+    site: str
+
+
 class SignerChanged(Settings):
     """This is the first entry with a new key."""
 
@@ -299,6 +325,7 @@ Fact = (
     | (VersionTrained | VisitDiscarded | VisitRequested | BaselineTrained)
     | (VersionScored | BaselineScored | GateDecided)
     | (Approved | RolledBack | Released | Recalled)
+    | (SiteEnrolled | SiteRevoked | Applied)
     | (SignerChanged | OlderCopyContinued | TornLineSetAside)
 )
 

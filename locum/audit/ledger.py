@@ -18,6 +18,7 @@ from locum.users import current_user
 
 FORMAT = 1
 FILE_NAME = "ledger.jsonl"
+COORDINATOR_LOCK = ".coordinator.lock"
 # A line ends with these two, and the hash covers every byte before them.
 SEAL = ', "hash": "{}", "signature": "{}"}}'
 SEAL_LENGTH = len(SEAL.format("0" * 64, "0" * 128))

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 from pydantic import Field
 
-from locum.scenario.fields import Settings
+from locum.scenario.fields import Fraction, Settings
 
-DiceByLabel = dict[str, float | None]
+DiceByLabel = dict[str, Fraction | None]
 """The mean over cases. None where no case had the label in either mask."""
 Interval = tuple[float, float]
 

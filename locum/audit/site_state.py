@@ -25,6 +25,8 @@ class SiteState:
     """How often new data has arrived."""
     visits: int = 0
     pinned: bool = False
+    applied: tuple[int | None, tuple[int, ...]] = (None, ())
+    """The version and the recalls that a deployed site has stored."""
     history: list[Deployment] = field(default_factory=list)
     has_served: set[int] = field(default_factory=set)
     """But for versions that were recalled."""

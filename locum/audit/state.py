@@ -14,6 +14,10 @@ from locum.scenario.training import Plan, Recipe, Task
 @dataclass
 class State:
     scenario: Scenario
+    is_deployed: bool = False
+    keys: dict[str, str] = field(default_factory=dict)
+    """Of the sites that may connect."""
+    every_key: set[str] = field(default_factory=set)
     day: date | None = None
     events: int = 0
     """How many of the timeline's have happened."""
@@ -158,7 +162,7 @@ class State:
                     self.lost[name] = "training diverged"
             case facts.VisitRequested():
                 self.due[fact.site] = "repeat"
-                del self.lost[fact.site]
+                self.lost.pop(fact.site, None)
             case facts.BaselineTrained():
                 self.baselines.append(fact)
             case facts.BaselineScored():
@@ -168,6 +172,17 @@ class State:
                 lent[fact.purpose] = [*lent.get(fact.purpose, [])[: fact.parcel], fact]
             case facts.CasesPurged():
                 self.sites[fact.site].lent.pop(fact.purpose, None)
+            case facts.Applied():
+                self.sites[fact.site].applied = fact.version, fact.recalled
+            case facts.SiteEnrolled():
+                self.keys[fact.site] = fact.key
+                self.every_key.add(fact.key)
+            case facts.SiteRevoked():
+                del self.keys[fact.site]
+                if fact.site in self.sites:
+                    self.sites[fact.site].presence = "left"
+            case facts.RunStarted():
+                self.is_deployed = fact.deployed
             case facts.ScenarioAmended():
                 self.scenario = fact.scenario
             case facts.StartedFrom():

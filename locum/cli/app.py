@@ -2,17 +2,43 @@
 
 import errno
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from locum import __version__
-from locum.cli import auditing, serving, training, viewing
+from locum.cli import auditing, deploying, hospital, serving, training, viewing
 from locum.errors import RunError, UserError, printable
 
 MOST_PROBLEMS_SHOWN = 200
 INTERRUPTED = 130
 NOTHING_LOST = "Nothing on record is lost, and the same command resumes."
+
+GROUPS: dict[str, tuple[str, list[Callable[..., None]]]] = {
+    "audit": (
+        "Check, read or hand over the record.",
+        [auditing.verify, auditing.log, auditing.export, auditing.key],
+    ),
+    "deploy": (
+        "The coordinator's side of a real deployment.",
+        [
+            *(deploying.init, deploying.up, deploying.status, deploying.down, deploying.compose),
+            *(deploying.add, deploying.revoke, deploying.visit),
+        ],
+    ),
+    "site": (
+        "A hospital's side of a real deployment.",
+        [
+            hospital.check,
+            hospital.start,
+            hospital.stop,
+            hospital.key,
+            hospital.predict,
+            hospital.log,
+        ],
+    ),
+}
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -20,7 +46,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-audit = typer.Typer(no_args_is_help=True, help="Check, read or hand over the record.")
 
 for command in (
     *(training.init, training.check, training.run, training.compare),
@@ -29,9 +54,11 @@ for command in (
     *(training.generate, training.scenarios, training.methods, training.download),
 ):
     app.command()(command)
-for command in (auditing.verify, auditing.log, auditing.export, auditing.key):
-    audit.command()(command)
-app.add_typer(audit, name="audit")
+for name, (text, commands) in GROUPS.items():
+    group = typer.Typer(no_args_is_help=True, help=text)
+    for command in commands:
+        group.command()(command)
+    app.add_typer(group, name=name)
 
 
 @app.callback(invoke_without_command=True)

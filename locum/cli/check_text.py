@@ -1,10 +1,10 @@
 """What `locum check` prints. It runs where the data is, so it may show paths and names."""
 
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from locum.api.check import Checked
 from locum.clients.inventory import Inventory
 from locum.errors import listing
 from locum.imaging.case import SUBSETS
@@ -14,19 +14,23 @@ from locum.reporting.tables import table
 from locum.scenario.schema import Site
 from locum.scenario.training import Window
 
+if TYPE_CHECKING:
+    from locum.api.check import Checked
 
-def check_text(checked: Checked) -> str:
-    parts = []
-    for name, inventory in checked.found.inventories.items():
-        site = checked.found.sites[name]
-        rows = table(_site_rows(site, inventory))
-        parts.append(f"Site {name}{' (simulated)' if site.simulate else ''}\n{rows}")
+
+def check_text(checked: "Checked") -> str:
+    found = checked.found
+    parts = [site_text(name, found.sites[name], it) for name, it in found.inventories.items()]
     parts.append(f"Plan (z, y, x)\n{table(_plan_rows(checked))}")
     parts.append(
         f"No problems found. Training and scoring should take about {duration(checked.seconds)} "
         f"on {checked.device}."
     )
     return "\n\n".join(parts)
+
+
+def site_text(name: str, site: Site, inventory: Inventory) -> str:
+    return f"Site {name}{' (simulated)' if site.simulate else ''}\n{table(_site_rows(site, inventory))}"
 
 
 def _site_rows(site: Site, inventory: Inventory) -> Iterable[tuple[str, str]]:
@@ -44,11 +48,12 @@ def _site_rows(site: Site, inventory: Inventory) -> Iterable[tuple[str, str]]:
     yield "spacing", _spread([sample.spacing for sample in samples]) + " mm"
     for label, marks in inventory.labels.items():
         yield "label", f"{label} <- {listing(marks)}"
+    yield "shares", listing(site.shares)
     if inventory.dropped:
         yield "dropped", listing(inventory.dropped, most=40)
 
 
-def _plan_rows(checked: Checked) -> Iterable[tuple[str, str]]:
+def _plan_rows(checked: "Checked") -> Iterable[tuple[str, str]]:
     plan, recipe = checked.found.plan, checked.found.recipe
     first = next(iter(checked.found.inventories.values())).measurements(*SUBSETS)[0]
     kind = "3D" if plan.flat_axis is None else "2D" if 1 in first.shape else "2D, slice-wise"

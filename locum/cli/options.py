@@ -16,6 +16,10 @@ Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Site = Annotated[str, Option(help="The site's name.")]
 Reason = Annotated[str, Option(help="Why. It goes into the record.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Images = Annotated[list[Path], Argument(help="Files, folders of them, or DICOM folders.")]
+Masks = Annotated[Path, Option(help="The folder for the masks.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier masks.")]
+DicomSeg = Annotated[bool, Option("--dicom-seg", help="Write DICOM SEG.")]
 Date = date | None
 
 

@@ -3,19 +3,19 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from locum.cli import options
 
 
 def predict(
     run: options.Run,
-    images: Annotated[list[Path], Argument(help="Files, folders of them, or DICOM folders.")],
+    images: options.Images,
     site: options.Site,
-    out: Annotated[Path, Option(help="The folder for the masks.")],
+    out: options.Masks,
     version: Annotated[int | None, Option(help="Use this version, served or not.")] = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace earlier masks.")] = False,
-    dicom_seg: Annotated[bool, Option("--dicom-seg", help="Write DICOM SEG.")] = False,
+    overwrite: options.Overwrite = False,
+    dicom_seg: options.DicomSeg = False,
     device: options.Device = "auto",
 ) -> None:
     """Segment images with the version that a site serves."""
@@ -31,8 +31,7 @@ def predict(
         dicom_seg=dicom_seg,
         device=device,
     )
-    count = len(done.masks)
-    print(f"Wrote {count} mask{'s' * (count != 1)} from version {done.version} to {out}.")
+    print(done)
 
 
 def rollback(

@@ -43,6 +43,7 @@ def run(
         list[str] | None,
         Option(metavar="SITE", help="Make a lost visit again, or all. Repeatable."),
     ] = None,
+    runtime: Annotated[Literal["local", "ray"], Option(help="Ray scores side by side.")] = "local",
     device: options.Device = "auto",
 ) -> None:
     """Run a scenario. The same command resumes it, or takes in new sites and events."""
@@ -57,6 +58,7 @@ def run(
         overrides=overrides or (),
         until=until,
         repeat=repeat or (),
+        runtime=runtime,
         device=device,
     )
     status, quoted = record.status(folder), shlex.quote(str(folder))

@@ -1,17 +1,16 @@
 """Commands that show a run's record."""
 
 import json
-import signal
 import sys
 import time
 import webbrowser
-from contextlib import suppress
 from dataclasses import asdict
 from typing import Annotated
 
 from typer import Option
 
 from locum.cli import options
+from locum.cli.stopping import until_stopped
 from locum.errors import UserError
 
 
@@ -71,9 +70,8 @@ def ui(
     """Open the run in MLflow."""
     from locum.api.ui import serving
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     print("Starting MLflow...", file=sys.stderr)
-    with suppress(KeyboardInterrupt), serving(run, port=port) as address:
+    with until_stopped(), serving(run, port=port) as address:
         print(f"{address}\nPress Ctrl-C to stop.", flush=True)
         if browser:
             webbrowser.open(address)

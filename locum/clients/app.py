@@ -10,8 +10,9 @@ from flwr.app import Context, Error, Message
 from flwr.clientapp import ClientApp
 from flwr.clientapp.typing import ClientAppCallable
 
-from locum import protocol
+from locum import __version__, protocol
 from locum.clients.folder import SiteFolder
+from locum.clients.serving import Order, Serving
 from locum.clients.site import Site
 from locum.errors import UserError
 from locum.learning.device import is_out_of_memory
@@ -20,6 +21,8 @@ from locum.protocol import Failure, pack, unpack
 
 def keep_errors_at_the_site(message: Message, context: Context, call: ClientAppCallable) -> Message:
     """Flower would send an exception's text, with its paths and names, to the coordinator."""
+    if protocol.version_of(message.content) != __version__:
+        return Message(Error(Failure.OTHER_VERSION.value, "1"), reply_to=message)
     try:
         return call(message, context)
     except Exception as error:
@@ -68,6 +71,13 @@ def borrow(message: Message, context: Context) -> Message:
     return Message(pack(_site(context).borrow(parcel)), reply_to=message)
 
 
+@app.query("serve")
+def serve(message: Message, context: Context) -> Message:
+    request, model = unpack(protocol.Serve, message.content)
+    stored = Serving(_folder(context)).apply(Order(**dict(request)), model)
+    return Message(pack(protocol.Serving(model=stored)), reply_to=message)
+
+
 @app.train()
 def train(message: Message, context: Context) -> Message:
     request, model = unpack(protocol.Train, message.content)
@@ -82,9 +92,15 @@ def evaluate(message: Message, context: Context) -> Message:
 
 
 def _folder(context: Context) -> SiteFolder:
-    own, study = (context.node_config[it] for it in (protocol.SITE_FOLDER, protocol.STUDY_FOLDER))
-    return SiteFolder(Path(str(own)), Path(str(study)) if study else None)
+    """A real node knows its own. A simulated one has only a number."""
+    if own := context.node_config.get(protocol.SITE_FOLDER):
+        return SiteFolder(Path(str(own)))
+    keys = protocol.RUN_FOLDER, protocol.SITES, protocol.STUDY_FOLDER
+    run, sites, study = (str(context.run_config[key]) for key in keys)
+    name = sites.split()[int(context.node_config[protocol.PARTITION])]
+    return SiteFolder.in_run(Path(run), name, Path(study) if study else None)
 
 
 def _site(context: Context) -> Site:
-    return Site(_folder(context), str(context.node_config.get(protocol.DEVICE, "auto")))
+    device = {**context.run_config, **context.node_config}[protocol.DEVICE]
+    return Site(_folder(context), str(device))

@@ -8,7 +8,7 @@ from functools import cache, partial
 from importlib.metadata import version
 from typing import Any
 
-from locum import __version__, protocol
+from locum import LIBRARIES, __version__, protocol
 from locum.audit.scores import Scores
 from locum.clients import lending, scoring
 from locum.clients.folder import SiteFolder, SiteSettings, load
@@ -25,8 +25,6 @@ from locum.learning.patches import Patches
 from locum.methods.registry import make_method
 from locum.methods.visiting import Visitor, served_network
 from locum.progress import track
-
-LIBRARIES = ("torch", "monai", "numpy", "scipy", "flwr")
 
 
 class Site:

@@ -7,7 +7,7 @@ from locum.clients.cache import CachedSample, cached_samples
 from locum.clients.checks import misfits
 from locum.clients.folder import SiteFolder, SiteSettings, Stored, load, save
 from locum.clients.inventory import Inventory
-from locum.errors import Problems
+from locum.errors import Problems, UserError
 from locum.imaging.case import SUBSETS, Subset
 
 
@@ -34,12 +34,25 @@ class Stock:
         problems = Problems(misfits(self.inventory, request.plan, self._parts[0][1].name))
         if self.inventory.digest != request.holdings:
             problems.append(f"{self._folder.inventory}: is not the data on record. Run again.")
+        if (own := self._parts[0][1].labels) != request.plan.labels:
+            problems.append(
+                f"The site's 'labels' are {list(own)}. Make them {list(request.plan.labels)}."
+            )
         problems.raise_if_any()
         parts = [cached_samples(*part, request.plan) for part in self._parts.values()]
         return {subset: [it for part in parts for it in part[subset]] for subset in SUBSETS}
 
     def census(self, known: str | None) -> protocol.Counted:
-        holdings = self.inventory.holdings()
+        shares = self._parts[0][1].source.shares
+        holdings = self.inventory.holdings().model_copy(update={"shares": shares})
+        if (
+            known not in (None, holdings.digest)
+            and not (self._folder.history / f"{known}.json").exists()
+        ):
+            raise UserError(
+                f"{self._folder.history}: lacks the cases on record, so a new split could test on "
+                "patients that were trained on. Restore the site's state from a backup."
+            )
         now = {
             f"{number}/{item.case.name}": item.digest
             for number, (inventory, _, _) in self._parts.items()
@@ -53,8 +66,6 @@ class Stock:
         registers = {it.stem: load(it, _Register) for it in self._folder.history.glob("[!.]*.json")}
         before = registers[known].cases if known in registers else {}
         outdated = {digest for digest, it in registers.items() if set(it.training) - set(training)}
-        # Without its register, nothing shows that the recorded data is still all there.
-        outdated |= {known} - registers.keys() if known else set()
         return protocol.Counted(
             holdings=holdings,
             added=len(now.keys() - before.keys()),

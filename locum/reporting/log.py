@@ -58,7 +58,15 @@ def _sentence(entry: facts.Entry) -> str:
         case facts.SiteJoined():
             return f"{fact.site} joined with {_cases(fact.holdings)}"
         case facts.PresenceChanged():
-            return f"{fact.site} left" if fact.now == "left" else f"{fact.site} went {fact.now}"
+            went = "left" if fact.now == "left" else f"went {fact.now}"
+            return f"{fact.site} {went}" + (f": it {fact.cause}" if fact.cause else "")
+        case facts.SiteEnrolled():
+            return f"{fact.user} enrolled {fact.site} with the key ending in {fact.key[-16:]}"
+        case facts.SiteRevoked():
+            return f"{fact.user} revoked {fact.site}: {fact.reason}"
+        case facts.Applied():
+            serves = f"version {fact.version}" if fact.version else "nothing"
+            return f"{fact.site} applied its order, and serves {serves}"
         case facts.DataArrived():
             return f"{fact.site} has new data, and now {_cases(fact.holdings)}"
         case facts.DataAmended():
@@ -79,7 +87,7 @@ def _sentence(entry: facts.Entry) -> str:
             cause = "it diverged" if fact.cause == "diverged" else "its parent was recalled"
             return f"a model from {fact.site} was discarded, since {cause}"
         case facts.VisitRequested():
-            return f"{fact.user} asked to repeat the visit to {fact.site}"
+            return f"{fact.user} asked for another visit to {fact.site}"
         case facts.BaselineTrained():
             return f"{fact.site} trained the {fact.baseline} baseline ({fact.model[:12]})"
         case facts.VersionScored():

@@ -11,6 +11,9 @@ from locum.audit.state import State
 @dataclass(frozen=True)
 class SiteStatus:
     version: int | None
+    """What it is ordered to serve."""
+    applied_version: int | None
+    """What it does serve. In a deployment, that lags until the order reaches it."""
     pinned: bool
     online: bool
     presence: str
@@ -73,6 +76,7 @@ def _site(state: State, name: str) -> SiteStatus:
         unvalidated = state.learnt_labels(site.version) - set(state.validated(name, site.version))
     return SiteStatus(
         version=site.version,
+        applied_version=site.applied[0] if state.is_deployed else site.version,
         pinned=site.pinned,
         online=site.online,
         presence=site.presence,

@@ -14,7 +14,10 @@ def status_text(status: Status) -> str:
 
 
 def _cells(site: SiteStatus) -> list[str]:
-    serves = [f"version {site.version}" if site.version else "nothing"]
+    ordered, applied = (
+        f"version {it}" if it else "nothing" for it in (site.version, site.applied_version)
+    )
+    serves = [applied, *[f"{ordered} is ordered"] * (ordered != applied)]
     serves += ["pinned"] * site.pinned + [site.presence] * (not site.online)
     why = site.refused if site.refused and not site.pinned else site.reason
     if site.awaiting_approval:

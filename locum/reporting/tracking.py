@@ -18,9 +18,12 @@ def team_server() -> str | None:
     return os.environ.get("MLFLOW_TRACKING_URI") or None
 
 
+def local_uri(folder: Path) -> str:
+    return f"sqlite:///{quote((folder.resolve() / DATABASE).as_posix(), safe='/: ')}"
+
+
 def tracking_uri(folder: Path) -> str:
-    own = quote((folder.resolve() / DATABASE).as_posix(), safe="/: ")
-    return team_server() or f"sqlite:///{own}"
+    return team_server() or local_uri(folder)
 
 
 def view_of(folder: Path, *, repairs: bool = True) -> "MlflowStore":

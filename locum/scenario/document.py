@@ -3,6 +3,7 @@
 Scalars stay text until the schema types them, so a site called NO or 007 keeps its name.
 """
 
+import io
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from locum.errors import UserError
+from locum.files import write_durably
 
 MOST_BYTES = 1_000_000
 MOST_LEVELS = 20
@@ -92,3 +94,14 @@ class Document:
                 raise UserError(f"{self.place((*key, '<<'))}: '<<' needs a mapping. Remove it.")
             mapping = inherited | mapping
         return mapping
+
+
+def write_yaml(path: Path, content: Any, note: str) -> None:
+    """In the order given, under a comment."""
+    yaml, text = YAML(typ="safe", pure=True), io.BytesIO()
+    yaml.representer.sort_base_mapping_type_on_output = False
+    yaml.representer.ignore_aliases = lambda _: True
+    yaml.width = 1000
+    text.writelines(f"# {line}\n".encode() for line in note.splitlines())
+    yaml.dump(content, text)
+    write_durably(path, text.getvalue())

@@ -49,8 +49,12 @@ def load_scenario(
     overrides: Sequence[str] = (),
     *,
     resolve_method: MethodResolver = lambda choice, _: choice,
+    with_data: bool = True,
 ) -> Scenario:
-    """`resolve_method` checks the method's settings, which this package cannot know."""
+    """`resolve_method` checks the method's settings, which this package cannot know.
+
+    A deployment's coordinator need not know where the data is.
+    """
     path = find_scenario(name)
     document = Document.read(path)
     if not isinstance(document.content, dict):
@@ -67,7 +71,7 @@ def load_scenario(
     sites = []
     for index, site in enumerate(scenario.sites):
         with problems.gathering():
-            if (site.data is None) != bool(site.simulate and site.simulate.phantom):
+            if with_data and (site.data is None) != bool(site.simulate and site.simulate.phantom):
                 raise UserError(
                     f"{document.place(('sites', index))}: site '{site.name}' needs either 'data' "
                     "or a phantom. Set 'data' to its folder."

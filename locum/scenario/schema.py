@@ -121,8 +121,6 @@ class Scenario(Settings):
     @classmethod
     def _sites_are_distinct(cls, sites: tuple[Site, ...]) -> tuple[Site, ...]:
         _refuse_repeats(site.name.casefold() for site in sites)
-        if not any(site.trains for site in sites):
-            raise ValueError("has no site that trains. Remove one 'trains: false'")
         return sites
 
     def site(self, name: str) -> Site:

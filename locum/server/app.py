@@ -1,22 +1,45 @@
 """The Flower ServerApp."""
 
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
 
+from filelock import FileLock
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
-from locum.audit.ledger import Ledger
-from locum.protocol import RUN_FOLDER, UNTIL
+from locum import protocol
+from locum.audit.ledger import COORDINATOR_LOCK, Ledger
+from locum.errors import RunError
 from locum.server.coordinator import Coordinator
-from locum.server.link import Link
+from locum.server.link import Link, SiteFailure, ask_names
+from locum.server.live import LiveCoordinator
 
 app = ServerApp()
 
 
 @app.main()
 def main(grid: Grid, context: Context) -> None:
-    run, until = (str(context.run_config[key]) for key in (RUN_FOLDER, UNTIL))
-    Coordinator(Ledger.open(Path(run)), Link(grid)).run(
-        date.fromisoformat(until) if until else None
-    )
+    run = Path(str(context.run_config[protocol.RUN_FOLDER]))
+    # One that a crash has orphaned must end before the next may write.
+    with FileLock(run / COORDINATOR_LOCK):
+        ledger = Ledger.open(run)
+        if ledger.state.is_deployed:
+            LiveCoordinator(ledger, grid).run()
+        else:
+            _simulate(ledger, grid, context)
+
+
+def _simulate(ledger: Ledger, grid: Grid, context: Context) -> None:
+    sites, until = (str(context.run_config[key]) for key in (protocol.SITES, protocol.UNTIL))
+    try:
+        link = Link(grid, ask_names(grid, len(sites.split())))
+        Coordinator(ledger, link).run(date.fromisoformat(until) if until else None)
+    except RunError as error:
+        text = str(error)
+        if isinstance(error, SiteFailure):
+            log = ledger.run / "sites" / error.site / "site.log"
+            text += f" Details are in {log}. The same command resumes."
+        with suppress(OSError):
+            (ledger.run / protocol.FAILURE_FILE).write_text(text, encoding="utf-8")
+        raise RunError(text) from None

@@ -38,22 +38,20 @@ class Coordinator:
             if site.name in state.sites:
                 purge(self._ledger, site.name, keep=site.shares)
         take_stock(state.online, self._ledger, self._link)
-        self._settle()
+        self.settle()
         for moment in timeline(state.scenario)[state.events :]:
             if until and moment.day and moment.day > until:
                 if state.day != until:
                     self._ledger.append(facts.ClockAdvanced(), day=until)
                 break
             happen(moment, self._ledger, self._link)
-            self._settle()
+            self.settle()
         else:
-            if self._pools and state.planned and state.due and (host := state.host):
-                self._visit(host)
-            self._baselines.finish()
+            self.finish()
         if self._divergences:
             raise self._divergences[0]
 
-    def _settle(self) -> None:
+    def settle(self) -> None:
         """Do all that the ledger calls for."""
         state = self._state
         self._offer_newest()
@@ -65,6 +63,14 @@ class Coordinator:
                 break
             self._visit(site)
         self._baselines.catch_up()
+
+    def finish(self) -> None:
+        """What pools the sites' cases waits until none is still to come."""
+        state = self._state
+        if self._pools and state.planned and (host := state.host):
+            if any(state.sites[it].lent for it in state.due):
+                self._visit(host)
+        self._baselines.finish()
 
     def _fix_plan(self, site: str) -> None:
         if not self._state.planned:

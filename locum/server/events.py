@@ -9,6 +9,7 @@ from locum.scenario.timeline import Moment
 from locum.server import interventions
 from locum.server.lending import purge
 from locum.server.link import Link
+from locum.server.replies import check_holdings
 from locum.users import current_user
 
 SCRIPTED = "scripted in the scenario"
@@ -20,11 +21,7 @@ def happen(moment: Moment, ledger: Ledger, link: Link) -> None:
     fact: facts.Fact
     match moment.action:
         case "joins":
-            answer = link.ask(site, protocol.Census(deliveries=0, known=None))
-            fact = facts.SiteJoined(
-                site=site, holdings=answer.body.holdings, traffic=answer.traffic
-            )
-            say(f"{site} joins{when} with {sum(fact.holdings.cases.values())} cases")
+            fact = join(site, ledger, link, when)
         case "new_data":
             answer = link.ask(site, _census(ledger, site, more=1))
             fact = facts.DataArrived(
@@ -46,14 +43,26 @@ def happen(moment: Moment, ledger: Ledger, link: Link) -> None:
         take_stock([site], ledger, link)
 
 
+def join(site: str, ledger: Ledger, link: Link, when: str = "") -> facts.SiteJoined:
+    answer = link.ask(site, protocol.Census(deliveries=0, known=None))
+    check_holdings(ledger.state, site, holdings := answer.body.holdings)
+    say(f"{site} joins{when} with {sum(holdings.cases.values())} cases")
+    return facts.SiteJoined(site=site, holdings=holdings, traffic=answer.traffic)
+
+
 def take_stock(sites: list[str], ledger: Ledger, link: Link) -> None:
     """Record where the cases are no longer those on record."""
     state = ledger.state
     for site, answer in link.ask_each({it: _census(ledger, it) for it in sites}).items():
         found = answer.body
-        if found.holdings.digest == state.sites[site].holdings.digest:
+        if found.holdings == (known := state.sites[site].holdings):
             continue
-        purge(ledger, site)
+        check_holdings(state, site, found.holdings)
+        purge(
+            ledger,
+            site,
+            keep=found.holdings.shares if found.holdings.digest == known.digest else (),
+        )
         taught = {at for at, it in state.versions.items() if it.data.get(site) in found.outdated}
         fact = facts.DataAmended(
             site=site,

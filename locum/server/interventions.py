@@ -22,13 +22,13 @@ def rollback(ledger: Ledger, *, site: str, to: int | None, reason: str) -> facts
             f"served: {listing(sorted(state.has_served))}. `locum recall` withdraws a version."
         )
     ModelStore(ledger.run).get(ledger.state.versions[to].model)
-    return facts.RolledBack(site=site, version=to, **_signed(reason))
+    return facts.RolledBack(site=site, version=to, **signed(reason))
 
 
 def release(ledger: Ledger, *, site: str, reason: str) -> facts.Released:
     if not ledger.state.site(site).pinned:
         raise UserError(f"Site '{site}' is not pinned, so there is nothing to release.")
-    return facts.Released(site=site, **_signed(reason))
+    return facts.Released(site=site, **signed(reason))
 
 
 def approve(ledger: Ledger, *, site: str, version: int, reason: str) -> facts.Approved:
@@ -44,17 +44,17 @@ def approve(ledger: Ledger, *, site: str, version: int, reason: str) -> facts.Ap
     if objection := objection_to(ledger.state, site, version):
         raise UserError(f"Version {version} cannot be approved at '{site}': {objection}.")
     ModelStore(ledger.run).get(model)
-    return facts.Approved(site=site, version=version, **_signed(reason))
+    return facts.Approved(site=site, version=version, **signed(reason))
 
 
 def recall(ledger: Ledger, *, version: int, reason: str) -> facts.Recalled:
     state = ledger.state
     state.version(version)
     versions = [it for it in state.with_descendants({version}) if it not in state.recalled]
-    return facts.Recalled(versions=tuple(versions), **_signed(reason))
+    return facts.Recalled(versions=tuple(versions), **signed(reason))
 
 
-def _signed(reason: str) -> dict[str, Any]:
+def signed(reason: str) -> dict[str, Any]:
     if not reason.strip():
         raise UserError("--reason is empty. Say why, since an auditor will ask.")
     return {"reason": reason, "user": current_user()}

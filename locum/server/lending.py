@@ -10,7 +10,7 @@ from locum.audit.store import ParcelStore
 from locum.progress import say
 from locum.scenario.source import Consent
 from locum.seeds import seed_for
-from locum.server.link import Link
+from locum.server.link import Link, SiteFailure
 
 
 def purge(ledger: Ledger, site: str, *, keep: Collection[Consent] = ()) -> None:
@@ -32,7 +32,7 @@ class Lender:
     def collect(self) -> None:
         """As soon as a site is there, since it may have left when its cases are needed."""
         for site in self._state.trainers(online=True):
-            agrees = self.purpose in self._state.scenario.site(site).shares
+            agrees = self.purpose in self._state.sites[site].holdings.shares
             if agrees and self._share and not self._parcels(site):
                 self._collect_from(site)
 
@@ -71,7 +71,8 @@ class Lender:
                 parcel=index,
             )
             answer = self._link.ask(site, request)
-            assert answer.payload
+            if not answer.payload:
+                raise SiteFailure(site, "sent an empty parcel")
             count, cases = answer.body.parcels, cases + answer.body.cases
             self._ledger.append(
                 facts.CasesCollected(

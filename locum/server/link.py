@@ -1,16 +1,17 @@
 """Typed requests to sites by name, over any Flower Grid."""
 
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Generic, cast
+from typing import Any, Generic, NamedTuple
 
 from flwr.app import Error, Message
 from flwr.serverapp import Grid
 
+from locum import __version__
 from locum.audit.facts import Traffic
 from locum.errors import RunError
-from locum.protocol import Failure, Identify, Reply, Request, pack, size_of, unpack
+from locum.protocol import Failure, Identify, Reply, Request, pack, size_of, unpack, version_of
 
 EXPLANATIONS: dict[int, str] = {
     Failure.BAD_DATA: "found {count} problem(s) with its data",
@@ -20,14 +21,19 @@ EXPLANATIONS: dict[int, str] = {
     ),
     Failure.DISK_FULL: "has a full disk. Free some space",
     Failure.INTERNAL: "failed unexpectedly",
+    Failure.OTHER_VERSION: f"runs another version of Locum than {__version__}",
 }
+ATTEMPTS = 3
+MOST_BODY_BYTES = 1 << 20
+SECONDS_BETWEEN_POLLS = 0.25
+# Flower's own 12 hours are too few for the paper's schedule.
+SECONDS_TO_LIVE = 14 * 24 * 3600
 
 
 class SiteFailure(RunError):
-    def __init__(self, site: str, error: Error) -> None:
-        cause = EXPLANATIONS.get(error.code, f"did not answer (Flower error {error.code})")
-        super().__init__(f"Site '{site}' {cause.format(count=error.reason)}.")
-        self.site = site
+    def __init__(self, site: str, cause: str) -> None:
+        super().__init__(f"Site '{site}' {cause}.")
+        self.site, self.cause = site, cause
 
 
 @dataclass(frozen=True)
@@ -37,9 +43,30 @@ class Answer(Generic[Reply]):
     traffic: Traffic
 
 
+class Node(NamedTuple):
+    id: int
+    session: str = ""
+    """Changes when the node starts again."""
+
+
+Roster = Callable[[], Mapping[str, Node]]
+"""The sites that are connected now."""
+
+
+def ask_names(grid: Grid, count: int) -> Roster:
+    """In a simulation a node's id says nothing about who it is, so each is asked."""
+    while len(ids := list(grid.get_node_ids())) < count:
+        time.sleep(SECONDS_BETWEEN_POLLS)
+    nodes = {f"node {it}": Node(it) for it in ids}
+    answers = Link(grid, lambda: nodes).ask_each(dict.fromkeys(nodes, Identify()))
+    named = {answer.body.site: nodes[name] for name, answer in answers.items()}
+    return lambda: named
+
+
 class Link:
-    def __init__(self, grid: Grid) -> None:
-        self._grid = grid
+    def __init__(self, grid: Grid, roster: Roster) -> None:
+        self._grid, self.roster = grid, roster
+        self.while_waiting: Callable[[set[str]], None] = lambda busy: None
 
     def ask(
         self, site: str, request: Request[Reply], payload: bytes | None = None
@@ -50,40 +77,81 @@ class Link:
         self, requests: Mapping[str, Request[Reply]], payload: bytes | None = None
     ) -> dict[str, Answer[Reply]]:
         """All are sent at once, so that a runtime can let the sites work side by side."""
-        return self._exchange(requests, self._nodes, payload)
+        nodes = self.roster()
+        calls = {site: _Call(self._grid, site, it, payload, nodes) for site, it in requests.items()}
+        answers: dict[str, Answer[Reply]] = {}
+        while True:
+            for site in [it for it in calls if it not in answers]:
+                if answer := calls[site].poll(nodes):
+                    answers[site] = answer
+            if len(answers) == len(calls):
+                return {site: answers[site] for site in requests}
+            self.while_waiting(calls.keys() - answers.keys())
+            time.sleep(SECONDS_BETWEEN_POLLS)
+            nodes = self.roster()
 
-    @cached_property
-    def _nodes(self) -> dict[str, int]:
-        """Node ids say nothing about who a node is, so each is asked."""
-        nodes = {f"node {node}": node for node in self._grid.get_node_ids()}
-        answers = self._exchange(dict.fromkeys(nodes, Identify()), nodes, None)
-        return {answer.body.site: nodes[name] for name, answer in answers.items()}
 
-    def _exchange(
+class _Call:
+    """A request on its way. It is sent again if Flower loses it, or the node starts again."""
+
+    def __init__(
         self,
-        requests: Mapping[str, Request[Reply]],
-        nodes: Mapping[str, int],
+        grid: Grid,
+        site: str,
+        request: Request[Any],
         payload: bytes | None,
-    ) -> dict[str, Answer[Reply]]:
-        messages = {
-            site: Message(pack(request, payload), nodes[site], request.message_type)
-            for site, request in requests.items()
-        }
-        replies = {
-            reply.metadata.src_node_id: reply
-            for reply in self._grid.send_and_receive(messages.values())
-        }
-        answers = {}
-        for site, request in requests.items():
-            reply = replies[nodes[site]]
-            if reply.has_error():
-                raise SiteFailure(site, reply.error)
-            traffic = Traffic(
-                site=site,
-                message=request.message_type,
-                bytes_to_site=size_of(messages[site].content),
-                bytes_from_site=size_of(reply.content),
-            )
-            body, returned = unpack(request.reply, reply.content)
-            answers[site] = Answer(cast(Reply, body), returned, traffic)
-        return answers
+        nodes: Mapping[str, Node],
+    ) -> None:
+        self._grid, self._site, self._request, self._payload = grid, site, request, payload
+        self._attempts = 0
+        self._send(nodes)
+
+    def poll(self, nodes: Mapping[str, Node]) -> Answer[Any] | None:
+        reply = next(iter(self._grid.pull_messages([self._id])), None)
+        if reply and not reply.has_error():
+            return self._answer(reply)
+        if reply and reply.error.code in EXPLANATIONS:
+            raise SiteFailure(self._site, _explained(reply.error))
+        # A node that starts again sends neither a reply nor an error.
+        if reply or nodes.get(self._site) != self._node:
+            self._send(nodes)
+        return None
+
+    def _send(self, nodes: Mapping[str, Node]) -> None:
+        self._attempts += 1
+        if self._site not in nodes:
+            raise SiteFailure(self._site, "is not connected")
+        if self._attempts > ATTEMPTS:
+            raise SiteFailure(self._site, f"did not answer in {ATTEMPTS} attempts")
+        self._node, content = nodes[self._site], pack(self._request, self._payload)
+        message = Message(content, self._node.id, self._request.message_type, ttl=SECONDS_TO_LIVE)
+        self._size = size_of(content)
+        if not (sent := next(iter(self._grid.push_messages([message])), None)):
+            raise SiteFailure(self._site, "is not connected")
+        self._id = sent
+
+    def _answer(self, reply: Message) -> Answer[Any]:
+        try:
+            if version_of(reply.content) != __version__:
+                raise SiteFailure(self._site, EXPLANATIONS[Failure.OTHER_VERSION])
+            body, payload = unpack(self._request.reply, reply.content)
+        except (ValueError, LookupError, TypeError):
+            raise SiteFailure(self._site, "sent a reply that is not valid") from None
+        size = size_of(reply.content)
+        if size - len(payload or b"") > MOST_BODY_BYTES:
+            raise SiteFailure(self._site, "sent a reply that is too large")
+        traffic = Traffic(
+            site=self._site,
+            message=self._request.message_type,
+            bytes_to_site=self._size,
+            bytes_from_site=size,
+        )
+        return Answer(body, payload, traffic)
+
+
+def _explained(error: Error) -> str:
+    """Of a site's own words, only a number is taken."""
+    count = (
+        error.reason if (error.reason or "").isdecimal() and len(error.reason or "") < 9 else "some"
+    )
+    return EXPLANATIONS[error.code].format(count=count)

@@ -16,6 +16,7 @@ from locum.scenario.training import in_order
 from locum.seeds import seed_for
 from locum.server.lending import Lender
 from locum.server.link import Answer, Link
+from locum.server.replies import check_scores, checked_model
 
 
 class Diverged(RunError):
@@ -45,7 +46,10 @@ def score_at(
         "validation_only": validation_only,
     }
     requests = {site: protocol.Score(**protocol.about(state, site), **fields) for site in sites}
-    return link.ask_each(requests, Checkpoint(weights).to_bytes())
+    answers = link.ask_each(requests, Checkpoint(weights).to_bytes())
+    for site, answer in answers.items():
+        check_scores(state, site, answer.body)
+    return answers
 
 
 class Turn:
@@ -107,8 +111,7 @@ class Turn:
         )
         answer = self._link.ask(site, request, model.to_bytes() if model else None)
         self.traffic.append(answer.traffic)
-        assert answer.payload
-        trained = Checkpoint.from_bytes(answer.payload)
+        trained = checked_model(request, model, answer.payload)
         if answer.body.loss is None or not trained.is_finite():
             raise Diverged(site)
         snapshots = {int(step): it for step, it in by_prefix(trained.snapshots).items()}

@@ -11,18 +11,25 @@ from unittest.mock import patch
 
 from locum.audit.keys import configuration_folder
 from locum.errors import UserError
+from locum.network import LOOPBACK
 
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
 
 @contextmanager
+def ray_environment() -> Iterator[dict[str, str]]:
+    """For the process that starts Ray."""
+    if not find_spec("ray"):
+        raise UserError("--runtime ray: needs Ray. Install Locum's extra: pip install '.[ray]'")
+    with TemporaryDirectory(prefix="locum-") as home:
+        # Ray asks cloud metadata addresses where it runs, unless it finds this file in HOME.
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        yield {"HOME": home, "LOCUM_CONFIG": str(configuration_folder().resolve())}
+
+
+@contextmanager
 def cluster(device: str) -> Iterator[Map]:
     """Yields a `map` that gives each call one core, or one GPU, of the cluster."""
-    if not find_spec("ray"):
-        raise UserError(
-            "--runtime ray: needs Ray. Install Locum with its extra: pip install '.[ray]'"
-        )
-    import ray
 
     def spread(work: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
         gpus = int(device != "cpu" and "GPU" in ray.cluster_resources())
@@ -30,11 +37,11 @@ def cluster(device: str) -> Iterator[Map]:
         return map(ray.get, [task.remote(item) for item in items])
 
     address = os.environ.get("RAY_ADDRESS")
-    local = {} if address else {"include_dashboard": False, "_node_ip_address": "127.0.0.1"}
-    with TemporaryDirectory(prefix="locum-") as home:
-        # Ray asks cloud metadata addresses where it runs, unless it finds this file in HOME.
-        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        with patch.dict(os.environ, HOME=home, LOCUM_CONFIG=str(configuration_folder())):
+    local = {} if address else {"include_dashboard": False, "_node_ip_address": LOOPBACK}
+    with ray_environment() as private:
+        import ray
+
+        with patch.dict(os.environ, private):
             ray.init(address or "local", log_to_driver=False, logging_level="ERROR", **local)
         try:
             yield spread

@@ -1,9 +1,7 @@
 """A Flower Grid in this process. Both sides only ever see a message's serialised form."""
 
 from collections.abc import Iterable, Mapping
-from datetime import date
 from itertools import count
-from pathlib import Path
 
 from flwr.app import Context, Message, RecordDict
 from flwr.clientapp import ClientApp
@@ -13,10 +11,7 @@ from flwr.serverapp import Grid, ServerApp
 from flwr.supercore.run import Run
 from flwr.supercore.task_identity import TaskIdentity
 
-from locum.clients.folder import SiteFolder
-from locum.protocol import DEVICE, RUN_FOLDER, SITE_FOLDER, STUDY_FOLDER, UNTIL
-
-Settings = dict[str, bool | float | int | str]
+from locum.protocol import PARTITION
 
 RUN_ID = 1
 SERVER_NODE = 1
@@ -68,27 +63,16 @@ class LocalGrid(Grid):
 
 
 def run_locally(
-    server: ServerApp,
-    client: ClientApp,
-    *,
-    run: Path,
-    sites: Iterable[SiteFolder],
-    device: str,
-    until: date | None,
+    server: ServerApp, client: ClientApp, sites: int, settings: Mapping[str, str]
 ) -> None:
+    """Nodes are told what Flower's simulation engine tells them."""
     # Flower's own runtimes set these, and no message can be made without them.
     TaskIdentity.task_id, TaskIdentity.run_id, TaskIdentity.node_id = 1, RUN_ID, SERVER_NODE
     nodes = {
-        node: Context(RUN_ID, node, _node_config(folder, device), RecordDict(), {})
-        for node, folder in enumerate(sites, start=SERVER_NODE + 1)
+        node: Context(RUN_ID, node, {PARTITION: index}, RecordDict(), dict(settings))
+        for index, node in enumerate(range(SERVER_NODE + 1, SERVER_NODE + 1 + sites))
     }
-    settings: Settings = {RUN_FOLDER: str(run), UNTIL: str(until or "")}
-    context = Context(RUN_ID, SERVER_NODE, {}, RecordDict(), settings)
-    server(LocalGrid(client, nodes), context)
-
-
-def _node_config(folder: SiteFolder, device: str) -> Settings:
-    return {SITE_FOLDER: str(folder.path), STUDY_FOLDER: str(folder.in_study or ""), DEVICE: device}
+    server(LocalGrid(client, nodes), Context(RUN_ID, SERVER_NODE, {}, RecordDict(), dict(settings)))
 
 
 def _sent(message: Message) -> Message:

@@ -59,7 +59,14 @@ def test_each_transfer_is_recorded_and_no_voxel_is(tmp_path, locum, monkeypatch)
     )
     # A quarter of five training cases, whose names are the same at every site.
     assert [it.site for it in facts(run, "cases_collected")] == list("aabbcc")
-    assert [it.site + it.to for it in facts(run, "cases_delivered")] == ["ab", "ab", "ac", "ac", "bc", "bc"]
+    assert [it.site + it.to for it in facts(run, "cases_delivered")] == [
+        "ab",
+        "ab",
+        "ac",
+        "ac",
+        "bc",
+        "bc",
+    ]
     assert [len(cases) for cases in seen] == [2, 2, 2]
     assert list(facts(run, "version_trained")[-1].data) == ["a", "b", "c"]
     assert not list(run.glob("sites/*/borrowed"))

@@ -1,0 +1,146 @@
+"""Start, watch and stop a deployment's coordinator."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from locum.audit.ledger import COORDINATOR_LOCK, Ledger
+from locum.deploy.folders import Headquarters
+from locum.deploy.services import Service, coordinator_services, write_compose
+from locum.errors import RunError, UserError
+from locum.files import is_locked
+from locum.progress import logging_to
+from locum.reporting.status import Status, status_of
+
+SECONDS_TO_WAIT = 240
+IN_DOCKER = "docker"
+
+
+@dataclass(frozen=True)
+class Deployment:
+    address: str
+    run: str
+    running: bool
+    containers: dict[str, str]
+    without_key: list[str]
+    """Sites whose key has yet to come, or was revoked."""
+    waiting_for: list[str]
+    status: Status
+
+
+def up(folder: Path, *, docker: bool = False, listen: str | None = None) -> None:
+    """In the background. Returns once the coordinator runs."""
+    home = Headquarters.open(folder)
+    if is_locked(home.lock):
+        raise UserError(f"{home.path}: is running already. See `locum deploy status`.")
+    if docker:
+        from locum.deploy import containers
+
+        containers.start(home.connection.name, home.image, prepare_containers(home))
+        (home.path / IN_DOCKER).touch()
+        process = None
+    else:
+        command = [
+            sys.executable,
+            "-P",
+            "-m",
+            "locum",
+            "deploy",
+            "up",
+            str(home.path),
+            "--foreground",
+        ]
+        with home.log.open("ab") as log:
+            process = subprocess.Popen(
+                [*command, *(["--listen", listen] if listen else [])],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+    deadline = time.monotonic() + SECONDS_TO_WAIT
+    while not is_locked(home.run / COORDINATOR_LOCK):
+        if (process and process.poll() is not None) or time.monotonic() > deadline:
+            last = (
+                home.log.read_text(errors="replace").strip().rpartition("\n")[2]
+                if home.log.exists()
+                else ""
+            )
+            raise RunError(f"The coordinator did not start. {home.log} ends with: {last}")
+        time.sleep(0.2)
+
+
+def prepare_containers(home: Headquarters) -> list[Service]:
+    """Write the Compose file for this machine, and make what two containers must not both make."""
+    from locum.deploy.containers import hand_over
+    from locum.reporting.tracking import view_of
+
+    services = coordinator_services(home)
+    write_compose(home.compose, home.connection.name, services)
+    view_of(home.run).sync()
+    for lock in (home.lock, home.run / COORDINATOR_LOCK, home.run / ".ledger.lock"):
+        lock.touch()
+    hand_over(services)
+    return services
+
+
+def serve(folder: Path, *, listen: str | None = None) -> None:
+    """In the foreground, until interrupted."""
+    from locum.deploy.supervisors import keep_coordinating
+
+    home = Headquarters.open(folder)
+    try:
+        held = FileLock(home.lock).acquire(timeout=2)
+    except Timeout:
+        raise UserError(f"{home.path}: is running already. See `locum deploy status`.") from None
+    with held, home.log.open("a", encoding="utf-8") as log, logging_to(log):
+        home.pid.write_text(f"{socket.gethostname()} {os.getpid()}")
+        keep_coordinating(home, listen or home.connection.interface)
+
+
+def down(folder: Path) -> bool:
+    """Whether it was running. A visit that is cut short is made again after the next start."""
+    home = Headquarters.open(folder)
+    was_running = is_locked(home.lock)
+    if (home.path / IN_DOCKER).exists():
+        from locum.deploy import containers
+
+        containers.stop(home.connection.name)
+        (home.path / IN_DOCKER).unlink()
+    if is_locked(home.lock):
+        host, _, pid = home.pid.read_text().rpartition(" ")
+        if host != socket.gethostname():
+            raise UserError(f"{home.path}: runs in a container, or on {host}. Stop it there.")
+        os.kill(int(pid), signal.SIGTERM)
+        try:
+            FileLock(home.lock).acquire(timeout=SECONDS_TO_WAIT).lock.release()
+        except Timeout:
+            raise RunError(
+                f"The coordinator, process {pid}, does not stop. See {home.log}."
+            ) from None
+    return was_running
+
+
+def status(folder: Path) -> Deployment:
+    home = Headquarters.open(folder)
+    state, running, found = Ledger.open(home.run).state, is_locked(home.run / COORDINATOR_LOCK), {}
+    if (home.path / IN_DOCKER).exists():
+        from locum.deploy import containers
+
+        found = containers.states(home.connection.name)
+    return Deployment(
+        address=str(home.connection),
+        run=str(home.run),
+        running=running,
+        containers=found,
+        without_key=[site.name for site in state.scenario.sites if site.name not in state.keys],
+        waiting_for=[name for name in state.keys if not running or name not in state.online],
+        status=status_of(state),
+    )

@@ -1,0 +1,162 @@
+"""Prepare a deployment, and change which sites belong to it."""
+
+import shutil
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from locum import __version__
+from locum.audit import facts
+from locum.audit.ledger import Ledger
+from locum.deploy.certificates import make_site_key, read_public_key
+from locum.deploy.folders import Connection, Headquarters, Kit
+from locum.deploy.image import write_context
+from locum.deploy.services import coordinator_services, site_service, write_compose
+from locum.errors import UserError, suggestion
+from locum.scenario.document import write_yaml
+from locum.scenario.schema import Scenario, Site
+from locum.scenario.timeline import arrivals
+from locum.server.interventions import signed
+from locum.users import current_user
+
+NO_DATA = "/path/to/the/cases"
+SETTINGS_NOTE = (
+    "This hospital's own settings, which the coordinator can neither see nor override.\n"
+    "Say under 'sites' where the cases are and how to read them. Leave the rest as it is."
+)
+
+
+def init(
+    scenario: str | Path,
+    *,
+    out: Path,
+    address: str,
+    own_keys: bool = False,
+    overrides: Sequence[str] = (),
+) -> Headquarters:
+    """With `own_keys`, kits have no key, and each hospital sends the public half of its own."""
+    from locum.api.origin import start_of
+    from locum.api.preflight import load
+    from locum.api.run import record
+
+    wanted = _deployed(load(scenario, overrides, with_data=False))
+    connection = Connection.at(address, f"locum-{wanted.name[:24]}-{uuid.uuid4().hex[:6]}")
+    start = start_of(wanted, {})
+    if out.is_file() or (out.is_dir() and any(out.iterdir())):
+        raise UserError(f"{out}: exists. Choose a new or empty folder with --out.")
+    home = Headquarters(out.resolve() / "coordinator")
+    home.create(connection)
+    home.certificates.issue(connection.host)
+    write_context(home.image)
+    write_compose(home.compose, connection.name, coordinator_services(home))
+    home.run.mkdir()
+    ledger = Ledger(home.run)
+    started = facts.RunStarted(
+        scenario=wanted.public(), locum=__version__, user=current_user(), deployed=True
+    )
+    ledger.append(started)
+    record(ledger, wanted.public(), start)
+    for site in wanted.sites:
+        kit = _write_kit(home, wanted, site)
+        if not own_keys:
+            _enrol(ledger, site.name, make_site_key(kit.key))
+    return home
+
+
+def add(
+    folder: Path, site: str, *, public_key: Path | None = None, trains: bool = True
+) -> Kit | None:
+    """Enrol a new site, or give one a new key. Returns its kit, unless it has all that it needs."""
+    home = Headquarters.open(folder)
+    ledger, key = Ledger.open(home.run), read_public_key(public_key) if public_key else None
+    with ledger.writing():
+        state = ledger.state
+        if site in state.keys:
+            raise UserError(f"Site '{site}' is enrolled. To change its key, revoke it first.")
+        if key in state.every_key:
+            raise UserError(
+                f"{public_key}: was enrolled before. Each site needs a new key of its own."
+            )
+        scenario, is_new = state.scenario, site not in (it.name for it in state.scenario.sites)
+        if is_new:
+            try:
+                sites = (*scenario.sites, {"name": site, "trains": trains})
+                scenario = Scenario.model_validate(dict(scenario) | {"sites": sites})
+            except ValidationError as error:
+                cause = error.errors()[0]["msg"].removeprefix("Value error, ")
+                raise UserError(f"The name '{site}' cannot be used: it {cause}.") from None
+        kit = _write_kit(home, scenario, scenario.site(site)) if is_new or not key else None
+        if is_new:
+            changes = (f"added '{site}'",)
+            ledger.append(
+                facts.ScenarioAmended(scenario=scenario, changes=changes, user=current_user())
+            )
+        _enrol(ledger, site, make_site_key(kit.key) if kit and not key else str(key))
+    return kit
+
+
+def revoke(folder: Path, site: str, *, reason: str) -> None:
+    """Its key is refused from now on, and the cases that it shared are deleted."""
+    from locum.server.lending import purge
+
+    ledger = Ledger.open(Headquarters.open(folder).run)
+    with ledger.writing():
+        if site not in (keys := ledger.state.keys):
+            raise UserError(f"No site '{site}' is enrolled. {suggestion(site, keys)}")
+        ledger.append(facts.SiteRevoked(site=site, **signed(reason)))
+        if site in ledger.state.sites:
+            purge(ledger, site)
+
+
+def visit(folder: Path, site: str) -> None:
+    """Send the model to a site again: for its new cases, or to make up for a lost visit."""
+    ledger = Ledger.open(Headquarters.open(folder).run)
+    with ledger.writing():
+        if not ledger.state.site(site).trains:
+            raise UserError(f"Site '{site}' only evaluates. Name one that trains.")
+        if site not in ledger.state.due:
+            ledger.append(facts.VisitRequested(site=site, user=current_user()))
+
+
+def _deployed(scenario: Scenario) -> Scenario:
+    """Connections take the place of dates, and a person approves unless the scenario says not."""
+    if scenario.events:
+        raise UserError(
+            "events: belong to a simulation, and a deployment has real ones. Remove them."
+        )
+    gate = scenario.gate
+    if "approval" not in gate.model_fields_set:
+        gate = gate.model_copy(update={"approval": "manual"})
+    sites = tuple(
+        it.model_copy(update={"joins": None, "leaves": None}) for it in arrivals(scenario)
+    )
+    return scenario.model_copy(update={"gate": gate, "sites": sites})
+
+
+def _enrol(ledger: Ledger, site: str, key: str) -> None:
+    ledger.append(facts.SiteEnrolled(site=site, key=key, user=current_user()))
+
+
+def _write_kit(home: Headquarters, scenario: Scenario, site: Site) -> Kit:
+    """One that is still here is kept, since a site may be running from it."""
+    kit = Kit(home.path.parent / "sites" / site.name)
+    if kit.path.exists():
+        return kit
+    kit.create(
+        home.connection.model_copy(update={"name": f"{home.connection.name}-{site.name[:24]}"})
+    )
+    shutil.copyfile(home.certificates.authority, kit.certificates.authority)
+    shutil.copytree(home.image, kit.image)
+    # Consent is the hospital's to give, whatever the scenario says.
+    own: dict[str, Any] = site.model_dump(mode="json", exclude_defaults=True) | {"shares": []}
+    data = {} if site.data or (site.simulate and site.simulate.phantom) else {"data": NO_DATA}
+    common = scenario.model_dump(mode="json", include={"name", "labels", "split_seed"})
+    write_yaml(
+        kit.settings, common | {"sites": [{"name": site.name, **data, **own}]}, SETTINGS_NOTE
+    )
+    service = site_service(kit, [site.data] if site.data else [], {}, "auto")
+    write_compose(kit.compose, kit.connection.name, [service])
+    return kit

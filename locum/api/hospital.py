@@ -1,0 +1,164 @@
+"""A hospital's side of a deployment."""
+
+import os
+import re
+import socket
+import ssl
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from locum.api.predict import Predicted, write_masks
+from locum.api.surveys import survey_own
+from locum.clients.folder import SiteFolder
+from locum.clients.inventory import Inventory
+from locum.clients.serving import Prediction, Serving
+from locum.deploy.certificates import make_site_key
+from locum.deploy.folders import Kit
+from locum.deploy.services import Service, site_service, write_compose
+from locum.errors import UserError
+from locum.progress import relaying, say
+from locum.scenario.loading import load_scenario
+from locum.scenario.schema import Site
+from locum.scenario.source import names_a_table
+
+
+@dataclass(frozen=True)
+class Readiness:
+    site: Site
+    inventory: Inventory
+    address: str
+    unreachable: str | None
+    """Why the coordinator does not answer."""
+    has_key: bool
+
+
+def make_key(folder: Path) -> Path:
+    """Returns the public half."""
+    kit = Kit.open(folder)
+    if kit.key.exists():
+        raise UserError(f"{kit.key}: exists. To replace it, delete it and have it revoked.")
+    make_site_key(kit.key)
+    return kit.key.with_suffix(".pub")
+
+
+def check(folder: Path, *, device: str = "auto") -> Readiness:
+    """Reads the cases, and opens one connection to the coordinator, over which nothing is sent."""
+    kit = Kit.open(folder)
+    with _claimed(kit):
+        site, inventory = _survey(kit)
+        _service(kit, site, inventory, device)
+    return Readiness(site, inventory, str(kit.connection), _unreachable(kit), kit.key.exists())
+
+
+def start(folder: Path, *, docker: bool = False, device: str = "auto") -> None:
+    """Until interrupted, or with `docker` in a container that stays."""
+    kit = Kit.open(folder)
+    if not kit.key.exists():
+        raise UserError(f"{kit.key}: is missing. Run `locum site key`, and send the public half.")
+    if os.name == "posix" and kit.key.stat().st_mode & 0o077:
+        kit.key.chmod(0o600)  # Unpacking a kit may have opened it to others.
+    with _claimed(kit):
+        site, inventory = _survey(kit)
+        if not docker:
+            from locum.deploy.supervisors import keep_connecting
+            from locum.learning.device import Device
+
+            Device.choose(device)
+            say(f"{site.name} connects to {kit.connection}. Press Ctrl-C to stop.")
+            with relaying(progress := kit.state / "progress.log"):
+                keep_connecting(kit, kit.state, device, progress)
+    from locum.deploy import containers
+
+    containers.start(kit.connection.name, kit.image, [_service(kit, site, inventory, device)])
+
+
+def stop(folder: Path) -> None:
+    from locum.deploy import containers
+
+    containers.stop(Kit.open(folder).connection.name)
+
+
+def predict(
+    folder: Path,
+    images: Sequence[Path],
+    *,
+    out: Path,
+    overwrite: bool = False,
+    dicom_seg: bool = False,
+    device: str = "auto",
+) -> Predicted:
+    kit = Kit.open(folder)
+    serving = Serving(SiteFolder(kit.state))
+    if not (card := serving.order.card):
+        raise UserError(f"{kit.path}: serves no version. The coordinator can say why.")
+    (site,) = card.channels
+    return write_masks(
+        card,
+        serving.store.get(card.model),
+        images,
+        site=site,
+        out=out,
+        overwrite=overwrite,
+        dicom_seg=dicom_seg,
+        device=device,
+        written=lambda case, mask: serving.note(card, case, mask),
+    )
+
+
+def predictions(
+    folder: Path, *, version: int | None = None, recalled: bool = False
+) -> list[Prediction]:
+    serving = Serving(SiteFolder(Kit.open(folder).state))
+    withdrawn = serving.order.recalled
+    return [
+        it
+        for it in serving.predictions()
+        if version in (None, it.version) and (not recalled or it.version in withdrawn)
+    ]
+
+
+def _claimed(kit: Kit) -> AbstractContextManager[object]:
+    kit.state.mkdir(exist_ok=True)
+    try:
+        return FileLock(kit.state / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise UserError(
+            f"{kit.path}: is running. Stop it first; nothing is lost by that."
+        ) from None
+
+
+def _survey(kit: Kit) -> tuple[Site, Inventory]:
+    scenario = load_scenario(kit.settings)
+    if len(scenario.sites) > 1:
+        raise UserError(f"{kit.settings}: lists several sites. Keep only this hospital.")
+    return scenario.sites[0], survey_own(scenario, SiteFolder(kit.state))
+
+
+def _service(kit: Kit, site: Site, inventory: Inventory, device: str) -> Service:
+    """Also written as the kit's Compose file, with every folder that the cases are in."""
+    named = [it for it in (site.data, site.table, site.split) if it]
+    named += [Path(site.patient)] if site.patient and names_a_table(site.patient) else []
+    files = [path for item in inventory.items for path in item.case.files]
+    text = kit.settings.read_text(encoding="utf-8-sig")
+    used = re.findall(r"\$\{(\w+)\}", text) + ["HOME"] * ("~" in text)
+    variables = {name: os.environ[name] for name in used if name in os.environ}
+    folders = [*named, *(it.parent for path in files for it in (path, path.resolve()))]
+    service = site_service(kit, folders, variables, device)
+    write_compose(kit.compose, kit.connection.name, [service])
+    return service
+
+
+def _unreachable(kit: Kit) -> str | None:
+    host, trust = kit.connection.host, ssl.create_default_context(cafile=kit.certificates.authority)
+    try:
+        with socket.create_connection((host, kit.connection.port), timeout=10) as line:
+            trust.wrap_socket(line, server_hostname=host).close()
+    except ssl.SSLCertVerificationError:
+        return "something answers there, but without the coordinator's certificate"
+    except OSError as error:
+        return error.strerror or "it does not answer"
+    return None

@@ -1,0 +1,64 @@
+"""Leaves a site's folder ready for its client."""
+
+import shutil
+from collections.abc import Collection, Iterator
+
+from locum.clients.folder import SiteFolder, SiteSettings, load
+from locum.clients.inventory import Inventory
+from locum.clients.split import Split
+from locum.clients.survey import survey
+from locum.errors import UserError, listing
+from locum.imaging.case import Subset
+from locum.scenario.schema import Scenario, Site
+from locum.scenario.source import Source
+from locum.scenario.timeline import timeline
+from locum.sim.sites import simulate
+
+
+def surveys(
+    site: Site,
+    scenario: Scenario,
+    folder: SiteFolder,
+    *,
+    recorded: Collection[str] | None = None,
+    delivered: int = 0,
+) -> Iterator[tuple[str, Site, Inventory]]:
+    """Of what the site joins with, and of each arrival of new data.
+
+    If the site is on record, `recorded` are its labels, and `delivered` counts those arrivals.
+    """
+    shutil.rmtree(folder.borrowed, ignore_errors=True)  # A crash may have left others' cases.
+    moments = timeline(scenario) if scenario.events else []
+    events = [it.event for it in moments if (it.site, it.action) == (site.name, "new_data")]
+    patients: dict[str, Subset] | None = None
+    for number, event in enumerate([None, *events]):
+        place = folder.delivery(number)
+        if event and not event.delivered:
+            shutil.rmtree(place.path, ignore_errors=True)
+            continue
+        part = site.after(event) if event else site
+        source = Source(**part.model_dump(include=set(Source.model_fields)))
+        settings = SiteSettings(
+            name=site.name,
+            source=simulate(part, scenario, place.simulated, number) if part.simulate else source,
+            labels=scenario.labels,
+            split_seed=scenario.split_seed,
+        )
+        known = recorded if number <= delivered else None
+        inventory = survey(settings, place, recorded=known, earlier=patients)
+        if not event:
+            labels = list(inventory.labels)
+        elif set(inventory.labels) != set(labels):
+            raise UserError(
+                f"{settings.source.data}: annotates {listing(inventory.labels)}, and site "
+                f"'{site.name}' {listing(labels)}. Map the same labels, or add it as another site."
+            )
+        patients = (patients or {}) | load(place.split, Split).patients
+        yield site.name + (f" from {event.date}" if event else ""), part, inventory
+
+
+def survey_own(scenario: Scenario, folder: SiteFolder) -> Inventory:
+    """At a hospital, which is on record once it has answered a census."""
+    recorded = load(folder.inventory, Inventory).labels if folder.history.exists() else None
+    ((_, _, inventory),) = surveys(scenario.sites[0], scenario, folder, recorded=recorded)
+    return inventory

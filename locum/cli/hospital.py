@@ -1,0 +1,90 @@
+"""A hospital's commands in a deployment."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from locum.cli import options
+from locum.cli.stopping import until_stopped
+
+Kit = Annotated[Path, Argument(help="The kit that the coordinator sent.")]
+
+
+def check(kit: Kit, device: options.Device = "auto") -> None:
+    """Check the cases, and the way to the coordinator."""
+    from locum.api import hospital
+    from locum.cli.check_text import site_text
+
+    found, quoted = hospital.check(kit, device=device), shlex.quote(str(kit))
+    print(site_text(found.site.name, found.site, found.inventory), end="\n\n")
+    if found.unreachable:
+        print(f"The coordinator at {found.address} cannot be reached now: {found.unreachable}.")
+    else:
+        print(f"The coordinator at {found.address} answers with the right certificate.")
+    print(
+        f"The cases have no problems. Next:\n  locum site {'start' if found.has_key else 'key'} {quoted}"
+    )
+
+
+def start(
+    kit: Kit,
+    docker: Annotated[bool, Option("--docker", help="In a container, until `stop`.")] = False,
+    device: options.Device = "auto",
+) -> None:
+    """Connect to the coordinator, and stay available for training and scoring."""
+    from locum.api import hospital
+
+    with until_stopped():
+        hospital.start(kit, docker=docker, device=device)
+        print(f"It runs in a container until `locum site stop {shlex.quote(str(kit))}`.")
+
+
+def stop(kit: Kit) -> None:
+    """Stop the container that `start --docker` made."""
+    from locum.api import hospital
+
+    hospital.stop(kit)
+    print("Stopped.")
+
+
+def key(kit: Kit) -> None:
+    """Make this hospital's own key."""
+    from locum.api import hospital
+
+    print(f"Send {hospital.make_key(kit)} to the coordinator. The private half stays here.")
+
+
+def predict(
+    kit: Kit,
+    images: options.Images,
+    out: options.Masks,
+    overwrite: options.Overwrite = False,
+    dicom_seg: options.DicomSeg = False,
+    device: options.Device = "auto",
+) -> None:
+    """Segment images with the version that this site serves. It needs no coordinator."""
+    from locum.api import hospital
+
+    print(
+        hospital.predict(
+            kit, images, out=out, overwrite=overwrite, dicom_seg=dicom_seg, device=device
+        )
+    )
+
+
+def log(
+    kit: Kit,
+    version: Annotated[int | None, Option(help="Only this version's.")] = None,
+    recalled: Annotated[bool, Option("--recalled", help="Only recalled versions'.")] = False,
+    as_csv: Annotated[bool, Option("--csv", help="Print CSV, with the hashes.")] = False,
+) -> None:
+    """List the predictions made here."""
+    from locum.api import hospital
+    from locum.reporting.tables import csv_text, table
+
+    keys = ["time", "version", "image", "mask", *["model", "image_sha256", "mask_sha256"] * as_csv]
+    found = hospital.predictions(kit, version=version, recalled=recalled)
+    rows = [keys, *([it.model_dump(mode="json")[key] for key in keys] for it in found)]
+    print(csv_text(rows) if as_csv else table(rows))

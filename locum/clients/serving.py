@@ -1,0 +1,72 @@
+"""The version that a site serves, and its log of predictions. Neither needs the coordinator."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from pathlib import Path
+
+from locum.audit.card import Card
+from locum.audit.store import ModelStore
+from locum.clients.folder import SiteFolder, Stored, load, save
+from locum.imaging.case import Case
+
+
+class Order(Stored):
+    card: Card | None = None
+    recalled: tuple[int, ...] = ()
+
+
+class Prediction(Stored):
+    time: datetime
+    version: int
+    model: str
+    image: Path
+    image_sha256: str
+    """Of its files' contents, one after another."""
+    mask: Path
+    mask_sha256: str
+
+
+class Serving:
+    def __init__(self, folder: SiteFolder) -> None:
+        self._order, self._log = folder.path / "serving.json", folder.path / "predictions.jsonl"
+        self.store = ModelStore(folder.path)
+
+    @property
+    def order(self) -> Order:
+        return load(self._order, Order) if self._order.exists() else Order()
+
+    def apply(self, order: Order, model: bytes | None) -> str | None:
+        """Returns the hash of what it stored. Earlier models stay, as their masks do."""
+        digest = self.store.put(model) if model else None
+        if digest == (order.card and order.card.model):
+            save(self._order, order)
+        return digest
+
+    def note(self, card: Card, case: Case, mask: Path) -> None:
+        prediction = Prediction(
+            time=datetime.now(UTC),
+            version=card.version,
+            model=card.model,
+            image=case.path.resolve(),
+            image_sha256=_digest(case.files),
+            mask=mask.resolve(),
+            mask_sha256=_digest([mask]),
+        )
+        # The line end comes first, so that half a line from a crash spoils no other.
+        with self._log.open("ab") as log:
+            log.write(b"\n" + prediction.model_dump_json().encode())
+            log.flush()
+            os.fsync(log.fileno())
+
+    def predictions(self) -> list[Prediction]:
+        lines = self._log.read_bytes().splitlines() if self._log.exists() else []
+        return [Prediction.model_validate_json(it) for it in lines if it.endswith(b'"}')]
+
+
+def _digest(paths: Iterable[Path]) -> str:
+    digest = hashlib.sha256()
+    for path in paths:
+        digest.update(path.read_bytes())
+    return digest.hexdigest()

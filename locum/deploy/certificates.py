@@ -1,0 +1,107 @@
+"""The coordinator's TLS certificate, and the keys by which it knows sites."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from ipaddress import ip_address
+from pathlib import Path
+
+from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat, PublicFormat
+
+from locum.errors import UserError
+from locum.files import write_durably
+from locum.network import LOOPBACK
+
+VALID_FOR = timedelta(days=3653)
+OWNER_ONLY = 0o600
+
+
+@dataclass(frozen=True)
+class Certificates:
+    folder: Path
+
+    @property
+    def authority(self) -> Path:
+        return self.folder / "ca.crt"
+
+    @property
+    def own(self) -> Path:
+        return self.folder / "server.crt"
+
+    @property
+    def key(self) -> Path:
+        return self.folder / "server.key"
+
+    def issue(self, host: str) -> None:
+        """The authority's key is never stored, so it can sign nothing else."""
+        authority, server = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
+        signs_only = x509.KeyUsage(*[False] * 5, True, True, False, False)  # type: ignore[call-arg]
+        # The SuperLink's own helpers connect over loopback.
+        names = x509.SubjectAlternativeName([_name(it) for it in dict.fromkeys([host, LOOPBACK])])
+        for path, key, subject, extension in (
+            (self.authority, authority, "Locum authority", signs_only),
+            (self.own, server, "Locum coordinator", names),
+        ):
+            start, public = datetime.now(UTC) - timedelta(days=1), key.public_key()
+            certificate = (
+                x509.CertificateBuilder()
+                .subject_name(x509.Name.from_rfc4514_string(f"CN={subject}"))
+                .issuer_name(x509.Name.from_rfc4514_string("CN=Locum authority"))
+                .public_key(public)
+                .serial_number(x509.random_serial_number())
+                .not_valid_before(start)
+                .not_valid_after(start + VALID_FOR)
+                .add_extension(x509.BasicConstraints(key is authority, None), critical=True)
+                .add_extension(extension, critical=key is authority)
+                .add_extension(x509.SubjectKeyIdentifier.from_public_key(public), critical=False)
+                .add_extension(
+                    x509.AuthorityKeyIdentifier.from_issuer_public_key(authority.public_key()),
+                    False,
+                )
+                .sign(authority, hashes.SHA256())
+            )
+            write_durably(path, certificate.public_bytes(Encoding.PEM))
+        _write_private(self.key, server, PrivateFormat.PKCS8)
+
+
+def make_site_key(path: Path) -> str:
+    """Returns the public half, which is also written beside it."""
+    key = ec.generate_private_key(ec.SECP384R1())
+    _write_private(path, key, PrivateFormat.OpenSSH)
+    public = _as_text(key.public_key())
+    write_durably(path.with_suffix(".pub"), f"{public}\n".encode())
+    return public
+
+
+def read_public_key(path: Path) -> str:
+    try:
+        key = serialization.load_ssh_public_key(
+            path.read_text(encoding="utf-8-sig").strip().encode()
+        )
+    except (OSError, ValueError, UnsupportedAlgorithm):
+        key = None
+    if not isinstance(key, ec.EllipticCurvePublicKey):
+        raise UserError(
+            f"{path}: is not a site's public key. Give the .pub file from `locum site key`, or "
+            "from `ssh-keygen -t ecdsa -b 384`."
+        )
+    return _as_text(key)
+
+
+def _as_text(key: ec.EllipticCurvePublicKey) -> str:
+    return key.public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH).decode()
+
+
+def _write_private(path: Path, key: ec.EllipticCurvePrivateKey, kind: PrivateFormat) -> None:
+    content = key.private_bytes(Encoding.PEM, kind, serialization.NoEncryption())
+    write_durably(path, content, mode=OWNER_ONLY)
+
+
+def _name(host: str) -> x509.GeneralName:
+    try:
+        return x509.IPAddress(ip_address(host))
+    except ValueError:
+        return x509.DNSName(host)

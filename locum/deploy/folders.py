@@ -1,0 +1,125 @@
+"""The coordinator's folder, and the kit that a hospital gets."""
+
+import re
+from dataclasses import dataclass
+from ipaddress import ip_address
+from pathlib import Path
+from typing import ClassVar, Self
+
+from locum.deploy.certificates import Certificates
+from locum.errors import UserError
+from locum.files import write_durably
+from locum.network import LOOPBACK
+from locum.scenario.fields import Identifier, Settings
+
+DEFAULT_PORT = 8443
+
+
+class Connection(Settings):
+    format: int = 1
+    name: Identifier
+    """Of the deployment's containers."""
+    host: str
+    port: int
+
+    @classmethod
+    def at(cls, address: str, name: str) -> "Connection":
+        match = re.fullmatch(r"([A-Za-z0-9][A-Za-z0-9.-]*)(?::(\d{1,5}))?", address.strip())
+        if not match or match[1] == "0.0.0.0" or not 0 < int(match[2] or DEFAULT_PORT) < 65536:
+            raise UserError(
+                f"--address {address}: is not HOST:PORT. Give the name or IPv4 address by which "
+                f"hospitals reach this machine, like locum.example.org:{DEFAULT_PORT}."
+            )
+        return cls(name=name, host=match[1], port=int(match[2] or DEFAULT_PORT))
+
+    @property
+    def interface(self) -> str:
+        """To listen on: loopback, unless the address is one that other machines use."""
+        try:
+            return self.host if ip_address(self.host).is_loopback else "0.0.0.0"
+        except ValueError:
+            return LOOPBACK if self.host == "localhost" else "0.0.0.0"
+
+    def __str__(self) -> str:
+        return f"{self.host}:{self.port}"
+
+
+@dataclass(frozen=True)
+class _Folder:
+    path: Path
+    marker: ClassVar[str]
+    remedy: ClassVar[str]
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        for candidate in (path, path / "coordinator"):
+            if (candidate / cls.marker).is_file():
+                return cls(candidate.resolve())
+        raise UserError(f"{path}: has no {cls.marker}. {cls.remedy}")
+
+    @property
+    def connection(self) -> Connection:
+        try:
+            return Connection.model_validate_json((self.path / self.marker).read_bytes())
+        except ValueError:
+            raise UserError(f"{self.path / self.marker}: is damaged. Restore it.") from None
+
+    def create(self, connection: Connection) -> None:
+        self.path.mkdir(mode=0o700, parents=True)
+        write_durably(self.path / self.marker, connection.model_dump_json(indent=1).encode())
+
+    @property
+    def certificates(self) -> Certificates:
+        return Certificates(self.path)
+
+    @property
+    def compose(self) -> Path:
+        return self.path / "compose.yaml"
+
+    @property
+    def image(self) -> Path:
+        """What Docker builds from. It is apart from the keys, so that no image can hold them."""
+        return self.path / "image"
+
+
+class Headquarters(_Folder):
+    marker = "deployment.json"
+    remedy = "Give the folder that `locum deploy init` wrote."
+
+    @property
+    def run(self) -> Path:
+        return self.path / "run"
+
+    @property
+    def log(self) -> Path:
+        return self.path / "coordinator.log"
+
+    @property
+    def flower_log(self) -> Path:
+        return self.path / "flower.log"
+
+    @property
+    def lock(self) -> Path:
+        """Held while it runs."""
+        return self.path / ".lock"
+
+    @property
+    def pid(self) -> Path:
+        return self.path / ".pid"
+
+
+class Kit(_Folder):
+    marker = "connection.json"
+    remedy = "Give the kit that the coordinator sent."
+
+    @property
+    def settings(self) -> Path:
+        return self.path / "site.yaml"
+
+    @property
+    def key(self) -> Path:
+        return self.path / "site.key"
+
+    @property
+    def state(self) -> Path:
+        return self.path / "state"

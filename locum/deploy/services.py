@@ -1,0 +1,110 @@
+"""The containers of each side, described once: for a Compose file and for the Docker SDK."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from locum.audit.keys import configuration_folder
+from locum.deploy.folders import Headquarters, Kit
+from locum.deploy.image import UNPRIVILEGED
+from locum.network import LOOPBACK
+from locum.reporting.tracking import local_uri
+from locum.scenario.document import write_yaml
+from locum.switches import SWITCHES
+
+MLFLOW_PORT = 5000
+
+
+@dataclass(frozen=True)
+class Service:
+    """Each has a network of its own. Folders keep their paths, so that records stay valid."""
+
+    name: str
+    command: Sequence[str]
+    writes: Sequence[Path]
+    reads: Sequence[Path] = ()
+    environment: Mapping[str, str] = field(default_factory=dict)
+    published: tuple[str, int] | None = None
+    """The host's interface, and the port."""
+    gpu: bool = False
+
+
+def container_user() -> str:
+    """The caller, so that both can use the folders, but never root."""
+    return f"{os.getuid()}:{os.getgid()}" if os.getuid() else f"{UNPRIVILEGED}:{UNPRIVILEGED}"
+
+
+def coordinator_services(home: Headquarters) -> list[Service]:
+    connection, keys = home.connection, configuration_folder().resolve()
+    mlflow = f"mlflow server --workers 1 --host 0.0.0.0 --port {MLFLOW_PORT} --no-serve-artifacts"
+    return [
+        Service(
+            f"{connection.name}-coordinator",
+            ["locum", "deploy", "up", str(home.path), "--foreground", "--listen", "0.0.0.0"],
+            writes=[home.path, keys],
+            environment={"LOCUM_CONFIG": str(keys)},
+            published=(connection.interface, connection.port),
+        ),
+        Service(
+            f"{connection.name}-mlflow",
+            [*mlflow.split(), "--backend-store-uri", local_uri(home.run)],
+            writes=[home.run],
+            environment=SWITCHES,
+            published=(LOOPBACK, MLFLOW_PORT),
+        ),
+    ]
+
+
+def site_service(
+    kit: Kit, data: Iterable[Path], variables: Mapping[str, str], device: str
+) -> Service:
+    folders = set(data)
+    outermost = sorted(it for it in folders if folders.isdisjoint(it.parents))
+    return Service(
+        kit.connection.name,
+        ["locum", "site", "start", str(kit.path), "--device", device],
+        writes=[kit.state],
+        reads=[kit.path, *(it for it in outermost if kit.path not in (it, *it.parents))],
+        environment=variables,
+        gpu=device.startswith("cuda"),
+    )
+
+
+def write_compose(path: Path, name: str, services: Sequence[Service]) -> None:
+    content = {
+        "name": name.lower(),
+        "services": {service.name: _in_compose(service) for service in services},
+        "networks": {service.name: {} for service in services},
+    }
+    write_yaml(
+        path,
+        content,
+        "Written by Locum for this machine's paths, and written again when they change.",
+    )
+
+
+def _in_compose(service: Service) -> dict[str, Any]:
+    mounts = [(it, True) for it in service.reads] + [(it, False) for it in service.writes]
+    entry = {
+        "build": {"context": "image", "args": {"BASE": "${LOCUM_BASE_IMAGE:-python:3.12-slim}"}},
+        "command": list(map(_literal, service.command)),
+        "user": container_user(),
+        "environment": {key: _literal(value) for key, value in service.environment.items()},
+        "volumes": [
+            {"type": "bind", "source": _literal(it), "target": _literal(it), "read_only": only}
+            for it, only in mounts
+        ],
+        "networks": [service.name],
+        **{"restart": "unless-stopped", "init": True, "cap_drop": ["ALL"]},
+        "security_opt": ["no-new-privileges"],
+    }
+    if service.published:
+        entry["ports"] = ["{0}:{1}:{1}".format(*service.published)]
+    return entry | ({"gpus": "all"} if service.gpu else {})
+
+
+def _literal(text: object) -> str:
+    """Compose would expand a dollar."""
+    return str(text).replace("$", "$$")

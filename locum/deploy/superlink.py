@@ -1,0 +1,111 @@
+"""A SuperLink of Locum's own on loopback, driven through Flower's command line."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import tomli_w
+
+from locum import __version__
+from locum.deploy.certificates import Certificates
+from locum.deploy.leash import leashed
+from locum.errors import RunError
+from locum.network import LOOPBACK, free_port, listens
+
+SECONDS_TO_START = 180
+
+
+def flower_environment(home: Path, **more: str) -> dict[str, str]:
+    """Flower starts its helpers by name, and they talk over loopback, never through a proxy."""
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
+    direct = ",".join(
+        filter(None, [LOOPBACK, os.environ.get("no_proxy"), os.environ.get("NO_PROXY")])
+    )
+    return {**os.environ, "PATH": path, "FLWR_HOME": str(home), "no_proxy": direct, **more}
+
+
+@dataclass(frozen=True)
+class SuperLink:
+    process: subprocess.Popen[bytes]
+    port: int
+    home: Path
+    environment: Mapping[str, str]
+
+    def start_run(self, settings: Mapping[str, str], *options: str) -> str:
+        """The app only names the installed package, so that no code travels with it."""
+        components = {"serverapp": "locum.server.app:app", "clientapp": "locum.clients.app:app"}
+        project = {"name": "locum", "version": __version__, "description": "Locum"}
+        app = {"publisher": "locum", "components": components, "config": dict(settings)}
+        content = {
+            "project": project | {"license": "Apache-2.0", "dependencies": []},
+            "tool": {"flwr": {"app": app}},
+        }
+        (folder := self.home / "locum").mkdir(exist_ok=True)
+        (folder / "pyproject.toml").write_text(tomli_w.dumps(content), encoding="utf-8")
+        return str(self._flwr("run", str(folder), "own", *options)["run-id"])
+
+    def status(self, run: str) -> str:
+        """Such as 'running', 'finished:completed' or 'finished:failed'."""
+        return str(self._flwr("ls", "own", "--run-id", run)["runs"][0]["status"])
+
+    def register(self, public_key: str) -> str:
+        """Returns the node's id."""
+        (file := self.home / "node.pub").write_text(public_key, encoding="utf-8")
+        return str(self._flwr("supernode", "register", str(file), "own")["node-id"])
+
+    def unregister(self, node: str) -> None:
+        self._flwr("supernode", "unregister", node, "own")
+
+    def _flwr(self, *arguments: str) -> dict[str, Any]:
+        command = ["flwr", *arguments, "--format", "json"]
+        try:
+            done = subprocess.run(
+                command,
+                env=self.environment,
+                cwd=self.home,
+                capture_output=True,
+                timeout=SECONDS_TO_START,
+            )
+            reply: dict[str, Any] = json.loads(done.stdout)
+        except (ValueError, subprocess.TimeoutExpired):
+            reply = {}
+        if not reply.get("success"):
+            cause = " ".join(str(reply.get("error-message", "it gave no answer")).split())
+            raise RunError(f"`flwr {arguments[0]}` failed: {cause}")
+        return reply
+
+
+@contextmanager
+def superlink(
+    *, log: Path, certificates: Certificates | None, environment: Mapping[str, str]
+) -> Iterator[SuperLink]:
+    """Without certificates it simulates. It keeps nothing on disk: the ledger is the state."""
+    port = free_port()
+    connection: dict[str, Any] = {"address": f"{LOOPBACK}:{port}"}
+    command = ["flower-superlink", "--host", LOOPBACK, "--port", str(port)]
+    if certificates:
+        connection["root-certificates"] = str(certificates.authority)
+        command += ["--enable-supernode-auth", f"--ssl-ca-certfile={certificates.authority}"]
+        command += [f"--ssl-certfile={certificates.own}", f"--ssl-keyfile={certificates.key}"]
+    else:
+        connection["insecure"] = True
+        command += ["--insecure", "--simulation"]
+    with TemporaryDirectory(prefix="locum-") as folder:
+        home, settings = Path(folder), {"superlink": {"default": "own", "own": connection}}
+        (home / "config.toml").write_text(tomli_w.dumps(settings), encoding="utf-8")
+        environment = flower_environment(home, **environment)
+        with leashed(command, log=log, environment=environment) as process:
+            deadline = time.monotonic() + SECONDS_TO_START
+            while not listens(port):
+                if process.poll() is not None or time.monotonic() > deadline:
+                    raise RunError(f"Flower's SuperLink did not start. Details are in {log}.")
+                time.sleep(0.1)
+            yield SuperLink(process, port, home, environment)

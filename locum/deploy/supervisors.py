@@ -1,0 +1,93 @@
+"""Keep the coordinator and a site's node running, by starting again whatever ends."""
+
+import socket
+import time
+from pathlib import Path
+
+import tomli_w
+
+from locum import protocol
+from locum.audit.ledger import COORDINATOR_LOCK, Ledger
+from locum.deploy.folders import Headquarters, Kit
+from locum.deploy.gateway import Gateway
+from locum.deploy.leash import leashed
+from locum.deploy.superlink import SECONDS_TO_START, SuperLink, flower_environment, superlink
+from locum.errors import RunError, UserError
+from locum.files import is_locked
+from locum.network import LOOPBACK, free_port
+from locum.progress import LOG_VARIABLE, say
+from locum.reporting.follower import following
+
+SECONDS_BEFORE_A_RESTART = 5
+
+
+def keep_coordinating(home: Headquarters, interface: str) -> None:
+    """Until interrupted. Flower resumes no run, so each start is a new one on the same ledger."""
+    port, gateway = home.connection.port, Gateway(home.certificates)
+    try:
+        listener = socket.create_server((interface, port))
+    except OSError as error:
+        raise UserError(f"Port {port} cannot be opened ({error.strerror}). Free it.") from None
+    ledger, log = Ledger.open(home.run), {LOG_VARIABLE: str(home.log)}
+    with listener, gateway.serving(listener), following(home.run):
+        while True:
+            try:
+                with superlink(
+                    log=home.flower_log, certificates=home.certificates, environment=log
+                ) as link:
+                    try:
+                        _watch(link, gateway, ledger)
+                    finally:
+                        gateway.superlink_port = None
+            except RunError as error:
+                say(str(error))
+            say(f"The coordinator ended, and starts again. Details are in {home.flower_log}.")
+            time.sleep(SECONDS_BEFORE_A_RESTART)
+
+
+def _watch(link: SuperLink, gateway: Gateway, ledger: Ledger) -> None:
+    """Returns when the SuperLink or the coordinator has died."""
+    nodes: dict[str, str] = {}
+
+    def enrol() -> None:
+        ledger.refresh()
+        keys = set(ledger.state.keys.values())
+        for key in nodes.keys() - keys:
+            link.unregister(nodes.pop(key))
+        for key in sorted(keys - nodes.keys()):
+            nodes[key] = link.register(key)
+
+    enrol()
+    gateway.superlink_port = link.port
+    link.start_run({protocol.RUN_FOLDER: str(ledger.run)})
+    deadline = time.monotonic() + SECONDS_TO_START
+    while link.process.poll() is None:
+        if is_locked(ledger.run / COORDINATOR_LOCK):
+            deadline = 0
+        elif time.monotonic() > deadline:
+            return
+        enrol()
+        time.sleep(1)
+
+
+def keep_connecting(kit: Kit, site_folder: Path, device: str, progress: Path) -> None:
+    """Until interrupted. The node only dials out; its own port is on loopback, for its helpers."""
+    log, home = kit.state / "flower.log", kit.state / "flower"
+    environment = flower_environment(home, **{LOG_VARIABLE: str(progress)})
+    # In a file, since a path may hold any character.
+    (settings := kit.state / "node.toml").write_text(
+        tomli_w.dumps({protocol.SITE_FOLDER: str(site_folder), protocol.DEVICE: device}), "utf-8"
+    )
+    while True:
+        command = [
+            *("flower-supernode", "--superlink", kit.connection, "--node-config", settings),
+            *("--root-certificates", kit.certificates.authority),
+            *("--auth-supernode-private-key", kit.key, "--host", LOOPBACK, "--port", free_port()),
+        ]
+        with leashed(command, log=log, environment=environment) as node:
+            node.wait()
+        say(
+            "The connection ended or was refused, and is tried again. If that lasts over two "
+            f"minutes, ask the coordinator whether this key is enrolled. Details are in {log}."
+        )
+        time.sleep(SECONDS_BEFORE_A_RESTART)

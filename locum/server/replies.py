@@ -1,0 +1,63 @@
+"""What must hold before a site's reply is used."""
+
+from collections.abc import Sequence
+
+import torch
+from safetensors import SafetensorError
+
+from locum.audit.facts import Holdings
+from locum.audit.scores import Scores
+from locum.audit.state import State
+from locum.learning.checkpoint import Checkpoint
+from locum.learning.network import Tensors, by_prefix, tensors_of
+from locum.methods.registry import make_method
+from locum.protocol import Train
+from locum.scenario.training import in_order
+from locum.server.link import SiteFailure
+
+# What a method measures, as a multiple of the weights' size, and for the smallest networks.
+MOST_MEASURED = 8
+SPARE_BYTES = 16 << 20
+
+
+def checked_model(request: Train, sent: Checkpoint | None, payload: bytes | None) -> Checkpoint:
+    """Whether it is finite is for the caller to judge: that is divergence, and not a fault."""
+    site = request.task.site
+    tasks = in_order(request.visited, [*(loan.task for loan in request.loans), request.task])
+    with torch.device("meta"):
+        expected = tensors_of(make_method(request.method).network(request.plan, tasks, site))
+    copies = 1 + MOST_MEASURED + len(request.snapshots_at)
+    if len(payload or b"") > copies * sum(it.nbytes for it in expected.values()) + SPARE_BYTES:
+        raise SiteFailure(site, "sent a model that is too large")
+    try:
+        model = Checkpoint.from_bytes(payload or b"")
+    except (SafetensorError, TypeError, ValueError):
+        raise SiteFailure(site, "sent no readable model") from None
+    snapshots, known = by_prefix(model.snapshots), _forms(sent.memory if sent else {})
+    if (
+        any(_forms(it) != _forms(expected) for it in (model.weights, *snapshots.values()))
+        or not set(snapshots) <= set(map(str, request.snapshots_at))
+        or any(known.get(name, form) != form for name, form in _forms(model.memory).items())
+    ):
+        raise SiteFailure(site, "sent a model of another shape")
+    return model
+
+
+def check_scores(state: State, site: str, scores: Scores) -> None:
+    named = {*scores.validation, *scores.test, *scores.details}
+    if not named <= set(state.sites[site].holdings.labels):
+        raise SiteFailure(site, "sent scores for labels that it does not annotate")
+
+
+def check_holdings(state: State, site: str, holdings: Holdings) -> None:
+    known = state.sites.get(site)
+    if not holdings.labels or not set(holdings.labels) <= set(state.scenario.labels):
+        raise SiteFailure(site, "has other labels than the scenario")
+    if known and set(holdings.labels) != set(known.holdings.labels):
+        raise SiteFailure(site, "has other labels than it joined with")
+    if state.scenario.site(site).trains and holdings.cases.get("training", 0) < 1:
+        raise SiteFailure(site, "has no training case")
+
+
+def _forms(tensors: Tensors) -> dict[str, tuple[Sequence[int], torch.dtype]]:
+    return {name: (tensor.shape, tensor.dtype) for name, tensor in tensors.items()}
