@@ -51,7 +51,11 @@ def add_version(ledger, trained_at, scores, *, test=None):
     )
     ledger.append(
         facts.VersionTrained(
-            trigger="joined", version=number, parent=parent and parent.version, **training
+            trigger="joined",
+            turns=[trained_at],
+            version=number,
+            parent=parent and parent.version,
+            **training,
         )
     )
     for site, dice in scores.items():

@@ -96,8 +96,12 @@ def _methods(base: Scenario, wanted: Sequence[str]) -> list[str]:
         return list(dict.fromkeys(wanted))
     allowed = []
     for name in installed:
-        if any(missing_consent(base.model_copy(update={"method": MethodChoice(name=name)}))):
-            say(f"{name} is left out, since not every site shares the cases that it needs.")
+        scenario = base.model_copy(update={"method": MethodChoice(name=name)})
+        problems = Problems(missing_consent(scenario))
+        with problems.gathering():
+            start_of(scenario, {})
+        if problems and name != base.method.name:
+            say(f"Leaving out {name}. {problems[0].partition('. ')[0]}.")
         else:
             allowed.append(name)
     return allowed
@@ -131,7 +135,9 @@ def _plan(scenario: Scenario, found: Preflight) -> tuple[facts.PlanFixed, Start 
         return start.planned, start
     first = next(site.name for site in arrivals(scenario) if site.trains)
     fingerprint = found.inventories[first].fingerprint()
-    plan, recipe = make_method(scenario.method).plan(fingerprint, scenario)
+    method = make_method(scenario.method)
+    plan, recipe = method.plan(fingerprint, scenario)
+    method.check(plan)
     return facts.PlanFixed(site=first, plan=plan, recipe=recipe, traffic=None), None
 
 

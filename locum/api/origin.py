@@ -63,6 +63,7 @@ def _misfits(
     if scenario.plan != PlanSettings():
         yield "brings its own plan. Remove 'plan'."
     method, was = make_method(scenario.method), start.provenance.method
+    method.check(plan)
     fits = method.consent != "pooling" and (was.name == "aclseg") == (
         scenario.method.name == "aclseg"
     )

@@ -1,6 +1,6 @@
 """Checks every site before any of them trains."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,7 +40,7 @@ def load(
 def preflight(scenario: Scenario, run: Path, state: State | None = None) -> Preflight:
     """Leaves each site's folder ready for its client. A site that has left is not opened."""
     joined = state.sites if state else {}
-    problems = Problems(missing_consent(scenario, joined))
+    problems = Problems(missing_consent(scenario, state))
     inventories, sites = {}, {}
     for site in arrivals(scenario):
         known = joined.get(site.name)
@@ -63,7 +63,9 @@ def preflight(scenario: Scenario, run: Path, state: State | None = None) -> Pref
         if not planned and (start := start_of(scenario, inventories)):
             planned = start.planned.plan, start.planned.recipe
         if not planned and first in inventories:
-            planned = make_method(scenario.method).plan(inventories[first].fingerprint(), scenario)
+            method = make_method(scenario.method)
+            planned = method.plan(inventories[first].fingerprint(), scenario)
+            method.check(planned[0])
     if planned:
         for name, inventory in inventories.items():
             problems.extend(misfits(inventory, planned[0], name))
@@ -72,12 +74,14 @@ def preflight(scenario: Scenario, run: Path, state: State | None = None) -> Pref
     return Preflight(inventories, sites, *planned, start)
 
 
-def missing_consent(scenario: Scenario, joined: Collection[str] = ()) -> Iterator[str]:
+def missing_consent(scenario: Scenario, state: State | None = None) -> Iterator[str]:
     """A site that has joined may withdraw its consent, and the run goes on without its cases."""
     for choice in (scenario.method, *(MethodChoice(name=name) for name in scenario.baselines)):
         consent = make_method(choice).consent
         sites = [it.name for it in scenario.sites if it.trains and consent not in it.shares]
-        if consent and (sites := [name for name in sites if name not in joined]):
+        if state and choice.name in (state.scenario.method.name, *state.scenario.baselines):
+            sites = [name for name in sites if name not in state.sites]
+        if consent and sites:
             yield (
                 f"{choice.name}: moves patient data between sites, and '{consent}' is missing from "
                 f"the 'shares' of {listing(sites)}. Add it where the site has agreed, or do "

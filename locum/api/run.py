@@ -55,6 +55,7 @@ def run(
             _refuse_changes_to_the_past(ledger, wanted.public(), until)
         lost = _lost_visits(state, repeat)
         record(ledger, wanted.public(), preflight(wanted, folder, state).start)
+        _purge_changed_offline_sites(ledger)
         for site in lost:
             ledger.append(facts.VisitRequested(site=site, user=current_user()))
         federate(folder, device, until=until, runtime=runtime)
@@ -93,6 +94,19 @@ def _refuse_changes_to_the_past(ledger: Ledger, wanted: Scenario, until: date | 
         f"{ledger.run}: already holds a run, and {change}. Undo that, or use another --out."
         for change in changes
     ).raise_if_any()
+
+
+def _purge_changed_offline_sites(ledger: Ledger) -> None:
+    """They report the change when they return. A withdrawn case must not travel until then."""
+    from locum.clients.folder import SiteFolder
+    from locum.clients.stock import Stock
+    from locum.server.lending import purge
+
+    for name, site in ledger.state.sites.items():
+        if site.presence == "offline" and site.lent:
+            stock = Stock(SiteFolder.in_run(ledger.run, name), site.deliveries)
+            if stock.inventory.digest != site.holdings.digest:
+                purge(ledger, name)
 
 
 def _lost_visits(state: State | None, wanted: Sequence[str]) -> list[str]:

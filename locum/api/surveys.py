@@ -34,17 +34,24 @@ def surveys(
     for number, event in enumerate([None, *events]):
         place = folder.delivery(number)
         if event and not event.delivered:
+            if number <= delivered and place.split.exists():
+                raise UserError(
+                    f"events: new_data for '{site.name}' on {event.date} has brought cases, and "
+                    "names none now. Put its keys back; to withdraw cases, remove their files."
+                )
             shutil.rmtree(place.path, ignore_errors=True)
             continue
         part = site.after(event) if event else site
+        known = recorded if number <= delivered else None
+        if known is None:
+            place.deal.unlink(missing_ok=True)
         source = Source(**part.model_dump(include=set(Source.model_fields)))
         settings = SiteSettings(
             name=site.name,
-            source=simulate(part, scenario, place.simulated, number) if part.simulate else source,
+            source=simulate(part, scenario, place, number) if part.simulate else source,
             labels=scenario.labels,
             split_seed=scenario.split_seed,
         )
-        known = recorded if number <= delivered else None
         inventory = survey(settings, place, recorded=known, earlier=patients)
         if not event:
             labels = list(inventory.labels)

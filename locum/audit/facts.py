@@ -198,6 +198,8 @@ class VersionTrained(Training):
     version: int
     parent: int | None
     trigger: Trigger
+    turns: tuple[str, ...]
+    """The sites whose turn it was: several, where cases are pooled."""
 
 
 class VisitDiscarded(Settings):
@@ -206,8 +208,8 @@ class VisitDiscarded(Settings):
     kind: Literal["visit_discarded"] = "visit_discarded"
     site: str
     cause: Literal["diverged", "recalled"]
-    sites: tuple[str, ...]
-    """Those whose turn it was."""
+    turns: tuple[str, ...] = ()
+    baseline: Baseline | None = None
     traffic: tuple[Traffic, ...]
 
 

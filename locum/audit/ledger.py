@@ -127,6 +127,9 @@ class Ledger:
         elsewhere = [] if here else keys.heads_of(self.entries[0].hash)
         if elsewhere and not any(map(self.holds, elsewhere)):
             return [facts.OlderCopyContinued(head=elsewhere[0].hash, user=current_user())]
+        for head in elsewhere:
+            if self.holds(head) and not (head.folder / FILE_NAME).exists():
+                head.path.unlink(missing_ok=True)  # The run has moved here.
         return []
 
     def _write(self, fact: Fact, day: date | None, scripted: bool) -> None:

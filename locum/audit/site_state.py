@@ -76,3 +76,6 @@ class SiteState:
             served = (it.version for it in reversed(self.history) if it.version in self.has_served)
             self.serve(next(served, None), f"version {self.version} was recalled: {reason}", entry)
             self.pinned = False
+            # Those that were passed over for the recalled one can be approved after all.
+            passed = {it for it, decision in self.decisions.items() if decision.waits}
+            self.awaiting |= {it for it in passed - versions if it > (self.version or 0)}

@@ -29,6 +29,7 @@ class State:
     """The travelling model."""
     recalled: dict[int, facts.Recalled] = field(default_factory=dict)
     baselines: list[facts.BaselineTrained] = field(default_factory=list)
+    failed_baselines: list[facts.VisitDiscarded] = field(default_factory=list)
     due: dict[str, facts.Trigger] = field(default_factory=dict)
     """The sites that wait for a visit."""
     lost: dict[str, str] = field(default_factory=dict)
@@ -76,6 +77,10 @@ class State:
     @property
     def online(self) -> list[str]:
         return [name for name, site in self.sites.items() if site.online]
+
+    @property
+    def next_due(self) -> str | None:
+        return next((name for name in self.due if self.sites[name].online), None)
 
     def trainers(self, *, online: bool = False) -> list[str]:
         return [it for it in (self.online if online else self.sites) if self.sites[it].trains]
@@ -149,15 +154,16 @@ class State:
             case facts.VersionTrained():
                 self.versions[fact.version] = self.newest = fact
                 self.sites[fact.site].visits += 1
-                # Rehearsing a few of a site's cases is no visit there.
-                for name in [fact.site] if fact.parent else fact.data:
+                for name in fact.turns:
                     self.due.pop(name, None)
                     self.lost.pop(name, None)
                 if inherited := self.outdated.get(fact.parent or 0):
                     self.outdated[fact.version] = set(inherited)
+            case facts.VisitDiscarded() if fact.baseline:
+                self.failed_baselines.append(fact)
             case facts.VisitDiscarded() if fact.cause == "diverged":
                 self.sites[fact.site].visits += 1
-                for name in fact.sites:
+                for name in fact.turns:
                     self.due.pop(name, None)
                     self.lost[name] = "training diverged"
             case facts.VisitRequested():
@@ -231,14 +237,13 @@ class State:
             site.serve(fact.version, f"{verb} by {fact.user}: {fact.reason}", entry)
 
     def _recall(self, fact: facts.Recalled, entry: Entry) -> None:
+        lost = [it for it in self.lineage if it.version in fact.versions]
         self.recalled |= dict.fromkeys(fact.versions, fact)
         kept = self.versions.keys() - self.recalled.keys()
         self.newest = self.versions.get(max(kept, default=0))
-        for number in fact.versions:
-            version = self.versions[number]
-            for name in [version.site] if version.parent else version.data:
-                if name not in self.due:
-                    self.lost[name] = f"version {number} was recalled"
+        for version in lost:
+            for name in (it for it in version.turns if it not in self.due):
+                self.lost[name] = f"version {version.version} was recalled"
         for site in self.sites.values():
-            site.withdraw(set(fact.versions), fact.reason, entry)
+            site.withdraw(set(self.recalled), fact.reason, entry)
             self._offer(site)

@@ -69,9 +69,11 @@ def verify(run: Path, *, public_keys: Sequence[str] = (), head: str | None = Non
         )
     for model in state.models:
         ModelStore(run).get(model)
+    others = [] if head or keys.heads_at(run) else keys.heads_of(entries[0].hash)
+    complete = bool(anchor) and all(map(ledger.holds, others))
     signers = list(dict.fromkeys(entry.signer for entry in entries))
     return Verified(
-        len(entries), len(state.models), entries[-1].hash, signers, bool(trusted), bool(anchor)
+        len(entries), len(state.models), entries[-1].hash, signers, bool(trusted), complete
     )
 
 

@@ -30,7 +30,8 @@ def check_text(checked: "Checked") -> str:
 
 
 def site_text(name: str, site: Site, inventory: Inventory) -> str:
-    return f"Site {name}{' (simulated)' if site.simulate else ''}\n{table(_site_rows(site, inventory))}"
+    rows = table(_site_rows(site, inventory))
+    return f"Site {name}{' (simulated)' if site.simulate else ''}\n{rows}"
 
 
 def _site_rows(site: Site, inventory: Inventory) -> Iterable[tuple[str, str]]:

@@ -23,9 +23,8 @@ def check(kit: Kit, device: options.Device = "auto") -> None:
         print(f"The coordinator at {found.address} cannot be reached now: {found.unreachable}.")
     else:
         print(f"The coordinator at {found.address} answers with the right certificate.")
-    print(
-        f"The cases have no problems. Next:\n  locum site {'start' if found.has_key else 'key'} {quoted}"
-    )
+    command = "start" if found.has_key else "key"
+    print(f"The cases have no problems. Next:\n  locum site {command} {quoted}")
 
 
 def start(

@@ -1,22 +1,28 @@
-"""The Flower ClientApp: thin functions from message to message."""
+"""The Flower ClientApp: thin functions from message to message.
+
+A deployed node starts a process for each, so those that need no PyTorch do not import it.
+"""
 
 import errno
 import traceback
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from flwr.app import Context, Error, Message
 from flwr.clientapp import ClientApp
 from flwr.clientapp.typing import ClientAppCallable
 
 from locum import __version__, protocol
-from locum.clients.folder import SiteFolder
+from locum.clients.folder import SiteFolder, SiteSettings, load
 from locum.clients.serving import Order, Serving
-from locum.clients.site import Site
+from locum.clients.stock import Stock
 from locum.errors import UserError
-from locum.learning.device import is_out_of_memory
 from locum.protocol import Failure, pack, unpack
+
+if TYPE_CHECKING:
+    from locum.clients.site import Site
 
 
 def keep_errors_at_the_site(message: Message, context: Context, call: ClientAppCallable) -> Message:
@@ -26,6 +32,8 @@ def keep_errors_at_the_site(message: Message, context: Context, call: ClientAppC
     try:
         return call(message, context)
     except Exception as error:
+        from locum.learning.device import is_out_of_memory
+
         failure, count = Failure.INTERNAL, 1
         if isinstance(error, UserError):
             failure, count = Failure.BAD_DATA, len(error.problems)
@@ -44,18 +52,20 @@ app = ClientApp(mods=[keep_errors_at_the_site])
 
 @app.query("identify")
 def identify(message: Message, context: Context) -> Message:
-    return Message(pack(protocol.Identity(site=_site(context).settings.name)), reply_to=message)
+    name = load(_folder(context).settings, SiteSettings).name
+    return Message(pack(protocol.Identity(site=name)), reply_to=message)
 
 
 @app.query("census")
 def census(message: Message, context: Context) -> Message:
     request, _ = unpack(protocol.Census, message.content)
-    return Message(pack(_site(context).census(request)), reply_to=message)
+    counted = Stock(_folder(context), request.deliveries).census(request.known)
+    return Message(pack(counted), reply_to=message)
 
 
 @app.query("describe")
 def describe(message: Message, context: Context) -> Message:
-    return Message(pack(_site(context).stock(0).inventory.fingerprint()), reply_to=message)
+    return Message(pack(Stock(_folder(context), 0).inventory.fingerprint()), reply_to=message)
 
 
 @app.query("lend")
@@ -101,6 +111,8 @@ def _folder(context: Context) -> SiteFolder:
     return SiteFolder.in_run(Path(run), name, Path(study) if study else None)
 
 
-def _site(context: Context) -> Site:
+def _site(context: Context) -> "Site":
+    from locum.clients.site import Site
+
     device = {**context.run_config, **context.node_config}[protocol.DEVICE]
     return Site(_folder(context), str(device))

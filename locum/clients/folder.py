@@ -78,6 +78,10 @@ class SiteFolder:
         return self._common / "simulated"
 
     @property
+    def deal(self) -> Path:
+        return self._common / "deal.json"
+
+    @property
     def memo(self) -> Path:
         return self.cache / "answers"
 

@@ -62,6 +62,8 @@ def details(scores: Sequence[Scored]) -> dict[str, Details]:
 
 def interval(scores: Sequence[Scored], labels: Sequence[str]) -> Interval | None:
     """The 95% bootstrap interval of the mean Dice. It draws patients, whose cases are alike."""
+    if not scores:
+        return None
     _, patients = np.unique([str(it.case.patient) for it in scores], return_inverse=True)
     values = np.array([[it.dice[label] for label in labels] for it in scores], float)
     measured = ~np.isnan(values)

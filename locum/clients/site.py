@@ -33,19 +33,15 @@ class Site:
         self.settings = load(folder.settings, SiteSettings)
         self._device = device
 
-    def stock(self, deliveries: int) -> Stock:
-        return Stock(self.folder, deliveries)
-
-    def census(self, request: protocol.Census) -> protocol.Counted:
-        return self.stock(request.deliveries).census(request.known)
-
     def lend(self, request: protocol.Lend) -> tuple[protocol.Lent, bytes]:
         if request.purpose not in self.settings.source.shares:
             raise UserError(
                 f"Cases were asked for {request.purpose}, which 'shares' does not list."
             )
         parcels = lending.parcels(
-            self.stock(request.deliveries).samples(request)["training"], request.share, request.seed
+            Stock(self.folder, request.deliveries).samples(request)["training"],
+            request.share,
+            request.seed,
         )
         parcel = parcels[request.parcel]
         return protocol.Lent(cases=len(parcel), parcels=len(parcels)), lending.wrap(parcel)
@@ -66,7 +62,7 @@ class Site:
     def score(self, request: protocol.Score, model: bytes) -> Scores:
         if not (memo := self.folder.study_memo):
             return self._score(request, model)
-        items = self.stock(request.deliveries).inventory.items
+        items = Stock(self.folder, request.deliveries).inventory.items
         cases = [(item.case.patient, item.case.attributes) for item in items]
         key = digest_of([self._key(request, model), self._grouping, cases])
         return remembered(memo, key, Scores, lambda: (self._score(request, model), b""))[0]
@@ -74,12 +70,15 @@ class Site:
     def _train(
         self, request: protocol.Train, model: bytes | None, key: str
     ) -> tuple[protocol.Trained, bytes]:
-        device, samples = self._device_for(request), self.stock(request.deliveries).samples(request)
+        device, samples = (
+            self._device_for(request),
+            Stock(self.folder, request.deliveries).samples(request),
+        )
         examples = {
             loan.task: lending.borrowed(self.folder.borrowed, loan.parcels)
             for loan in request.loans
         } | {request.task: samples["training"]}
-        validation = {request.task: samples["validation"]}
+        validation = {request.task: samples["validation"] or samples["training"]}
         patches = Patches(examples, request.plan, request.recipe, device, validation)
         method, arrived = make_method(request.method), model and Checkpoint.from_bytes(model)
         visitor = Visitor(
@@ -114,7 +113,7 @@ class Site:
         name, plan, device = self.settings.name, request.plan, self._device_for(request)
         method, weights = make_method(request.method), Checkpoint.from_bytes(model).weights
         network = served_network(method, weights, plan, device, request.visited, name)
-        stock = self.stock(request.deliveries)
+        stock = Stock(self.folder, request.deliveries)
         values = {label: plan.labels.index(label) + 1 for label in stock.inventory.labels}
         samples, masks = stock.samples(request), partial(segment, network, plan=plan, device=device)
 

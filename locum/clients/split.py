@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from pydantic import Field
+
 from locum.clients.folder import SiteSettings, Stored
 from locum.errors import Problems, UserError
 from locum.imaging.case import SUBSETS, Case, Subset
@@ -14,6 +16,8 @@ class Split(Stored):
     cases: dict[Subset, tuple[str, ...]]
     patients: dict[str, Subset]
     """Everyone who was ever in it, so that a patient who comes back gets the same subset."""
+    scans: dict[str, Subset] = Field(default_factory=dict)
+    """The same by the digest of each image, whose file may be renamed."""
 
     def subsets(self) -> dict[str, Subset]:
         return {name: subset for subset, names in self.cases.items() for name in names}
@@ -35,10 +39,18 @@ def draw_split(cases: Sequence[Case], settings: SiteSettings) -> Split:
 
 
 def extend_split(
-    kept: Split | None, cases: Sequence[Case], settings: SiteSettings, others: Mapping[str, Subset]
+    kept: Split | None,
+    cases: Sequence[Case],
+    settings: SiteSettings,
+    others: Mapping[str, Subset],
+    scans: Mapping[str, str],
 ) -> Split:
-    """No old case or patient moves, nor one of the site's `others`. New ones fill the shares."""
+    """No old case or patient moves, nor one of the site's `others`. New ones fill the shares.
+
+    `scans` has each case's image digest.
+    """
     source, known = settings.source, kept.subsets() if kept else {}
+    known |= {name: kept.scans[it] for name, it in scans.items() if kept and it in kept.scans}
     assigned = {**others, **(kept.patients if kept else {})}
     for case in cases:
         # A given split counts only where it is news: validation may have been drawn from it.

@@ -34,12 +34,13 @@ def survey(
             problems.extend([*odd_ones_out(found), *repeated_scans(found)])
             marked = [Marked(case, it.marks, it.measured.labels) for case, it in found]
             mapping = check_labels(marked, settings.alignment, settings.name, problems)
+        scans = {case.name: its[0].measured.image_digest for case, _, its in examined if its}
+        kept = None if recorded is None else _kept_split(folder)
         if recorded is None and earlier is None:
             split = draw_split(collection.cases, settings)
             refuse_empty_subsets(split, settings)
         else:
-            kept = None if recorded is None else _kept_split(folder)
-            split = extend_split(kept, collection.cases, settings, earlier or {})
+            split = extend_split(kept, collection.cases, settings, earlier or {}, scans)
     problems.raise_if_any()
 
     subsets = split.subsets()
@@ -67,7 +68,8 @@ def survey(
     if earlier is None:
         _refuse_untrainable(inventory, settings)
     purge(inventory, folder)
-    save(folder.split, split)
+    seen = (kept.scans if kept else {}) | {it: subsets[name] for name, it in scans.items()}
+    save(folder.split, split.model_copy(update={"scans": seen}))
     save(folder.settings, settings)
     save(folder.inventory, inventory)
     return inventory

@@ -59,11 +59,11 @@ class Visit:
             with_dice=self.patches.recipe.loss != "cross_entropy",
         )
 
-    def task_loss(self, network: nn.Module, batch: Batch) -> Tensor:
+    def task_loss(self, network: nn.Module, batch: Batch, *, unknown: Sequence[int] = ()) -> Tensor:
         """With several sites' cases at hand, what one of them does not annotate is unknown."""
         (logits,) = self.logits(network, batch, batch.task.site)
         taught = {label for task in self.patches.examples for label in task.labels}
-        return self.loss(logits, batch, unknown=sorted(taught))
+        return self.loss(logits, batch, unknown=sorted({*taught, *unknown}))
 
 
 class Arrival(Protocol):
@@ -104,8 +104,10 @@ class Method(Settings):
         return 0.0
 
     def plan(self, fingerprint: Fingerprint, scenario: Scenario) -> tuple[Plan, Recipe]:
-        """Before any training, so this is also the place to refuse."""
         return make_plan(fingerprint, scenario)
+
+    def check(self, plan: Plan) -> None:
+        """Before any training: raise a `UserError` if the settings do not suit the plan."""
 
     def network(self, plan: Plan, tasks: Sequence[Task], site: str) -> nn.Module:
         """The architecture after training on `tasks`, set to segment for `site`."""

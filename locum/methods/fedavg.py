@@ -18,7 +18,8 @@ class FedAvg(Method):
     rounds: PositiveInt = 10
 
     def conduct(self, arrival: Arrival, model: Checkpoint | None) -> Checkpoint:
-        if len(arrival.online) == 1:
+        # Sites that start from scratch would have nothing in common to average.
+        if not model or len(arrival.online) == 1:
             return super().conduct(arrival, model)
         budgets = dict(zip(arrival.online, _parts(arrival.steps, len(arrival.online)), strict=True))
         for index in range(self.rounds):
@@ -37,7 +38,6 @@ class FedAvg(Method):
                     }
                 )
                 arrival.observe(model.weights)
-        assert model
         return model
 
     def bare(self, sites: int) -> MethodChoice | None:

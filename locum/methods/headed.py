@@ -7,13 +7,12 @@ from pydantic import Field
 from torch import nn
 
 from locum.errors import UserError
-from locum.imaging.fingerprint import Fingerprint
 from locum.learning.heads import Branched, UNetHead, branched_unet, head_key
 from locum.learning.network import UNet, load_weights, tensors_of, unet
 from locum.learning.training import Stage
 from locum.methods.base import FINE_TUNING, Method, Visit
-from locum.scenario.schema import MethodChoice, Scenario
-from locum.scenario.training import Plan, Recipe, Task
+from locum.scenario.schema import MethodChoice
+from locum.scenario.training import Plan, Task
 
 
 class Headed(Method):
@@ -25,14 +24,12 @@ class Headed(Method):
     body: Literal["plastic", "frozen"] = "plastic"
     """A frozen body learns at the first site only."""
 
-    def plan(self, fingerprint: Fingerprint, scenario: Scenario) -> tuple[Plan, Recipe]:
-        plan, recipe = super().plan(fingerprint, scenario)
+    def check(self, plan: Plan) -> None:
         if self.split >= len(plan.features):
             raise UserError(
                 f"method.split: is {self.split}, and the planned decoder has "
                 f"{len(plan.features) - 1} stages. Give at most that."
             )
-        return plan, recipe
 
     def network(self, plan: Plan, tasks: Sequence[Task], site: str) -> nn.Module:
         if not self._branches(len(tasks)):

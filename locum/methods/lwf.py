@@ -1,6 +1,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
+import torch
 from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 
@@ -17,8 +18,8 @@ class LwF(Headed):
     """Learning without forgetting: earlier heads keep their answers on the new site's images.
 
     The network that arrived is the teacher, and sees the same augmented batch. The new head
-    learns alone, and then everything does (Li and Hoiem, TPAMI 40, 2017). Each step distils one
-    earlier head, so that its cost does not grow with the sites.
+    learns alone, and then everything does (Li and Hoiem, TPAMI 40, 2017). Of the earlier heads that
+    have the same labels each step draws one, so that its cost does not grow with the sites.
     """
 
     heads: Literal["shared", "per_site"] = "per_site"
@@ -34,15 +35,18 @@ class LwF(Headed):
         teacher, site = visit.arrived, visit.task.site
         if not teacher or not self.strength or (has_heads and self.body == "frozen"):
             return super().stages(network, visit)
-        kept = [task for task in visit.earlier if task.site != site] or visit.earlier
+        kept: dict[tuple[int, ...], list[Task]] = {}
+        for task in [it for it in visit.earlier if it.site != site] or visit.earlier:
+            kept.setdefault(task.labels, []).append(task)
 
         def loss(batch: Batch) -> Tensor:
-            task = kept[visit.random.integers(len(kept))]
-            own, old = visit.logits(network, batch, site, task.site)
-            (target,) = visit.logits(teacher, batch, task.site)
+            tasks = [alike[visit.random.integers(len(alike))] for alike in kept.values()]
+            own, *olds = visit.logits(network, batch, site, *(task.site for task in tasks))
+            targets = visit.logits(teacher, batch, *(task.site for task in tasks))
+            drifts = [self.drift(*it, visit.task) for it in zip(olds, targets, tasks, strict=True)]
             # One head cannot both keep a label and learn that it is background.
             fit = visit.loss(own, batch, unknown=() if has_heads else visit.learnt)
-            return fit + self.strength * self.drift(old, target, task, visit.task)
+            return fit + self.strength * torch.stack(drifts).mean()
 
         if not has_heads:
             return [Stage(self.learners(network, visit), loss)]

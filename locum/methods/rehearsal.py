@@ -1,5 +1,10 @@
+from collections.abc import Sequence
 from typing import ClassVar
 
+from torch import nn
+
+from locum.learning.training import Stage
+from locum.methods.base import Visit
 from locum.methods.headed import Headed
 from locum.scenario.fields import Fraction
 from locum.scenario.source import Consent
@@ -15,4 +20,11 @@ class Rehearsal(Headed):
 
     @property
     def borrowed_share(self) -> float:
-        return self.share
+        """With a frozen body and separate heads, nothing could learn from them."""
+        return 0.0 if (self.heads, self.body) == ("per_site", "frozen") else self.share
+
+    def stages(self, network: nn.Module, visit: Visit) -> Sequence[Stage]:
+        """An earlier label stays unknown even if its site's cases are no longer there."""
+        unknown = visit.learnt if self.share else []
+        learners = self.learners(network, visit)
+        return [Stage(learners, lambda batch: visit.task_loss(network, batch, unknown=unknown))]

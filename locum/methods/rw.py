@@ -1,8 +1,8 @@
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import torch
-from pydantic import Field
+from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 
 from locum.learning.network import Tensors, by_prefix, prefixed
@@ -11,7 +11,6 @@ from locum.methods.anchored import Anchored, gradients_of
 from locum.methods.base import Visit
 
 STEPS_PER_SCORE = 10
-DAMPING = 1e-8
 
 
 class RiemannianWalk(Anchored):
@@ -19,13 +18,15 @@ class RiemannianWalk(Anchored):
 
     A weight's importance is F + s (Chaudhry et al., ECCV 2018). F is a moving average of its
     squared gradient g^2. Over each few steps that move it by d, s gains the fall in loss per unit
-    of divergence, -sum(g * step) / (F d^2 / 2). Both are scaled to a mean of 1, and the result is
-    averaged with the memory.
+    of divergence, -sum(g * step) / (F d^2 / 2 + e). Both are scaled to a mean of 1, and the
+    result is averaged with the memory.
     """
 
     strength: float = Field(default=0.1, ge=0)
     decay: float = Field(default=0.98, ge=0, lt=1)
     """Of the moving average."""
+    damping: PositiveFloat = 0.1
+    """e, as a share of the mean divergence. No fixed number would suit every loss and rate."""
 
     def stages(self, network: nn.Module, visit: Visit) -> Sequence[Stage]:
         (stage,) = super().stages(network, visit)
@@ -33,7 +34,7 @@ class RiemannianWalk(Anchored):
         watched = {name: it for name, it in self.protected(network).items() if it in learners}
         if not watched:
             return [stage]
-        path, pull = Path(watched, self.decay), self.pull(network, visit)
+        path, pull = Path(watched, self.decay, self.damping), self.pull(network, visit)
         visit.notes.update(path.state)
 
         def before_update(step: int) -> None:
@@ -57,9 +58,9 @@ class RiemannianWalk(Anchored):
 class Path:
     """Follows weights through training."""
 
-    def __init__(self, weights: dict[str, nn.Parameter], decay: float) -> None:
+    def __init__(self, weights: dict[str, nn.Parameter], decay: float, damping: float) -> None:
         self._weights: list[Tensor] = list(weights.values())
-        self._decay = decay
+        self._decay, self._damping = decay, damping
         self._fisher, self._score, self._gain, self._gradient = (
             [torch.zeros_like(it) for it in self._weights] for _ in range(4)
         )
@@ -84,14 +85,22 @@ class Path:
         torch._foreach_addcmul_(self._fisher, self._gradient, self._gradient, 1 - self._decay)
 
     def _settle(self) -> None:
-        for weight, start, fisher, gain, score in zip(
-            self._weights, self._start, self._fisher, self._gain, self._score, strict=True
-        ):
-            score.addcdiv_(gain, fisher * (weight - start).square() / 2 + DAMPING)
-            gain.zero_()
-            start.copy_(weight)
+        ways = torch._foreach_sub(self._weights, self._start)
+        divergences = [
+            it.square_().mul_(f).div_(2) for it, f in zip(ways, self._fisher, strict=True)
+        ]
+        torch._foreach_add_(divergences, self._damping * _mean(divergences))
+        torch._foreach_addcdiv_(self._score, self._gain, divergences)
+        torch._foreach_zero_(self._gain)
+        torch._foreach_copy_(self._start, self._weights)
+
+
+def _mean(tensors: Collection[Tensor]) -> Tensor:
+    """Never 0, since it divides."""
+    total = torch.stack([it.sum() for it in tensors]).sum()
+    return (total / sum(it.numel() for it in tensors)).clamp(min=1e-30)
 
 
 def _with_mean_of_one(tensors: Tensors) -> Tensors:
-    mean = torch.cat([it.flatten() for it in tensors.values()]).mean().clamp(min=1e-30)
+    mean = _mean(tensors.values())
     return {name: it / mean for name, it in tensors.items()}

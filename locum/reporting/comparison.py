@@ -35,6 +35,8 @@ class Outcome:
     seed: int
     run: str
     figures: Figures
+    is_partial: bool = False
+    """Some figures are means over only the sites that were measured."""
 
 
 @dataclass(frozen=True)
@@ -89,13 +91,16 @@ def outcome_of(trial: Trial, state: State) -> Outcome | None:
     if state.due or any(newest.version not in state.sites[name].scores for name in state.online):
         return None
     results = results_of(state)
-    figures: Figures = {key: it for key, it in asdict(results.summary).items() if key != "partial"}
+    figures = asdict(results.summary)
+    figures |= (partial := figures.pop("partial"))
     if omega := results.omega:
         figures |= {f"omega_{key}": it for key, it in asdict(omega).items() if key != "labels"}
     # A first visit is plain training for most methods, and says nothing about their cost.
     timed = results.versions[1:] or results.versions
     figures["seconds_per_step"] = statistics.fmean(it.seconds_per_step for it in timed)
-    return Outcome(trial.entrant, trial.method, trial.order, trial.seed, trial.run, figures)
+    return Outcome(
+        trial.entrant, trial.method, trial.order, trial.seed, trial.run, figures, bool(partial)
+    )
 
 
 def summed_up(outcomes: Sequence[Outcome]) -> tuple[list[Row], list[Pair]]:

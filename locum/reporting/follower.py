@@ -48,6 +48,7 @@ def _follow(folder: Path) -> str | None:
         ]
         try:
             view = view or view_of(folder)
+            view.is_thorough = False
             view.connect()
             if sizes != shown and any(sizes):
                 view.sync()

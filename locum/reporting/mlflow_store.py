@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
-from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 
 from locum.errors import listing
 from locum.reporting.tracking import DATABASE, team_server, tracking_uri
+from mlflow import MlflowClient
 
 logging.getLogger("mlflow").setLevel(logging.WARNING)
 logging.getLogger("alembic").setLevel(logging.WARNING)
@@ -37,6 +37,8 @@ class MlflowStore:
     def __init__(self, folder: Path, *, repairs: bool = True) -> None:
         self._folder, self._repairs = folder.resolve(), repairs
         self.is_remote = bool(team_server())
+        self.is_thorough = True
+        """Whether stored weights are fetched and compared, which a run has no time for."""
         self.experiment = ""
         self._artifacts = (self._folder / "artifacts").as_uri()
         self._lock = FileLock(folder / ".mlflow.lock")

@@ -3,26 +3,26 @@
 One pass finds how MLflow differs from the ledger. A sync repairs that, and `verify` reports it.
 """
 
+import json
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from mlflow import pyfunc
 from mlflow.entities import Run
 from mlflow.entities.model_registry import ModelVersion, RegisteredModel
-from mlflow.models import Model, ModelSignature
+from mlflow.models import ModelSignature
 from mlflow.types import ParamSchema, ParamSpec
 
 from locum.audit import card, facts
 from locum.audit.ledger import Ledger
 from locum.audit.store import ModelStore
-from locum.files import digest_of
+from locum.files import write_durably
 from locum.reporting.mlflow_expected import ENTRY_TAG, expected
 from locum.reporting.mlflow_store import MlflowStore, every_page
+from mlflow import pyfunc
 
 RUN_TAG = "locum.run"
-CARD_TAG = "locum.card"
 
 
 class RunView(MlflowStore):
@@ -106,6 +106,14 @@ class RunView(MlflowStore):
         assert isinstance(entry.fact, facts.VersionTrained)
         run = self._find_run(ENTRY_TAG, entry.hash)
         end = int(entry.time.timestamp() * 1000)
+        if run and any(run.data.params.get(key, it) != it for key, it in wanted.params.items()):
+            yield "its settings differ"
+            if self._repairs:  # MLflow lets no one change them back.
+                if run.info.lifecycle_stage != "active":
+                    client.restore_run(run.info.run_id)
+                client.delete_tag(run.info.run_id, ENTRY_TAG)
+                client.delete_run(run.info.run_id)
+                run = None
         if not run:
             yield "its run is missing"
             if not self._repairs:
@@ -142,23 +150,34 @@ class RunView(MlflowStore):
 
     def _match_files(self, run: Run, its: card.Card) -> Iterator[str]:
         """A model that `mlflow.pyfunc` loads through Locum, with nothing pickled."""
-        client, run_id, digest = self._client, run.info.run_id, digest_of(its.model_dump())
-        has_weights = bool(client.list_artifacts(run_id, "model/data/models"))
-        if has_weights and run.data.tags.get(CARD_TAG) == digest:
-            return
-        yield "its files are missing or out of date"
-        if not self._repairs:
-            return
+        client, run_id = self._client, run.info.run_id
         with TemporaryDirectory(prefix="locum-") as scratch:
-            data = Path(scratch, "data")
-            data.mkdir()
-            (data / card.FILE_NAME).write_text(its.model_dump_json(indent=1), encoding="utf-8")
-            if not has_weights:
-                ModelStore(data).put(ModelStore(self._folder).get(its.model))
-            model = Model(
-                signature=ModelSignature(params=ParamSchema([ParamSpec("site", "string", "")]))
-            )
-            pyfunc.add_to_model(model, loader_module="locum.api.pyfunc", data="data")
-            model.save(Path(scratch, "MLmodel"))
-            client.log_artifacts(run_id, scratch, "model")
-        client.set_tag(run_id, CARD_TAG, digest)
+            wanted, found = Path(scratch, "wanted"), Path(scratch, "found")
+            _write_model(wanted, its)
+            weights = ModelStore(wanted / "data").path(its.model)
+            if self.is_thorough or not client.list_artifacts(run_id, "model/data/models"):
+                write_durably(weights, ModelStore(self._folder).get(its.model))
+            found.mkdir()
+            for file in sorted(it for it in wanted.rglob("*") if it.is_file()):
+                name = Path("model", file.relative_to(wanted))
+                if self._stored(run_id, name, found) != file.read_bytes():
+                    yield f"its file {name.name} is missing or differs"
+                    if self._repairs:
+                        client.log_artifact(run_id, str(file), name.parent.as_posix())
+
+    def _stored(self, run_id: str, name: Path, folder: Path) -> bytes | None:
+        listed = self._client.list_artifacts(run_id, name.parent.as_posix())
+        if name.as_posix() not in (it.path for it in listed):
+            return None
+        return Path(
+            self._client.download_artifacts(run_id, name.as_posix(), str(folder))
+        ).read_bytes()
+
+
+def _write_model(folder: Path, its: card.Card) -> None:
+    """All but the weights. Nothing in it depends on when or where it is written."""
+    write_durably(folder / "data" / card.FILE_NAME, its.model_dump_json(indent=1).encode())
+    signature = ModelSignature(params=ParamSchema([ParamSpec("site", "string", "")]))
+    flavour = {"loader_module": "locum.api.pyfunc", "data": "data"}
+    fields = {"flavors": {pyfunc.FLAVOR_NAME: flavour}, "signature": signature.to_dict()}
+    write_durably(folder / "MLmodel", json.dumps(fields, indent=1).encode())

@@ -60,9 +60,10 @@ def transfers(
 
 def omega(state: State) -> Omega | None:
     """Equations 2 to 4 of the paper. Each site's first visit is a task."""
-    if not (state.newest and state.baselines_of("joint")):
+    firsts, ideals = first_visits(state), state.baselines_of("joint")
+    # A model that lacks a site is no ideal.
+    if not (state.newest and ideals and firsts.keys() <= ideals[-1].data.keys()):
         return None
-    firsts = first_visits(state)
     stages = [it.version for it in firsts.values()]
     tasks = [_cells(state, site) for site in firsts]
 

@@ -26,6 +26,8 @@ def changes_to_the_past(
             continue
         both = (it.model_dump(exclude=FREE_SITE_KEYS) for it in (recorded.site(name), sites[name]))
         changes += _differences(*both, prefix=f"sites.{name}.")
+    if past and "fedavg" in set(wanted.baselines) - set(recorded.baselines):
+        changes.append("'baselines' has gained fedavg, which needs to see every arrival")
     if changes:
         return changes
     for old, new in zip_longest(past, moments[:happened]):

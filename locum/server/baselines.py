@@ -11,7 +11,7 @@ from locum.progress import duration, say
 from locum.scenario.schema import Baseline, MethodChoice
 from locum.server.lending import Lender
 from locum.server.link import Link
-from locum.server.turn import Turn, score_at
+from locum.server.turn import Diverged, Turn, score_at
 
 
 class Baselines:
@@ -29,6 +29,7 @@ class Baselines:
             self._pool.collect()
         for name in state.scenario.baselines:
             trained = Counter(it.site for it in state.baselines_of(name))
+            trained.update(it.site for it in state.failed_baselines if it.baseline == name)
             for site in state.trainers(online=True):
                 turns = {"independent": 1, "fedavg": 1 + state.sites[site].deliveries}
                 if trained[site] < turns.get(name, 0):
@@ -41,7 +42,10 @@ class Baselines:
         if "joint" in state.scenario.baselines and state.planned and (site := state.host):
             data = {it: state.sites[it].holdings.digest for it in self._pool.sites(besides="")}
             data[site] = state.sites[site].holdings.digest
-            if data not in (it.data for it in state.baselines_of("joint")):
+            has_failed = any(it.baseline == "joint" for it in state.failed_baselines)
+            known = [it.data for it in state.baselines_of("joint")]
+            # Fewer cases, as after a withdrawal, make no better ideal.
+            if not (has_failed or any(data.items() <= it.items() for it in known)):
                 self._train("joint", site)
         self._score()
 
@@ -61,9 +65,19 @@ class Baselines:
             lender=self._pool if name == "joint" else None,
             is_baseline=True,
         )
-        trained = (
-            make_method(method).conduct(turn, self._model(parent)) if parent else turn.train(None)
-        )
+        try:
+            trained = (
+                make_method(method).conduct(turn, self._model(parent))
+                if parent
+                else turn.train(None)
+            )
+        except Diverged:
+            say(f"  the {name} baseline diverged at {site}, and is left out")
+            traffic = tuple(turn.traffic)
+            self._ledger.append(
+                facts.VisitDiscarded(site=site, cause="diverged", baseline=name, traffic=traffic)
+            )
+            return
         digest = self._store.put(Checkpoint(trained.weights).to_bytes())
         fact = facts.BaselineTrained(baseline=name, method=method, model=digest, **turn.account())
         self._ledger.append(fact)

@@ -38,16 +38,19 @@ class Coordinator:
             if site.name in state.sites:
                 purge(self._ledger, site.name, keep=site.shares)
         take_stock(state.online, self._ledger, self._link)
-        self.settle()
-        for moment in timeline(state.scenario)[state.events :]:
-            if until and moment.day and moment.day > until:
+        moments = timeline(state.scenario)
+        while True:
+            self.settle()
+            coming = moments[state.events :]
+            if not any(it.action in ("joins", "new_data") for it in coming):
+                self.finish()
+            if not coming:
+                break
+            if until and (coming[0].day or date.min) > until:
                 if state.day != until:
                     self._ledger.append(facts.ClockAdvanced(), day=until)
                 break
-            happen(moment, self._ledger, self._link)
-            self.settle()
-        else:
-            self.finish()
+            happen(coming[0], self._ledger, self._link)
         if self._divergences:
             raise self._divergences[0]
 
@@ -55,27 +58,26 @@ class Coordinator:
         """Do all that the ledger calls for."""
         state = self._state
         self._offer_newest()
-        while site := next((it for it in state.due if state.sites[it].online), None):
+        if site := state.next_due:
             self._fix_plan(site)
-            if self._lender:
-                self._lender.collect()
-            if self._pools:
-                break
+        if self._lender and state.planned:
+            self._lender.collect()
+        while not self._pools and (site := state.next_due):
             self._visit(site)
         self._baselines.catch_up()
 
     def finish(self) -> None:
         """What pools the sites' cases waits until none is still to come."""
         state = self._state
-        if self._pools and state.planned and (host := state.host):
-            if any(state.sites[it].lent for it in state.due):
-                self._visit(host)
+        if self._pools and state.planned and state.due and (host := state.host):
+            self._visit(host)
         self._baselines.finish()
 
     def _fix_plan(self, site: str) -> None:
         if not self._state.planned:
             answer = self._link.ask(site, protocol.Describe())
             plan, recipe = self._method.plan(answer.body, self._state.scenario)
+            self._method.check(plan)
             self._ledger.append(
                 facts.PlanFixed(site=site, plan=plan, recipe=recipe, traffic=answer.traffic)
             )
@@ -100,7 +102,7 @@ class Coordinator:
         def discard(cause: Literal["diverged", "recalled"]) -> None:
             traffic = tuple(turn.traffic)
             ledger.append(
-                facts.VisitDiscarded(site=site, cause=cause, sites=waiting, traffic=traffic)
+                facts.VisitDiscarded(site=site, cause=cause, turns=waiting, traffic=traffic)
             )
 
         try:
@@ -117,6 +119,7 @@ class Coordinator:
                 version=len(state.versions) + 1,
                 parent=parent and parent.version,
                 trigger=state.due[waiting[-1]],
+                turns=waiting,
                 model=self._store.put(trained.to_bytes()),
                 **turn.account(),
             )
@@ -133,8 +136,9 @@ class Coordinator:
         if not (origin := self._state.origin):
             return (), None
         model = self._model(origin.model)
-        # What one method remembers means nothing to another.
-        remembers = origin.method.name == self._state.scenario.method.name
+        # What one method remembers means nothing to another, or with other heads.
+        theirs = make_method(origin.method)
+        remembers = type(theirs) is type(self._method) and theirs.bare(2) == self._method.bare(2)
         sites = tuple(task.site for task in origin.tasks)
         return sites, model if remembers else Checkpoint(model.weights)
 

@@ -73,6 +73,10 @@ def take_stock(sites: list[str], ledger: Ledger, link: Link) -> None:
         )
         ledger.append(fact)
         say(f"{site}: {fact.added} cases added, {fact.changed} changed, {fact.removed} removed")
+        if empty := [
+            name for name, count in found.holdings.cases.items() if known.cases[name] > count == 0
+        ]:
+            say(f"  it has no {listing(empty)} case left, and is not measured there")
         if fact.versions:
             say(f"  versions that learnt from the old ones: {listing(fact.versions)}")
 

@@ -13,7 +13,7 @@ def decide_waiting(ledger: Ledger) -> list[GateDecided]:
     decisions = []
     with ledger.writing():
         for name, site in ledger.state.sites.items():
-            while site.undecided and not site.stale:
+            while site.undecided and site.online and not site.stale:
                 decisions.append(decide(ledger.state, name, site.undecided[0]))
                 ledger.append(decisions[-1])
     return decisions

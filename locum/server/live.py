@@ -110,9 +110,7 @@ class LiveCoordinator:
             raise SiteFailure(site, "stored another model than it was sent")
         fields = {"site": site, "version": version, "recalled": recalled}
         self._ledger.append(facts.Applied(**fields, traffic=answer.traffic))
-        say(
-            f"{site} has applied {f'version {version}' if version else 'the order to serve nothing'}"
-        )
+        say(f"{site} now serves " + (f"version {version}" if version else "nothing"))
 
     def _set_aside(self, failure: SiteFailure) -> None:
         site, last = failure.site, self._setbacks.get(failure.site)

@@ -23,7 +23,7 @@ class Diverged(RunError):
     def __init__(self, site: str) -> None:
         super().__init__(
             f"Training diverged at '{site}', and its model was discarded. "
-            "Start a new run with a lower training.learning_rate."
+            "Try that visit again with --repeat, or a new run with a lower training.learning_rate."
         )
 
 

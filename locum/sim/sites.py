@@ -10,6 +10,7 @@ from urllib.parse import quote
 import numpy as np
 
 from locum.clients.findings import stamp_of
+from locum.clients.folder import SiteFolder, Stored, load, save
 from locum.errors import Problems, UserError
 from locum.files import digest_of, replacing
 from locum.imaging.case import Case, Collection
@@ -33,12 +34,16 @@ Row = dict[str, str]
 KEPT_KEYS = ("validation", "test", "trains", "shares", "group_by", "smallest_group")
 
 
-def simulate(site: Site, scenario: Scenario, folder: Path, delivery: int = 0) -> Source:
+class _Deal(Stored):
+    parts: dict[str, int]
+
+
+def simulate(site: Site, scenario: Scenario, place: SiteFolder, delivery: int = 0) -> Source:
     """Seeded by `split_seed`, so that every seed and method meets the same data."""
     assert site.simulate
-    simulation = site.simulate
+    simulation, folder = site.simulate, place.simulated
     problems = Problems()
-    collection = None if simulation.phantom else _share(site, scenario, problems)
+    collection = None if simulation.phantom else _share(site, scenario, place.deal, problems)
     stamps = [(case, stamp_of(case)) for case in collection.cases] if collection else []
     rules = site.model_dump(include={*Source.model_fields, "simulate"} - {"shares"})
     done = folder / f".{digest_of([rules, scenario.labels, scenario.split_seed, stamps])}.json"
@@ -54,14 +59,21 @@ def simulate(site: Site, scenario: Scenario, folder: Path, delivery: int = 0) ->
     return reading.model_copy(update={"data": folder.resolve() / "cases.csv", **kept})
 
 
-def _share(site: Site, scenario: Scenario, problems: Problems) -> Collection:
-    """Patients are dealt out in a seeded order, so that no two shares have one in common."""
+def _share(site: Site, scenario: Scenario, kept: Path, problems: Problems) -> Collection:
+    """Patients are dealt out in a seeded order, so that no two shares have one in common.
+
+    The deal is kept, since with one patient more or less all after them would change sites.
+    """
     assert site.simulate
     collection = find_cases(site, problems)
     part, parts = map(int, site.simulate.share.split("/"))
     everyone = {case.patient or "" for case in collection.cases}
     dealt = sorted(everyone, key=lambda it: seed_for("share", scenario.split_seed, it))
-    mine = set(dealt[part - 1 :: parts])
+    if kept.exists():
+        deal = {it: seed_for(it) % parts for it in dealt} | load(kept, _Deal).parts
+    else:
+        save(kept, _Deal(parts=(deal := {it: index % parts for index, it in enumerate(dealt)})))
+    mine = {patient for patient, its in deal.items() if its == part - 1}
     cases = [case for case in collection.cases if case.patient in mine]
     if not cases:
         raise UserError(f"{site.data}: has no patient for share {part}/{parts}. Use fewer shares.")

@@ -235,3 +235,13 @@ def test_deleted_parcels_of_a_site_that_left_are_not_used_again(tmp_path, locum)
     shutil.rmtree(run / "shared")
     run_with(locum, tmp_path, sites, method="rehearsal")
     assert list(facts(run, "version_trained")[-1].data) == ["b", "c"]
+
+
+@pytest.mark.parametrize("body", ["plastic", "frozen"])
+def test_rehearsal_combines_with_heads(tmp_path, locum, body):
+    method = {"name": "rehearsal", "heads": "per_site", "body": body}
+    run, results = run_with(
+        locum, tmp_path, sites_in(tmp_path, "ab", shares="rehearsal"), method=method
+    )
+    is_frozen = body == "frozen"
+    assert (results["summary"]["bwt"] == 0, not facts(run, "cases_collected")) == (is_frozen,) * 2

@@ -248,3 +248,81 @@ def test_generated_timelines_are_seeded_valid_and_run(tmp_path, locum):
     locum("generate", "--like", like, "--sites", 2, "--years", 12, "--out", tmp_path / "small.yaml")
     locum("run", tmp_path / "small.yaml", "--out", tmp_path / "run")
     assert facts(tmp_path / "run", "data_arrived")
+
+
+def test_a_baseline_that_is_added_later_needs_consent_and_every_arrival(tmp_path, go):
+    go(sites := dated(tmp_path, "ab"))
+    assert "'pooling' is missing" in go(sites, baselines=["joint"], expect=2).err
+    assert "needs to see every arrival" in go(sites, baselines=["fedavg"], expect=2).err
+    go(sites, baselines=["independent"])
+    assert len(facts(tmp_path / "run", "baseline_trained")) == 2
+
+
+def test_renamed_files_and_a_smaller_source_move_no_case(tmp_path, go):
+    sites = dated(tmp_path, "a", 10)
+    source = paired_site(tmp_path / "source", 20, seed=5, suffix=".png")
+    sites += [{"name": f"s{it}", "data": source, "simulate": {"share": f"{it}/2"}} for it in (1, 2)]
+    go(sites)
+    before = [split_of(tmp_path / "run", it["name"]) for it in sites]
+    for path in list(tmp_path.glob("a/*/*")):
+        path.rename(path.with_name(f"new_{path.name}"))
+    for path in source.glob("*/case0.png"):
+        path.unlink()
+    go(sites)
+    renamed, *shares = (split_of(tmp_path / "run", it["name"]) for it in sites)
+    assert {name: renamed[f"new_{name}"] for name in before[0]} == before[0] and shares == before[
+        1:
+    ]
+
+
+def test_a_site_that_loses_its_last_test_patient_is_not_measured(tmp_path, go, read):
+    go(sites := dated(tmp_path, "ab"))
+    (tested,) = (name for name, it in split_of(tmp_path / "run", "a").items() if it == "test")
+    for path in tmp_path.glob(f"a/*/{tested}.png"):
+        path.unlink()
+    assert "no test case left" in go(sites).err
+    assert read("results")["sites"]["a"]["final_dice"] is None
+
+
+@pytest.mark.parametrize(("offline_from", "lenders"), [(2, ["b"]), (4, ["a", "b"])])
+def test_a_withdrawn_case_never_travels_and_the_rest_do_if_they_can(
+    tmp_path, go, offline_from, lenders
+):
+    sites, run = dated(tmp_path, count=6, shares="rehearsal"), tmp_path / "run"
+    keys = {
+        "method": {"name": "rehearsal", "share": 1},
+        "events": [event(offline_from, "a", "offline")],
+    }
+    go(sites, "--until", "2024-04-01", **keys)
+    withdrawn = next(name for name, it in split_of(run, "a").items() if it == "training")
+    for path in tmp_path.glob(f"a/*/{withdrawn}.png"):
+        path.unlink()
+    go(sites, **keys)
+    delivered = {it.site: it.cases for it in facts(run, "cases_delivered") if it.to == "c"}
+    assert delivered == {name: 3 if name == "a" else 4 for name in lenders}
+
+
+def test_joint_trains_once_when_the_last_site_has_arrived(tmp_path, go, read):
+    sites = [site | {"leaves": "2025-01-01"} for site in dated(tmp_path, "ab", shares="pooling")]
+    for _ in range(2):
+        go(sites, method="joint")
+    (version,) = facts(tmp_path / "run", "version_trained")
+    assert (set(version.data), version.steps, read("status")["waiting"]) == ({"a", "b"}, 8, [])
+
+
+def test_the_cases_of_a_past_event_cannot_be_dropped_from_it(tmp_path, go):
+    sites, more = dated(tmp_path, "a"), paired_site(tmp_path / "more", seed=7, suffix=".png")
+    go(sites, events=[event(6, "a", "new_data", data=more)])
+    assert "Put its keys back" in go(sites, events=[event(6, "a", "new_data")], expect=2).err
+    go(sites, events=[event(6, "a", "new_data", data=more)])
+
+
+def test_a_diverged_baseline_stops_no_site(tmp_path, go):
+    go(
+        dated(tmp_path, "ab"),
+        baselines=["independent"],
+        training={"steps": 9, "learning_rate": 1e30},
+        expect=1,
+    )
+    discarded = [(it.site, it.baseline) for it in facts(tmp_path / "run", "visit_discarded")]
+    assert discarded == [("a", None), ("a", "independent"), ("b", None), ("b", "independent")]

@@ -63,12 +63,12 @@ def test_fisher_is_the_mean_of_per_sample_squares_and_every_site_counts():
 def test_the_path_score_is_the_fall_in_loss_per_divergence(monkeypatch):
     monkeypatch.setattr(rw, "STEPS_PER_SCORE", 2)
     weight = nn.Parameter(tensor([1.0]))
-    path = rw.Path({"w": weight}, decay=0.5)
+    path = rw.Path({"w": weight}, decay=0.5, damping=0.25)
     for step, (value, gradient) in enumerate([(1.0, 4.0), (0.5, 2.0), (0.25, 1.0)]):
         weight.data, weight.grad = tensor([value]), tensor([gradient])
         path.follow(step)
     # The loss fell by 4 * 0.5 + 2 * 0.25 over a way of 0.75, while F came to 16 / 4 + 4 / 2.
-    assert path.state["score/w"].item() == pytest.approx(2.5 / (6 * 0.75**2 / 2))
+    assert path.state["score/w"].item() == pytest.approx(2.5 / (1.25 * 6 * 0.75**2 / 2))
     assert path.state["fisher/w"].item() == 6 / 2 + 1 / 2
 
 

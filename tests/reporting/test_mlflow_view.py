@@ -6,14 +6,16 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
-import mlflow
 import numpy as np
 import pytest
-from mlflow import MlflowClient
 
+import mlflow
 from locum.errors import UserError
 from locum.reporting.tracking import tracking_uri
+from mlflow import MlflowClient
 from tests.making import read, scenario_file, sites_in, write
 
 
@@ -141,6 +143,9 @@ def vandalise(run):
     client.log_metric(first.run_id, "dice/north", 0.123, step=99)
     client.set_model_version_tag("trial", "1", "parent", "7")
     client.delete_model_version("trial", "2")
+    with TemporaryDirectory() as folder:
+        Path(folder, "card.json").write_text("{}")
+        client.log_artifacts(first.run_id, folder, "model/data")
     client.delete_run(third.run_id)
 
 
@@ -150,6 +155,7 @@ def check_repair(run, locum, before):
     for words in (
         "1: its metrics differ: dice/north",
         "1: its tag parent",
+        "1: its file card.json",
         "2: it is not registered",
         "3: its run was deleted",
         "alias 'north'",

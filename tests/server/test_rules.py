@@ -24,6 +24,8 @@ class Hospital:
     dice: dict = field(default_factory=dict)
     offered: list = field(default_factory=list)
     waiting: set = field(default_factory=set)
+    passed: set = field(default_factory=set)
+    queue: list = field(default_factory=list)
 
     @property
     def version(self):
@@ -37,9 +39,14 @@ class Hospital:
         self.served.append(version)
         self.waiting = {it for it in self.waiting if it > version}
 
-    def gate(self, version, manual):
-        if self.passes(version):
-            (self.waiting.add if manual else self.serve)(version)
+    def gate(self, manual):
+        while self.queue and self.online:
+            self.passed.discard(version := self.queue.pop(0))
+            if self.passes(version) and manual:
+                self.waiting.add(version)
+                self.passed.add(version)
+            elif self.passes(version):
+                self.serve(version)
 
 
 class World:
@@ -75,8 +82,7 @@ class World:
         site = self.sites[name]
         if self.ordered(interventions.release, site.pinned, site=name):
             site.pinned, site.waiting = False, set()
-            for it in [it for it in sorted(site.offered) if it > site.version]:
-                site.gate(it, self.manual)
+            site.queue = [it for it in sorted(site.offered) if it > site.version]
 
     def approve(self, name, version, dice):
         site = self.sites[name]
@@ -89,10 +95,12 @@ class World:
         if self.ordered(interventions.recall, version in self.line, version=version):
             self.line = [it for it in self.line if it < version]
             for site in self.sites.values():
-                site.pinned &= site.version in self.line
-                site.served, site.offered = (
-                    [it for it in its if it in self.line] for its in (site.served, site.offered)
-                )
+                falls = site.version and site.version not in self.line
+                for its in (site.served, site.offered, site.queue):
+                    its[:] = [it for it in its if it in self.line]
+                if falls:
+                    site.pinned = False
+                    site.waiting |= {it for it in site.passed if it > (site.version or 0)}
                 site.waiting &= set(self.line)
 
     def ordered(self, order, allowed, **options):
@@ -114,7 +122,8 @@ class World:
                 }
                 self.ledger.append(facts.VersionScored(version=newest, site=name, **scores))
                 site.offered.append(newest)
-                site.gate(newest, self.manual)
+                site.queue.append(newest)
+            site.gate(self.manual)
         decide_waiting(self.ledger)
 
 

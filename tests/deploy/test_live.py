@@ -1,0 +1,224 @@
+"""A deployment's commands and coordinator, with nodes that connect inside this process."""
+
+import subprocess
+import sys
+import zipfile
+from types import SimpleNamespace
+
+import pytest
+import torch
+from flwr.app import Context, RecordDict
+from flwr.supercore.task_identity import TaskIdentity
+from ruamel.yaml import YAML
+
+from locum import protocol
+from locum.audit.ledger import Ledger
+from locum.clients.app import app
+from locum.clients.site import Site
+from locum.learning.checkpoint import Checkpoint
+from locum.server import live
+from locum.sim.grid import LocalGrid
+from tests.deployments import Deployment, small_scenario
+from tests.making import facts, models, paired_site
+
+
+class Network(LocalGrid):
+    def __init__(self, deployment, locum):
+        TaskIdentity.task_id = TaskIdentity.run_id = TaskIdentity.node_id = 1
+        super().__init__(app, {})
+        self._deployment, self._locum, self.connected = deployment, locum, {}
+        self.coordinator = live.LiveCoordinator(Ledger(deployment.run), self)
+
+    def get_nodes(self):
+        return self.connected.values()
+
+    def connect(self, site):
+        kit, node = self._deployment.kit(site), len(self._nodes) + 2
+        self._locum("site", "check", kit)
+        settings = {protocol.SITE_FOLDER: str(kit / "state"), protocol.DEVICE: "cpu"}
+        self._nodes[node] = Context(1, node, settings, RecordDict(), {})
+        key = live._pem((kit / "site.pub").read_text().strip())
+        self.connected[site] = SimpleNamespace(
+            node_id=node, public_key=key, last_activated_at=str(node)
+        )
+        self.step()
+
+    def disconnect(self, site):
+        del self.connected[site]
+        self.step()
+
+    def step(self):
+        for _ in range(2):
+            self.coordinator.step()
+
+
+@pytest.fixture
+def deployment(tmp_path, locum):
+    return Deployment(locum, small_scenario(tmp_path, "ab", method="rehearsal"))
+
+
+@pytest.fixture
+def network(deployment, locum):
+    return Network(deployment, locum)
+
+
+def edit(kit, **keys):
+    content = YAML().load(kit / "site.yaml")
+    content["sites"][0].update(keys)
+    YAML().dump(content, kit / "site.yaml")
+
+
+def test_keys_are_private_and_no_image_or_container_gets_more_than_it_needs(deployment, tmp_path):
+    keys = list(deployment.folder.rglob("*.key"))
+    assert len(keys) == 3 and {it.stat().st_mode & 0o777 for it in keys} == {0o600}
+    assert not any(
+        b"PRIVATE KEY-" in it.read_bytes() for it in deployment.folder.glob("**/image/*")
+    )
+    assert str(tmp_path) not in (deployment.run / "ledger.jsonl").read_text()
+    (site,) = YAML().load(deployment.kit("a") / "compose.yaml")["services"].values()
+    coordinator, mlflow = YAML().load(deployment.run.parent / "compose.yaml")["services"].values()
+    writable = [it["source"] for it in site["volumes"] if not it["read_only"]]
+    assert writable == [str(deployment.kit("a") / "state")] and "ports" not in site
+    assert str(tmp_path / "a") in [it["source"] for it in site["volumes"]]
+    assert all(it["ports"][0].startswith("127.0.0.1:") for it in (coordinator, mlflow))
+    assert not any(it["user"].startswith("0:") for it in (site, coordinator, mlflow))
+
+
+def test_a_kits_wheel_is_this_locum(deployment, tmp_path):
+    (wheel,) = deployment.kit("a").glob("image/*.whl")
+    options = ["--no-deps", "--no-index", "--quiet", "--target", tmp_path / "target"]
+    subprocess.run([sys.executable, "-m", "pip", "install", *options, wheel], check=True)
+    assert (tmp_path / "target/locum_scenarios/demo.yaml").exists()
+    assert b"locum.methods" in zipfile.ZipFile(wheel).read("locum-0.1.0.dist-info/entry_points.txt")
+
+
+def test_an_order_is_applied_when_the_site_is_next_connected(deployment, network, locum, tmp_path):
+    run, kit, image = deployment.run, deployment.kit("a"), tmp_path / "a/images/case0.png"
+
+    def serves():
+        site = deployment.status()["status"]["sites"]["a"]
+        return site["version"], site["applied_version"]
+
+    def predict(expect=0):
+        return locum(
+            "site", "predict", kit, image, "--out", tmp_path / "m", "--overwrite", expect=expect
+        )
+
+    network.connect("a")
+    network.connect("b")
+    assert serves() == (None, None) and "serves no version" in predict(expect=2).err
+    for version in (1, 2):
+        locum("approve", run, "--site", "a", "--version", version, "--reason", "reviewed")
+        network.step()
+    network.disconnect("a")
+    locum("rollback", run, "--site", "a", "--reason", "doubt")
+    network.step()
+    assert serves() == (1, 2) and "from version 2" in predict().out
+    assert "version 2, version 1 is ordered, pinned, offline" in locum("status", run).out
+    locum("recall", run, "--version", 2, "--reason", "wrong")
+    network.connect("a")
+    assert serves() == (1, 1) and "from version 1" in predict().out
+    _, row = locum("site", "log", kit, "--recalled", "--csv").out.splitlines()
+    assert f",2,{image}," in row and models(run)[1] in row
+    assert [it.version for it in facts(run, "applied") if it.site == "a"] == [1, 2, 1]
+    assert (
+        "belongs to a deployment"
+        in locum("run", tmp_path / "scenario.yaml", "--out", run, expect=2).err
+    )
+
+
+def test_only_the_hospitals_own_file_gives_consent(deployment, network):
+    network.connect("a")
+    assert not facts(deployment.run, "cases_collected")
+    edit(deployment.kit("a"), shares=["rehearsal"])
+    network.connect("a")
+    network.connect("b")
+    assert list(facts(deployment.run, "version_trained")[-1].data) == ["a", "b"]
+    edit(deployment.kit("a"), shares=[])
+    network.connect("a")
+    assert not list(deployment.run.glob("shared/a/*"))
+
+
+def test_a_site_is_known_by_its_key_and_not_by_its_name(deployment, network):
+    edit(deployment.kit("a"), name="b")
+    network.connect("a")
+    assert [it.site for it in facts(deployment.run, "version_trained")] == ["a"]
+
+
+def test_sites_bring_their_own_keys_and_are_added_and_revoked(tmp_path, locum):
+    deployment = Deployment(locum, small_scenario(tmp_path, "a"), "--own-keys")
+    folder, network, public = (
+        deployment.folder,
+        Network(deployment, locum),
+        deployment.kit("a") / "site.pub",
+    )
+    assert not list(folder.glob("sites/*/*.key")) and deployment.status()["without_key"] == ["a"]
+    locum("site", "key", deployment.kit("a"))
+    network.connect("a")
+    assert not models(deployment.run)
+    locum("deploy", "add", folder, "a", "--public-key", public)
+    locum("deploy", "add", folder, "late")
+    assert "is not a folder" in locum("site", "check", deployment.kit("late"), expect=2).err
+    edit(deployment.kit("late"), data=str(paired_site(tmp_path / "late", seed=9, suffix=".png")))
+    network.connect("late")
+    locum("deploy", "revoke", folder, "a", "--reason", "left the study")
+    locum("deploy", "visit", folder, "late")
+    network.step()
+    scored = [(it.version, it.site) for it in facts(deployment.run, "version_scored")]
+    assert scored[-1] == (3, "late") and (3, "a") not in scored and (2, "a") in scored
+    for arguments, message in (
+        (["a", "--public-key", public], "was enrolled before"),
+        (["a", "--public-key", public.with_suffix(".key")], "is not a site's public key"),
+        (["late"], "revoke it first"),
+        (["no spaces"], "is not a valid name"),
+    ):
+        assert message in locum("deploy", "add", folder, *arguments, expect=2).err
+    locum("deploy", "add", folder, "a")
+    network.connect("a")
+    assert facts(deployment.run, "version_scored")[-1].site == "a"
+
+
+def changed(change):
+    def reply(trained, content):
+        weights = Checkpoint.from_bytes(content).weights
+        return trained, Checkpoint(change(weights, next(iter(weights)))).to_bytes()
+
+    return reply
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (changed(lambda it, name: it | {name: it[name][:1]}), "sent a model of another shape"),
+        (
+            changed(lambda it, name: it | {name: torch.zeros(9_000_000)}),
+            "sent a model that is too large",
+        ),
+        (changed(lambda it, name: it | {name: it[name] * torch.nan}), None),
+        (lambda trained, _: (trained, b"no tensors"), "sent no readable model"),
+        (
+            lambda trained, it: (trained.model_copy(update={"steps": 0}), it),
+            "sent a reply that is not valid",
+        ),
+    ],
+)
+def test_a_bad_reply_is_not_used_and_stops_no_other_site(
+    deployment, network, monkeypatch, spoil, cause
+):
+    with monkeypatch.context() as patch:
+        train = Site.train
+        patch.setattr(Site, "train", lambda *arguments: spoil(*train(*arguments)))
+        network.connect("a")
+    network.connect("b")
+    assert [it.site for it in facts(deployment.run, "version_trained")] == ["b"]
+    causes = [it.cause for it in facts(deployment.run, "presence_changed")]
+    assert causes == [cause] * bool(cause) and bool(
+        facts(deployment.run, "visit_discarded")
+    ) != bool(cause)
+
+
+def test_another_version_of_locum_is_refused(deployment, network, monkeypatch, capsys):
+    monkeypatch.setattr("locum.clients.app.__version__", "9")
+    network.connect("a")
+    assert "runs another version of Locum" in capsys.readouterr().err
+    assert not facts(deployment.run, "site_joined")
