@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import accuracy, memory, overhead, scenarios, speed, steps
+from benchmarks import accuracy, memory, overhead, runtimes, scale, scenarios, speed, steps
 
 BENCHMARKS = {
     rows.__name__: rows
@@ -15,6 +15,8 @@ BENCHMARKS = {
             memory.memory,
             scenarios.scenarios,
             steps.method_steps,
+            scale.scale,
+            runtimes.runtimes,
         ),
     )
 }

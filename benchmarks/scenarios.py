@@ -1,4 +1,4 @@
-"""The shipped scenarios with each method."""
+"""The shipped scenarios as they are, and with plain fine-tuning."""
 
 from collections.abc import Iterator
 

@@ -2,6 +2,7 @@
 
 import os
 
+FLOWER_HOME = "LOCUM_FLWR_HOME"
 SWITCHES = {
     "FLWR_TELEMETRY_ENABLED": "0",
     "FLWR_DISABLE_UPDATE_CHECK": "1",
@@ -29,4 +30,5 @@ def set_switches() -> None:
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "20")
     # Flower's own ~/.flwr lists its vendor's hosted service.
-    os.environ["FLWR_HOME"] = os.path.expanduser("~/.cache/locum/flwr")  # noqa: PTH111
+    usual = os.path.expanduser("~/.cache/locum/flwr")  # noqa: PTH111
+    os.environ["FLWR_HOME"] = os.environ.get(FLOWER_HOME, usual)

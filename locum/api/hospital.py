@@ -45,12 +45,11 @@ def make_key(folder: Path) -> Path:
     return kit.key.with_suffix(".pub")
 
 
-def check(folder: Path, *, device: str = "auto") -> Readiness:
+def check(folder: Path) -> Readiness:
     """Reads the cases, and opens one connection to the coordinator, over which nothing is sent."""
     kit = Kit.open(folder)
     with _claimed(kit):
         site, inventory = _survey(kit)
-        _service(kit, site, inventory, device)
     return Readiness(site, inventory, str(kit.connection), _unreachable(kit), kit.key.exists())
 
 
@@ -74,6 +73,16 @@ def start(folder: Path, *, docker: bool = False, device: str = "auto") -> None:
     from locum.deploy import containers
 
     containers.start(kit.connection.name, kit.image, [_service(kit, site, inventory, device)])
+
+
+def prepare_compose(folder: Path, *, device: str = "auto") -> Path:
+    """Returns the Compose file, written for this machine's paths."""
+    from locum.deploy.containers import hand_over
+
+    kit = Kit.open(folder)
+    with _claimed(kit):
+        hand_over([_service(kit, *_survey(kit), device)])
+    return kit.compose
 
 
 def stop(folder: Path) -> None:

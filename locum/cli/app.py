@@ -33,6 +33,7 @@ GROUPS: dict[str, tuple[str, list[Callable[..., None]]]] = {
             hospital.check,
             hospital.start,
             hospital.stop,
+            hospital.compose,
             hospital.key,
             hospital.predict,
             hospital.log,

@@ -12,12 +12,12 @@ from locum.cli.stopping import until_stopped
 Kit = Annotated[Path, Argument(help="The kit that the coordinator sent.")]
 
 
-def check(kit: Kit, device: options.Device = "auto") -> None:
+def check(kit: Kit) -> None:
     """Check the cases, and the way to the coordinator."""
     from locum.api import hospital
     from locum.cli.check_text import site_text
 
-    found, quoted = hospital.check(kit, device=device), shlex.quote(str(kit))
+    found, quoted = hospital.check(kit), shlex.quote(str(kit))
     print(site_text(found.site.name, found.site, found.inventory), end="\n\n")
     if found.unreachable:
         print(f"The coordinator at {found.address} cannot be reached now: {found.unreachable}.")
@@ -38,6 +38,14 @@ def start(
     with until_stopped():
         hospital.start(kit, docker=docker, device=device)
         print(f"It runs in a container until `locum site stop {shlex.quote(str(kit))}`.")
+
+
+def compose(kit: Kit, device: options.Device = "auto") -> None:
+    """Prepare the kit's Compose file for this machine, to start it with Docker Compose."""
+    from locum.api import hospital
+
+    file = hospital.prepare_compose(kit, device=device)
+    print(f"Next:\n  docker compose --file {shlex.quote(str(file))} up --detach")
 
 
 def stop(kit: Kit) -> None:

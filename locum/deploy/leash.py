@@ -30,7 +30,10 @@ def leashed(
             start_new_session=True,
         ) as process,
     ):
-        yield process
+        try:
+            yield process
+        finally:  # After Ctrl-C, Popen itself would not wait.
+            process.communicate()
 
 
 def _hold(command: Sequence[str]) -> int:

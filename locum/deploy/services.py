@@ -89,6 +89,7 @@ def _in_compose(service: Service) -> dict[str, Any]:
     mounts = [(it, True) for it in service.reads] + [(it, False) for it in service.writes]
     entry = {
         "build": {"context": "image", "args": {"BASE": "${LOCUM_BASE_IMAGE:-python:3.12-slim}"}},
+        "container_name": service.name,
         "command": list(map(_literal, service.command)),
         "user": container_user(),
         "environment": {key: _literal(value) for key, value in service.environment.items()},

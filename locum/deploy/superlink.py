@@ -19,6 +19,7 @@ from locum.deploy.certificates import Certificates
 from locum.deploy.leash import leashed
 from locum.errors import RunError
 from locum.network import LOOPBACK, free_port, listens
+from locum.switches import FLOWER_HOME
 
 SECONDS_TO_START = 180
 
@@ -29,7 +30,9 @@ def flower_environment(home: Path, **more: str) -> dict[str, str]:
     direct = ",".join(
         filter(None, [LOOPBACK, os.environ.get("no_proxy"), os.environ.get("NO_PROXY")])
     )
-    return {**os.environ, "PATH": path, "FLWR_HOME": str(home), "no_proxy": direct, **more}
+    quiet = {"FLWR_LOG_LEVEL": os.environ.get("FLWR_LOG_LEVEL", "WARNING")}  # Or it logs each poll.
+    homes = dict.fromkeys(("FLWR_HOME", FLOWER_HOME), str(home))
+    return {**os.environ, **homes, "PATH": path, "no_proxy": direct, **quiet, **more}
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ EXPLANATIONS: dict[int, str] = {
 }
 ATTEMPTS = 3
 MOST_BODY_BYTES = 1 << 20
-SECONDS_BETWEEN_POLLS = 0.25
+SHORTEST_PAUSE, LONGEST_PAUSE = 0.1, 2.0
 # Flower's own 12 hours are too few for the paper's schedule.
 SECONDS_TO_LIVE = 14 * 24 * 3600
 
@@ -56,7 +56,7 @@ Roster = Callable[[], Mapping[str, Node]]
 def ask_names(grid: Grid, count: int) -> Roster:
     """In a simulation a node's id says nothing about who it is, so each is asked."""
     while len(ids := list(grid.get_node_ids())) < count:
-        time.sleep(SECONDS_BETWEEN_POLLS)
+        time.sleep(SHORTEST_PAUSE)
     nodes = {f"node {it}": Node(it) for it in ids}
     answers = Link(grid, lambda: nodes).ask_each(dict.fromkeys(nodes, Identify()))
     named = {answer.body.site: nodes[name] for name, answer in answers.items()}
@@ -77,7 +77,7 @@ class Link:
         self, requests: Mapping[str, Request[Reply]], payload: bytes | None = None
     ) -> dict[str, Answer[Reply]]:
         """All are sent at once, so that a runtime can let the sites work side by side."""
-        nodes = self.roster()
+        nodes, pause = self.roster(), SHORTEST_PAUSE
         calls = {site: _Call(self._grid, site, it, payload, nodes) for site, it in requests.items()}
         answers: dict[str, Answer[Reply]] = {}
         while True:
@@ -87,7 +87,7 @@ class Link:
             if len(answers) == len(calls):
                 return {site: answers[site] for site in requests}
             self.while_waiting(calls.keys() - answers.keys())
-            time.sleep(SECONDS_BETWEEN_POLLS)
+            time.sleep(pause := min(1.15 * pause, LONGEST_PAUSE))
             nodes = self.roster()
 
 

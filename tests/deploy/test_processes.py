@@ -94,7 +94,8 @@ def test_sites_reach_only_the_fleet_and_only_with_an_enrolled_key(tmp_path, locu
                 "/",
             ]
             assert {client.post(path).status_code for path in paths} == {403}
-            assert client.post("/v1/fleet/pull-messages").status_code == 401
+            protobuf = {"content-type": "application/protobuf"}
+            assert client.post("/v1/fleet/pull-messages", headers=protobuf).status_code == 401
         for key in (stranger, deployment.kit("a") / "site.key"):
             refused = connect(key)
             assert refused.returncode == 1 and "Exit Code: 305" in refused.stderr
@@ -154,7 +155,7 @@ def test_every_fault_in_mid_visit_ends_in_a_retry_or_a_resume(tmp_path, locum):
 
     def kill_the_whole_coordinator():
         psutil.Process(int((deployment.run.parent / ".pid").read_text().split()[1])).kill()
-        psutil.wait_procs(processes(deployment.run.parent, "fl"))
+        deployment.wait_until(lambda _: not processes(deployment.run.parent))
         locum("deploy", "up", deployment.folder)
 
     faults = {
@@ -168,7 +169,7 @@ def test_every_fault_in_mid_visit_ends_in_a_retry_or_a_resume(tmp_path, locum):
     with deployment.up(), deployment.site("a"):
         deployment.wait_until(has_scored(1, "a"))
         for version, (name, fault) in enumerate(faults.items(), start=2):
-            psutil.wait_procs(processes(kit, "flwr-clientapp"))
+            deployment.wait_until(lambda _: not processes(kit, "flwr-clientapp"))
             locum("deploy", "visit", deployment.folder, "a")
             deployment.wait_until(lambda _: processes(kit, "flwr-clientapp"))
             began = time.monotonic()
