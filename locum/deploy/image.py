@@ -15,7 +15,8 @@ ARG BASE=python:3.12-slim
 FROM ${{BASE}}
 COPY *.whl constraints.txt /tmp/locum/
 RUN python -m pip install --no-cache-dir --constraint /tmp/locum/constraints.txt /tmp/locum/*.whl
-ENV HOME=/tmp
+# MONAI asks for the user's name, which a bare number lacks.
+ENV HOME=/tmp USER=locum
 USER {UNPRIVILEGED}
 """
 WHEEL = "Wheel-Version: 1.0\nGenerator: locum\nRoot-Is-Purelib: true\nTag: py3-none-any\n"

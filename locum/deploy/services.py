@@ -75,7 +75,7 @@ def site_service(
 def write_compose(path: Path, name: str, services: Sequence[Service]) -> None:
     content = {
         "name": name.lower(),
-        "services": {service.name: _in_compose(service) for service in services},
+        "services": {service.name: _in_compose(service, name.lower()) for service in services},
         "networks": {service.name: {} for service in services},
     }
     write_yaml(
@@ -85,10 +85,12 @@ def write_compose(path: Path, name: str, services: Sequence[Service]) -> None:
     )
 
 
-def _in_compose(service: Service) -> dict[str, Any]:
+def _in_compose(service: Service, image: str) -> dict[str, Any]:
     mounts = [(it, True) for it in service.reads] + [(it, False) for it in service.writes]
     entry = {
         "build": {"context": "image", "args": {"BASE": "${LOCUM_BASE_IMAGE:-python:3.12-slim}"}},
+        "image": image,
+        "pull_policy": "build",  # Never a stranger's image of the same name.
         "container_name": service.name,
         "command": list(map(_literal, service.command)),
         "user": container_user(),

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -40,6 +40,7 @@ class SuperLink:
     process: subprocess.Popen[bytes]
     port: int
     home: Path
+    log: Path
     environment: Mapping[str, str]
 
     def start_run(self, settings: Mapping[str, str], *options: str) -> str:
@@ -58,6 +59,15 @@ class SuperLink:
     def status(self, run: str) -> str:
         """Such as 'running', 'finished:completed' or 'finished:failed'."""
         return str(self._flwr("ls", "own", "--run-id", run)["runs"][0]["status"])
+
+    def has_ended(self, run: str) -> bool:
+        return self.status(run).startswith("finished")
+
+    def copy_log(self, run: str) -> None:
+        """What the ServerApp printed, which only the SuperLink has."""
+        with self.log.open("ab") as file, suppress(subprocess.TimeoutExpired):
+            command = ["flwr", "log", run, "own", "--show"]
+            subprocess.run(command, env=self.environment, stdout=file, stderr=file, timeout=30)
 
     def register(self, public_key: str) -> str:
         """Returns the node's id."""
@@ -111,4 +121,4 @@ def superlink(
                 if process.poll() is not None or time.monotonic() > deadline:
                     raise RunError(f"Flower's SuperLink did not start. Details are in {log}.")
                 time.sleep(0.1)
-            yield SuperLink(process, port, home, environment)
+            yield SuperLink(process, port, home, log, environment)

@@ -11,7 +11,7 @@ from locum.audit.ledger import COORDINATOR_LOCK, Ledger
 from locum.deploy.folders import Headquarters, Kit
 from locum.deploy.gateway import Gateway
 from locum.deploy.leash import leashed
-from locum.deploy.superlink import SECONDS_TO_START, SuperLink, flower_environment, superlink
+from locum.deploy.superlink import SuperLink, flower_environment, superlink
 from locum.errors import RunError, UserError
 from locum.files import is_locked
 from locum.network import LOOPBACK, free_port
@@ -59,15 +59,14 @@ def _watch(link: SuperLink, gateway: Gateway, ledger: Ledger) -> None:
 
     enrol()
     gateway.superlink_port = link.port
-    link.start_run({protocol.RUN_FOLDER: str(ledger.run)})
-    deadline = time.monotonic() + SECONDS_TO_START
+    run = link.start_run({protocol.RUN_FOLDER: str(ledger.run)})
     while link.process.poll() is None:
-        if is_locked(ledger.run / COORDINATOR_LOCK):
-            deadline = 0
-        elif time.monotonic() > deadline:
+        # Asking Flower costs a second, so it is asked only while no coordinator holds its lock.
+        if not is_locked(ledger.run / COORDINATOR_LOCK) and link.has_ended(run):
+            link.copy_log(run)
             return
         enrol()
-        time.sleep(1)
+        time.sleep(2)
 
 
 def keep_connecting(kit: Kit, site_folder: Path, device: str, progress: Path) -> None:

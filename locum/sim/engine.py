@@ -42,6 +42,8 @@ def run_on_ray(run: Path, sites: int, settings: Mapping[str, str]) -> None:
             # Asking costs a second of processor time, which training needs more.
             if not is_locked(run / COORDINATOR_LOCK):
                 status = link.status(started)
+        if status == "finished:failed":
+            link.copy_log(started)
     if status != "finished:completed":
         cause = failure.read_text(encoding="utf-8") if failure.exists() else None
         raise RunError(

@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 from locum.deploy.certificates import make_site_key
+from locum.deploy.leash import leashed
 from locum.deploy.superlink import flower_environment
 from locum.network import free_port
 from tests.deployments import Deployment, has_scored, small_scenario
@@ -74,7 +75,9 @@ def test_sites_reach_only_the_fleet_and_only_with_an_enrolled_key(tmp_path, locu
     def connect(key):
         options = ["--root-certificates", authority, "--auth-supernode-private-key", key]
         command = ["flower-supernode", "--superlink", address, "--port", str(free_port()), *options]
-        return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
+        log = tmp_path / f"{key.stem}.log"
+        with leashed(command, log=log, environment=environment) as node:
+            return node.wait(timeout=300), log.read_text()
 
     make_site_key(stranger := tmp_path / "stranger.key")
     with deployment.up(), deployment.site("b"):
@@ -97,8 +100,8 @@ def test_sites_reach_only_the_fleet_and_only_with_an_enrolled_key(tmp_path, locu
             protobuf = {"content-type": "application/protobuf"}
             assert client.post("/v1/fleet/pull-messages", headers=protobuf).status_code == 401
         for key in (stranger, deployment.kit("a") / "site.key"):
-            refused = connect(key)
-            assert refused.returncode == 1 and "Exit Code: 305" in refused.stderr
+            code, log = connect(key)
+            assert code == 1 and "Exit Code: 305" in log
     assert [it.site for it in facts(deployment.run, "site_joined")] == ["b"]
 
 
