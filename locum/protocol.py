@@ -32,8 +32,7 @@ DEVICE = "device"
 UNTIL = "until"
 SITES = "sites"
 PARTITION = "partition-id"
-FAILURE_FILE = ".failure"
-"""Flower passes on that a run failed, but not why."""
+PATIENCE = "hours-per-request"
 
 
 class Failure(IntEnum):
@@ -77,6 +76,7 @@ class Borrowed(Settings):
 
 
 class Serving(Settings):
+    before: Digest | None
     model: Digest | None
 
 
@@ -88,6 +88,7 @@ class Loan(Settings):
 class Request(Settings, Generic[Reply]):
     message_type: ClassVar[str]
     reply: ClassVar[type[Settings]]
+    is_brief: ClassVar[bool] = True
 
 
 class Identify(Request[Identity]):
@@ -115,6 +116,8 @@ class Describe(Request[Fingerprint]):
 
 
 class Work(Request[Reply], Generic[Reply]):
+    is_brief = False
+
     plan: Plan
     recipe: Recipe
     deliveries: int
@@ -165,6 +168,8 @@ class Score(Work[Scores]):
 
     method: MethodChoice
     visited: tuple[Task, ...]
+    site: str
+    """Whose head to use. The record knows a site by its key, and not by its own settings."""
     tolerance: float
     validation_only: bool
 
@@ -176,7 +181,7 @@ class Serve(Request[Serving]):
     reply = Serving
 
     card: Card | None
-    recalled: tuple[int, ...]
+    recalled: tuple[Digest, ...]
 
 
 def about(state: State, site: str) -> dict[str, Any]:

@@ -7,11 +7,12 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from locum.audit.ledger import COORDINATOR_LOCK, Ledger
+from locum.audit.ledger import COORDINATOR_LOCK, FAILURE_FILE, Ledger
 from locum.deploy.folders import Headquarters
 from locum.deploy.services import Service, coordinator_services, write_compose
 from locum.errors import RunError, UserError
@@ -28,6 +29,8 @@ class Deployment:
     address: str
     run: str
     running: bool
+    fault: str | None
+    """Why no training goes on."""
     containers: dict[str, str]
     without_key: list[str]
     """Sites whose key has yet to come, or was revoked."""
@@ -40,39 +43,33 @@ def up(folder: Path, *, docker: bool = False, listen: str | None = None) -> None
     home = Headquarters.open(folder)
     if is_locked(home.lock):
         raise UserError(f"{home.path}: is running already. See `locum deploy status`.")
+    Ledger.open(home.run).compare_with_known_heads()
+    is_ready = partial(is_locked, home.run / COORDINATOR_LOCK)
     if docker:
         from locum.deploy import containers
 
-        containers.start(home.connection.name, home.image, prepare_containers(home))
         (home.path / IN_DOCKER).touch()
-        process = None
-    else:
-        command = [
-            sys.executable,
-            "-P",
-            "-m",
-            "locum",
-            "deploy",
-            "up",
-            str(home.path),
-            "--foreground",
-        ]
-        with home.log.open("ab") as log:
-            process = subprocess.Popen(
-                [*command, *(["--listen", listen] if listen else [])],
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
+        try:
+            containers.start(home.connection.name, home.image, prepare_containers(home))
+        except UserError:
+            (home.path / IN_DOCKER).unlink()  # There is no engine, and nothing to stop.
+            raise
+        except RunError:
+            down(folder)
+            raise
+        containers.wait_until(home.connection.name, is_ready)
+        return
+    command = [sys.executable, "-P", "-m", "locum", "deploy", "up", str(home.path), "--foreground"]
+    command += ["--listen", listen] if listen else []
+    with home.log.open("ab") as log:
+        process = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+        )
     deadline = time.monotonic() + SECONDS_TO_WAIT
-    while not is_locked(home.run / COORDINATOR_LOCK):
-        if (process and process.poll() is not None) or time.monotonic() > deadline:
-            last = (
-                home.log.read_text(errors="replace").strip().rpartition("\n")[2]
-                if home.log.exists()
-                else ""
-            )
+    while not is_ready():
+        if process.poll() is not None or time.monotonic() > deadline:
+            process.terminate()
+            last = home.log.read_text(errors="replace").strip().rpartition("\n")[2]
             raise RunError(f"The coordinator did not start. {home.log} ends with: {last}")
         time.sleep(0.2)
 
@@ -135,10 +132,12 @@ def status(folder: Path) -> Deployment:
         from locum.deploy import containers
 
         found = containers.states(home.connection.name)
+    fault = home.run / FAILURE_FILE
     return Deployment(
         address=str(home.connection),
         run=str(home.run),
         running=running,
+        fault=fault.read_text(encoding="utf-8") if fault.exists() else None,
         containers=found,
         without_key=[site.name for site in state.scenario.sites if site.name not in state.keys],
         waiting_for=[name for name in state.keys if not running or name not in state.online],

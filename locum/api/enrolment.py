@@ -67,7 +67,12 @@ def init(
 
 
 def add(
-    folder: Path, site: str, *, public_key: Path | None = None, trains: bool = True
+    folder: Path,
+    site: str,
+    *,
+    public_key: Path | None = None,
+    own_key: bool = False,
+    trains: bool = True,
 ) -> Kit | None:
     """Enrol a new site, or give one a new key. Returns its kit, unless it has all that it needs."""
     home = Headquarters.open(folder)
@@ -94,7 +99,10 @@ def add(
             ledger.append(
                 facts.ScenarioAmended(scenario=scenario, changes=changes, user=current_user())
             )
-        _enrol(ledger, site, make_site_key(kit.key) if kit and not key else str(key))
+        if kit and not (key or own_key):
+            key = make_site_key(kit.key)
+        if key:
+            _enrol(ledger, site, key)
     return kit
 
 

@@ -20,10 +20,14 @@ from locum.deploy.certificates import make_site_key
 from locum.deploy.folders import Kit
 from locum.deploy.services import Service, site_service, write_compose
 from locum.errors import UserError
+from locum.files import is_locked
 from locum.progress import relaying, say
 from locum.scenario.loading import load_scenario
 from locum.scenario.schema import Site
 from locum.scenario.source import names_a_table
+
+PROGRESS = "progress.log"
+"""It exists while the site is connecting."""
 
 
 @dataclass(frozen=True)
@@ -58,9 +62,15 @@ def start(folder: Path, *, docker: bool = False, device: str = "auto") -> None:
     kit = Kit.open(folder)
     if not kit.key.exists():
         raise UserError(f"{kit.key}: is missing. Run `locum site key`, and send the public half.")
+    if docker and kit.connection.interface != "0.0.0.0":
+        raise UserError(
+            f"--docker: in a container, {kit.connection.host} is the container itself. Run `deploy "
+            "init` with an --address that containers reach, such as 172.17.0.1 on one machine."
+        )
     if os.name == "posix" and kit.key.stat().st_mode & 0o077:
         kit.key.chmod(0o600)  # Unpacking a kit may have opened it to others.
     with _claimed(kit):
+        (kit.state / PROGRESS).unlink(missing_ok=True)
         site, inventory = _survey(kit)
         if not docker:
             from locum.deploy.supervisors import keep_connecting
@@ -68,11 +78,12 @@ def start(folder: Path, *, docker: bool = False, device: str = "auto") -> None:
 
             Device.choose(device)
             say(f"{site.name} connects to {kit.connection}. Press Ctrl-C to stop.")
-            with relaying(progress := kit.state / "progress.log"):
+            with relaying(progress := kit.state / PROGRESS):
                 keep_connecting(kit, kit.state, device, progress)
     from locum.deploy import containers
 
     containers.start(kit.connection.name, kit.image, [_service(kit, site, inventory, device)])
+    containers.wait_until(kit.connection.name, (kit.state / PROGRESS).exists)
 
 
 def prepare_compose(folder: Path, *, device: str = "auto") -> Path:
@@ -88,7 +99,11 @@ def prepare_compose(folder: Path, *, device: str = "auto") -> Path:
 def stop(folder: Path) -> None:
     from locum.deploy import containers
 
-    containers.stop(Kit.open(folder).connection.name)
+    containers.stop((kit := Kit.open(folder)).connection.name)
+    if kit.state.exists() and is_locked(kit.state / ".lock"):
+        raise UserError(
+            f"{kit.path}: still runs. Stop it where it was started: by Ctrl-C, or Compose."
+        )
 
 
 def predict(
@@ -126,7 +141,7 @@ def predictions(
     return [
         it
         for it in serving.predictions()
-        if version in (None, it.version) and (not recalled or it.version in withdrawn)
+        if version in (None, it.version) and (not recalled or it.model in withdrawn)
     ]
 
 

@@ -19,6 +19,8 @@ from locum.users import current_user
 FORMAT = 1
 FILE_NAME = "ledger.jsonl"
 COORDINATOR_LOCK = ".coordinator.lock"
+FAILURE_FILE = ".failure"
+"""Why the coordinator failed, which Flower does not pass on."""
 # A line ends with these two, and the hash covers every byte before them.
 SEAL = ', "hash": "{}", "signature": "{}"}}'
 SEAL_LENGTH = len(SEAL.format("0" * 64, "0" * 128))
@@ -99,7 +101,7 @@ class Ledger:
         """What must be on record before anything else is added."""
         remarks: list[Fact] = []
         if is_first := not self._signer:
-            remarks += self._compare_with_known_heads()
+            remarks += self.compare_with_known_heads()
         self._signer = self._signer or keys.Signer()
         if self.torn_line:
             sha256 = hashlib.sha256(self.torn_line).hexdigest()
@@ -112,7 +114,7 @@ class Ledger:
             remarks.insert(0, facts.SignerChanged(user=current_user()))
         return remarks
 
-    def _compare_with_known_heads(self) -> list[Fact]:
+    def compare_with_known_heads(self) -> list[Fact]:
         """Otherwise the next entry would vouch for a ledger that was cut or rewritten."""
         here = keys.heads_at(self.run)
         if not self.entries:

@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from locum.cli import options
 from locum.cli.stopping import until_stopped
-from locum.errors import listing
+from locum.errors import UserError, listing, printable
 
 Folder = Annotated[Path, Argument(help="The folder that `deploy init` wrote.")]
 SiteName = Annotated[str, Argument(help="The site's name.")]
@@ -45,6 +45,8 @@ def up(
     """Start the coordinator. It runs until `deploy down`."""
     from locum.api import deployment
 
+    if docker and (foreground or listen):
+        raise UserError("--docker: takes neither --foreground nor --listen. Leave them out.")
     if foreground:
         with until_stopped():
             deployment.serve(folder, listen=listen)
@@ -63,6 +65,8 @@ def status(folder: Folder, as_json: options.Json = False) -> None:
         print(json.dumps(asdict(found), indent=2))
         return
     print(f"The coordinator at {found.address} is {'running' if found.running else 'stopped'}.")
+    if found.fault:
+        print(f"Training is held up: {printable(found.fault)}")
     for name, state in found.containers.items():
         print(f"  {name}: {state}")
     for words, sites in (("Not connected", found.waiting_for), ("No key", found.without_key)):
@@ -91,13 +95,17 @@ def add(
     folder: Folder,
     site: SiteName,
     public_key: Annotated[Path | None, Option(help="The hospital's own. Else one is made.")] = None,
+    own_key: Annotated[bool, Option("--own-key", help="Only write a kit without a key.")] = False,
     trains: Annotated[bool, Option("--trains/--only-evaluates")] = True,
 ) -> None:
     """Enrol a site, or a new key for one. It takes effect at once."""
     from locum.api import enrolment
 
-    kit = enrolment.add(folder, site, public_key=public_key, trains=trains)
-    print(f"{site} is enrolled." + (f" Its kit is {kit.path}." if kit else ""))
+    kit = enrolment.add(folder, site, public_key=public_key, own_key=own_key, trains=trains)
+    print(
+        f"{site} {'waits for its public key' if own_key and not public_key else 'is enrolled'}."
+        + (f" Its kit is {kit.path}." if kit else "")
+    )
 
 
 def revoke(folder: Folder, site: SiteName, reason: options.Reason) -> None:

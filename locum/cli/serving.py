@@ -44,7 +44,7 @@ def rollback(
     from locum.api.interventions import rollback
 
     version = rollback(run, site=site, reason=reason, to=to)
-    print(f"{site} serves version {version}, and keeps it until `locum release`.")
+    print(f"{site} is pinned to version {version} until `locum release`.{_delay(run)}")
 
 
 def release(run: options.Run, site: options.Site, reason: options.Reason) -> None:
@@ -65,7 +65,7 @@ def approve(
     from locum.api.interventions import approve
 
     approve(run, site=site, version=version, reason=reason)
-    print(f"{site} serves version {version}.")
+    print(f"Version {version} is approved at {site}.{_delay(run)}")
 
 
 def recall(
@@ -78,6 +78,14 @@ def recall(
 
     recall(run, version=version, reason=reason)
     _show_status(run)
+
+
+def _delay(run: Path) -> str:
+    from locum.api import record
+
+    return (
+        " It is ordered; `locum status` shows when it is applied." * record.status(run).is_deployed
+    )
 
 
 def _show_status(run: Path) -> None:

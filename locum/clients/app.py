@@ -84,8 +84,11 @@ def borrow(message: Message, context: Context) -> Message:
 @app.query("serve")
 def serve(message: Message, context: Context) -> Message:
     request, model = unpack(protocol.Serve, message.content)
-    stored = Serving(_folder(context)).apply(Order(**dict(request)), model)
-    return Message(pack(protocol.Serving(model=stored)), reply_to=message)
+    serving = Serving(_folder(context))
+    before, stored = serving.order.card, serving.apply(Order(**dict(request)), model)
+    return Message(
+        pack(protocol.Serving(before=before and before.model, model=stored)), reply_to=message
+    )
 
 
 @app.train()

@@ -14,7 +14,8 @@ from locum.imaging.case import Case
 
 class Order(Stored):
     card: Card | None = None
-    recalled: tuple[int, ...] = ()
+    recalled: tuple[str, ...] = ()
+    """By the models' hashes."""
 
 
 class Prediction(Stored):
@@ -41,7 +42,8 @@ class Serving:
         """Returns the hash of what it stored. Earlier models stay, as their masks do."""
         digest = self.store.put(model) if model else None
         if digest == (order.card and order.card.model):
-            save(self._order, order)
+            recalled = tuple(sorted({*self.order.recalled, *order.recalled}))
+            save(self._order, Order(card=order.card, recalled=recalled))
         return digest
 
     def note(self, card: Card, case: Case, mask: Path) -> None:

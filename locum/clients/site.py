@@ -110,7 +110,7 @@ class Site:
         return reply, Checkpoint(trained.weights, measured, trained.snapshots).to_bytes()
 
     def _score(self, request: protocol.Score, model: bytes) -> Scores:
-        name, plan, device = self.settings.name, request.plan, self._device_for(request)
+        name, plan, device = request.site, request.plan, self._device_for(request)
         method, weights = make_method(request.method), Checkpoint.from_bytes(model).weights
         network = served_network(method, weights, plan, device, request.visited, name)
         stock = Stock(self.folder, request.deliveries)

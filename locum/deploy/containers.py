@@ -1,7 +1,8 @@
 """Build, start, watch and stop services through the Docker SDK."""
 
 import os
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -44,6 +45,18 @@ def start(name: str, context: Path, services: Sequence[Service]) -> None:
                 init=True,
                 detach=True,
             )
+
+
+def wait_until(name: str, is_ready: Callable[[], bool]) -> None:
+    """If a container ends first, all are stopped, since Docker would restart it for ever."""
+    with _engine() as client:
+        while not is_ready():
+            for container in client.containers.list(all=True, filters=_of(name)):
+                if container.status != "running" or container.attrs["RestartCount"]:
+                    last = container.logs(tail=3).decode(errors="replace").strip()
+                    stop(name)
+                    raise RunError(f"The container {container.name} ended: {last}")
+            time.sleep(0.5)
 
 
 def states(name: str) -> dict[str, str]:

@@ -6,6 +6,8 @@ from ipaddress import ip_address
 from pathlib import Path
 from typing import ClassVar, Self
 
+from pydantic import PositiveFloat
+
 from locum.deploy.certificates import Certificates
 from locum.errors import UserError
 from locum.files import write_durably
@@ -21,6 +23,8 @@ class Connection(Settings):
     """Of the deployment's containers."""
     host: str
     port: int
+    hours_per_request: PositiveFloat = 24
+    """After which a site that trains or scores is taken to be stuck."""
 
     @classmethod
     def at(cls, address: str, name: str) -> "Connection":

@@ -36,7 +36,7 @@ def keep_coordinating(home: Headquarters, interface: str) -> None:
                     log=home.flower_log, certificates=home.certificates, environment=log
                 ) as link:
                     try:
-                        _watch(link, gateway, ledger)
+                        _watch(link, gateway, ledger, home.connection.hours_per_request)
                     finally:
                         gateway.superlink_port = None
             except RunError as error:
@@ -45,7 +45,7 @@ def keep_coordinating(home: Headquarters, interface: str) -> None:
             time.sleep(SECONDS_BEFORE_A_RESTART)
 
 
-def _watch(link: SuperLink, gateway: Gateway, ledger: Ledger) -> None:
+def _watch(link: SuperLink, gateway: Gateway, ledger: Ledger, hours: float) -> None:
     """Returns when the SuperLink or the coordinator has died."""
     nodes: dict[str, str] = {}
 
@@ -59,7 +59,7 @@ def _watch(link: SuperLink, gateway: Gateway, ledger: Ledger) -> None:
 
     enrol()
     gateway.superlink_port = link.port
-    run = link.start_run({protocol.RUN_FOLDER: str(ledger.run)})
+    run = link.start_run({protocol.RUN_FOLDER: str(ledger.run), protocol.PATIENCE: str(hours)})
     while link.process.poll() is None:
         # Asking Flower costs a second, so it is asked only while no coordinator holds its lock.
         if not is_locked(ledger.run / COORDINATOR_LOCK) and link.has_ended(run):

@@ -30,6 +30,7 @@ class SiteStatus:
 @dataclass(frozen=True)
 class Status:
     name: str
+    is_deployed: bool
     simulated_date: str | None
     newest_version: int | None
     sites: dict[str, SiteStatus]
@@ -57,6 +58,7 @@ def status_of(state: State) -> Status:
     absent = [site.name for site in state.scenario.sites if site.name not in state.sites]
     return Status(
         name=state.scenario.name,
+        is_deployed=state.is_deployed,
         simulated_date=state.day.isoformat() if state.day else None,
         newest_version=state.newest.version if state.newest else None,
         sites={name: _site(state, name) for name in state.sites},

@@ -33,7 +33,8 @@ def _notes(status: Status) -> Iterator[str]:
         yield f"Recalled: version {listing(status.recalled_versions, most=50)}."
     if status.lost_visits:
         lost = listing((f"{site} ({why})" for site, why in status.lost_visits.items()), most=50)
-        yield f"Lost visits: {lost}. Repeat them with `locum run SCENARIO --repeat all`."
+        command = "deploy visit FOLDER SITE" if status.is_deployed else "run SCENARIO --repeat all"
+        yield f"Lost visits: {lost}. Repeat them with `locum {command}`."
     if outdated := [it for it in status.outdated_versions if it not in status.recalled_versions]:
         sites = sorted({site for it in outdated for site in status.outdated_versions[it]})
         yield (

@@ -9,7 +9,7 @@ from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
 from locum import protocol
-from locum.audit.ledger import COORDINATOR_LOCK, Ledger
+from locum.audit.ledger import COORDINATOR_LOCK, FAILURE_FILE, Ledger
 from locum.errors import RunError
 from locum.server.coordinator import Coordinator
 from locum.server.link import Link, SiteFailure, ask_names
@@ -25,7 +25,8 @@ def main(grid: Grid, context: Context) -> None:
     with FileLock(run / COORDINATOR_LOCK):
         ledger = Ledger.open(run)
         if ledger.state.is_deployed:
-            LiveCoordinator(ledger, grid).run()
+            hours = float(context.run_config[protocol.PATIENCE])
+            LiveCoordinator(ledger, grid, hours_per_request=hours).run()
         else:
             _simulate(ledger, grid, context)
 
@@ -41,5 +42,5 @@ def _simulate(ledger: Ledger, grid: Grid, context: Context) -> None:
             log = ledger.run / "sites" / error.site / "site.log"
             text += f" Details are in {log}. The same command resumes."
         with suppress(OSError):
-            (ledger.run / protocol.FAILURE_FILE).write_text(text, encoding="utf-8")
+            (ledger.run / FAILURE_FILE).write_text(text, encoding="utf-8")
         raise RunError(text) from None

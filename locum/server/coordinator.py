@@ -69,9 +69,15 @@ class Coordinator:
     def finish(self) -> None:
         """What pools the sites' cases waits until none is still to come."""
         state = self._state
-        if self._pools and state.planned and state.due and (host := state.host):
+        if self._pools and self._pooled_turns and (host := state.host):
             self._visit(host)
         self._baselines.finish()
+
+    @property
+    def _pooled_turns(self) -> tuple[str, ...]:
+        """A site that does not share its cases goes on waiting."""
+        pooled = self._lender.sites(besides="") if self._lender else []
+        return tuple(name for name in self._state.due if name in pooled)
 
     def _fix_plan(self, site: str) -> None:
         if not self._state.planned:
@@ -87,8 +93,9 @@ class Coordinator:
         ledger.refresh()
         parent, waiting = (
             None if self._pools else state.newest,
-            tuple(state.due) if self._pools else (site,),
+            self._pooled_turns if self._pools else (site,),
         )
+        say(f"  the model visits {site}")
         earlier, model = self._departure(parent)
         turn = Turn(
             state,

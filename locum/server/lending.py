@@ -84,6 +84,9 @@ class Lender:
                     traffic=answer.traffic,
                 )
             )
+            if self._state.sites[site].presence == "left":  # It was revoked meanwhile.
+                purge(self._ledger, site)
+                return
             index += 1
         say(f"  {site} shares {cases} training cases for {self.purpose}")
 

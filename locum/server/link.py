@@ -1,7 +1,8 @@
 """Typed requests to sites by name, over any Flower Grid."""
 
+import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple
 
@@ -11,6 +12,7 @@ from flwr.serverapp import Grid
 from locum import __version__
 from locum.audit.facts import Traffic
 from locum.errors import RunError
+from locum.progress import duration
 from locum.protocol import Failure, Identify, Reply, Request, pack, size_of, unpack, version_of
 
 EXPLANATIONS: dict[int, str] = {
@@ -24,6 +26,7 @@ EXPLANATIONS: dict[int, str] = {
     Failure.OTHER_VERSION: f"runs another version of Locum than {__version__}",
 }
 ATTEMPTS = 3
+SECONDS_FOR_BRIEF = 900
 MOST_BODY_BYTES = 1 << 20
 SHORTEST_PAUSE, LONGEST_PAUSE = 0.1, 2.0
 # Flower's own 12 hours are too few for the paper's schedule.
@@ -64,9 +67,10 @@ def ask_names(grid: Grid, count: int) -> Roster:
 
 
 class Link:
-    def __init__(self, grid: Grid, roster: Roster) -> None:
-        self._grid, self.roster = grid, roster
-        self.while_waiting: Callable[[set[str]], None] = lambda busy: None
+    def __init__(self, grid: Grid, roster: Roster, *, patience: float = math.inf) -> None:
+        """`patience` is in seconds. A node's heartbeat goes on even if its work is stuck."""
+        self._grid, self.roster, self._patience = grid, roster, patience
+        self.while_waiting: Callable[[Collection[str]], None] = lambda busy: None
 
     def ask(
         self, site: str, request: Request[Reply], payload: bytes | None = None
@@ -77,7 +81,7 @@ class Link:
         self, requests: Mapping[str, Request[Reply]], payload: bytes | None = None
     ) -> dict[str, Answer[Reply]]:
         """All are sent at once, so that a runtime can let the sites work side by side."""
-        nodes, pause = self.roster(), SHORTEST_PAUSE
+        nodes, pause, start = self.roster(), SHORTEST_PAUSE, time.monotonic()
         calls = {site: _Call(self._grid, site, it, payload, nodes) for site, it in requests.items()}
         answers: dict[str, Answer[Reply]] = {}
         while True:
@@ -86,7 +90,11 @@ class Link:
                     answers[site] = answer
             if len(answers) == len(calls):
                 return {site: answers[site] for site in requests}
-            self.while_waiting(calls.keys() - answers.keys())
+            late = next(site for site in calls if site not in answers)
+            limit = min(self._patience, SECONDS_FOR_BRIEF if requests[late].is_brief else math.inf)
+            if time.monotonic() - start > limit:
+                raise SiteFailure(late, f"did not answer within {duration(limit)}")
+            self.while_waiting(calls.keys())
             time.sleep(pause := min(1.15 * pause, LONGEST_PAUSE))
             nodes = self.roster()
 

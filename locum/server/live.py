@@ -1,10 +1,10 @@
 """The coordinator of a deployment: connections are its timeline, and it runs until stopped."""
 
+import math
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cache
-from typing import Literal
+from collections.abc import Callable, Collection, Mapping
+from functools import cache, partial
+from typing import Literal, NamedTuple
 
 from cryptography.hazmat.primitives import serialization
 from flwr.serverapp import Grid
@@ -12,35 +12,52 @@ from flwr.serverapp import Grid
 from locum import protocol
 from locum.audit import facts
 from locum.audit.card import Card
-from locum.audit.ledger import Ledger
+from locum.audit.ledger import FAILURE_FILE, Ledger
 from locum.audit.store import ModelStore
-from locum.errors import listing
+from locum.errors import RunError, UserError, listing
 from locum.progress import say
 from locum.server.coordinator import Coordinator
 from locum.server.events import join, take_stock
 from locum.server.link import Link, Node, SiteFailure
 
 SECONDS_BETWEEN_LOOKS = 1
-FIRST_PAUSE, LONGEST_PAUSE = 30, 1800
+SECONDS_AFTER_A_FAULT = 300
+PAUSES = (30, 60, 120, 300, 900, 1800, math.inf)
+
+Order = tuple[int | None, tuple[int, ...]]
+"""The version to serve, and those that are recalled."""
 
 
-@dataclass
-class _Setback:
-    """A connected site that failed is tried again after a pause, or when it starts again."""
-
+class _Setback(NamedTuple):
     node: Node | None
-    pause: float
+    failures: int
     until: float
 
 
+class _Setbacks(dict[str, _Setback]):
+    """A connected site that fails is tried ever more rarely, and at once when it starts again."""
+
+    def add(self, site: str, node: Node | None) -> None:
+        failures = self[site].failures if site in self and self[site].node == node else 0
+        pause = PAUSES[min(failures, len(PAUSES) - 1)]
+        self[site] = _Setback(node, failures + 1, time.monotonic() + pause)
+
+    def pauses(self, site: str, node: Node) -> bool:
+        return site in self and self[site].node == node and time.monotonic() < self[site].until
+
+
 class LiveCoordinator:
-    def __init__(self, ledger: Ledger, grid: Grid) -> None:
+    def __init__(self, ledger: Ledger, grid: Grid, *, hours_per_request: float) -> None:
         self._ledger, self._state, self._grid = ledger, ledger.state, grid
-        self._link = Link(grid, self._roster)
-        self._link.while_waiting = self._deliver_orders
+        self._link = Link(grid, self._roster, patience=3600 * hours_per_request)
+        self._link.while_waiting = self._attend
         self._coordinator = Coordinator(ledger, self._link)
         self._met: dict[str, Node] = {}
-        self._setbacks: dict[str, _Setback] = {}
+        # Not from the ledger: a site may have lost a reply, or been restored from a backup.
+        self._confirmed: dict[str, tuple[Node, Order]] = {}
+        self._work_setbacks, self._order_setbacks = _Setbacks(), _Setbacks()
+        self._is_attending = False
+        self._halted_until = 0.0
         self._said: list[str] | None = None
 
     def run(self) -> None:
@@ -49,18 +66,60 @@ class LiveCoordinator:
             time.sleep(SECONDS_BETWEEN_LOOKS)
 
     def step(self) -> None:
-        try:
-            self._meet_sites()
-            self._deliver_orders(set())
-            self._coordinator.settle()
-            if all(it in self._state.sites for it in self._state.keys):
-                self._coordinator.finish()
-        except SiteFailure as failure:
-            self._set_aside(failure)
-        absent = [name for name in self._state.keys if name not in self._state.online]
+        state = self._state
+        self._attend(())
+        if time.monotonic() >= self._halted_until and self._tried(self._work):
+            (self._ledger.run / FAILURE_FILE).unlink(missing_ok=True)
+            for site in state.online:
+                self._work_setbacks.pop(site, None)
+        absent = [name for name in state.keys if name not in state.online]
         if absent != self._said:
             say(f"Waiting for {listing(absent, most=50)}" if absent else "Every site is connected")
             self._said = absent
+
+    def _work(self) -> None:
+        self._coordinator.settle()
+        if all(name in self._state.sites for name in self._state.keys):
+            self._coordinator.finish()
+
+    def _attend(self, busy: Collection[str]) -> None:
+        """Also while other sites work, so that no arrival and no rollback waits for a visit."""
+        if self._is_attending:
+            return
+        self._is_attending, nodes, state = True, self._roster(), self._state
+        try:
+            for site in state.online:
+                if site not in nodes and site not in busy:
+                    self._record_presence(site, "offline", "is not connected")
+            for site, node in sorted(nodes.items(), key=lambda item: item[1].session):
+                if site in busy:
+                    continue
+                is_met = site in state.online and self._met.get(site) == node
+                if not (is_met or self._work_setbacks.pauses(site, node)):
+                    self._tried(partial(self._meet, site, node))
+                is_due = site in state.sites and not self._order_setbacks.pauses(site, node)
+                if is_due and not self._tried(partial(self._deliver, site, node)):
+                    self._order_setbacks.add(site, node)
+        finally:
+            self._is_attending = False
+
+    def _tried(self, job: Callable[[], None]) -> bool:
+        """Whether it succeeded. No failure ends the coordinator, since orders must still go out."""
+        try:
+            job()
+        except SiteFailure as failure:
+            self._work_setbacks.add(failure.site, self._roster().get(failure.site))
+            if failure.site in self._state.online:
+                self._record_presence(failure.site, "offline", failure.cause)
+            else:
+                say(str(failure))
+        except (UserError, RunError) as error:
+            say(f"error: {error}")
+            (self._ledger.run / FAILURE_FILE).write_text(str(error), encoding="utf-8")
+            self._halted_until = time.monotonic() + SECONDS_AFTER_A_FAULT
+        else:
+            return True
+        return False
 
     def _roster(self) -> Mapping[str, Node]:
         """By key alone, whatever a node calls itself."""
@@ -72,58 +131,36 @@ class LiveCoordinator:
             site: nodes[_pem(key)] for site, key in self._state.keys.items() if _pem(key) in nodes
         }
 
-    def _meet_sites(self) -> None:
-        nodes, state = self._roster(), self._state
-        for site in state.online:
-            if site not in nodes:
-                self._record_presence(site, "offline", "is not connected")
-        for site, node in nodes.items():
-            if (site in state.online and self._met.get(site) == node) or self._pauses(site, node):
-                continue
-            if site not in state.sites:
-                self._ledger.append(join(site, self._ledger, self._link))
-            else:
-                take_stock([site], self._ledger, self._link)
-                self._record_presence(site, "online")
-            self._met[site] = node
-
-    def _deliver_orders(self, busy: set[str]) -> None:
-        """Also while another site trains, so that a rollback does not wait for that."""
-        state, recalled = self._state, tuple(sorted(self._state.recalled))
-        self._link.while_waiting = lambda busy: None
-        try:
-            for name in state.online:
-                site = state.sites[name]
-                if name not in busy and site.applied != (site.version, recalled):
-                    try:
-                        self._deliver(name, site.version, recalled)
-                    except SiteFailure as failure:
-                        self._set_aside(failure)
-        finally:
-            self._link.while_waiting = self._deliver_orders
-
-    def _deliver(self, site: str, version: int | None, recalled: tuple[int, ...]) -> None:
-        card = Card.of(self._state, version).for_site(site) if version else None
-        model = ModelStore(self._ledger.run).get(card.model) if card else None
-        answer = self._link.ask(site, protocol.Serve(card=card, recalled=recalled), model)
-        if answer.body.model != (card and card.model):
-            raise SiteFailure(site, "stored another model than it was sent")
-        fields = {"site": site, "version": version, "recalled": recalled}
-        self._ledger.append(facts.Applied(**fields, traffic=answer.traffic))
-        say(f"{site} now serves " + (f"version {version}" if version else "nothing"))
-
-    def _set_aside(self, failure: SiteFailure) -> None:
-        site, last = failure.site, self._setbacks.get(failure.site)
-        pause = min(2 * last.pause, LONGEST_PAUSE) if last else FIRST_PAUSE
-        self._setbacks[site] = _Setback(self._roster().get(site), pause, time.monotonic() + pause)
-        if site in self._state.online:
-            self._record_presence(site, "offline", failure.cause)
+    def _meet(self, site: str, node: Node) -> None:
+        if site in self._state.sites:
+            take_stock([site], self._ledger, self._link)
+            self._record_presence(site, "online")
         else:
-            say(str(failure))
+            joined = join(site, self._ledger, self._link)
+            with self._ledger.writing():
+                if site in self._state.keys:
+                    self._ledger.append(joined)
+        self._met[site] = node
 
-    def _pauses(self, site: str, node: Node) -> bool:
-        setback = self._setbacks.get(site)
-        return bool(setback and setback.node == node and time.monotonic() < setback.until)
+    def _deliver(self, name: str, node: Node) -> None:
+        state, site = self._state, self._state.sites[name]
+        version, recalled = order = site.version, tuple(sorted(state.recalled))
+        if not (site.history or recalled) or self._confirmed.get(name) == (node, order):
+            return
+        self._confirmed.pop(name, None)
+        card = Card.of(state, version).for_site(name) if version else None
+        model = ModelStore(self._ledger.run).get(card.model) if card else None
+        request = protocol.Serve(
+            card=card, recalled=tuple(state.versions[it].model for it in recalled)
+        )
+        answer = self._link.ask(name, request, model)
+        if answer.body.model != (card and card.model):
+            raise SiteFailure(name, "stored another model than it was sent")
+        if order != site.applied or answer.body.before != answer.body.model:
+            fields = {"site": name, "version": version, "recalled": recalled}
+            self._ledger.append(facts.Applied(**fields, traffic=answer.traffic))
+            say(f"{name} now serves " + (f"version {version}" if version else "nothing"))
+        self._confirmed[name] = node, order
 
     def _record_presence(
         self, site: str, now: Literal["online", "offline"], cause: str | None = None

@@ -15,7 +15,7 @@ from locum.scenario.schema import MethodChoice
 from locum.scenario.training import in_order
 from locum.seeds import seed_for
 from locum.server.lending import Lender
-from locum.server.link import Answer, Link
+from locum.server.link import Answer, Link, SiteFailure
 from locum.server.replies import check_scores, checked_model
 
 
@@ -45,7 +45,9 @@ def score_at(
         "tolerance": state.scenario.analysis.surface_tolerance,
         "validation_only": validation_only,
     }
-    requests = {site: protocol.Score(**protocol.about(state, site), **fields) for site in sites}
+    requests = {
+        site: protocol.Score(**protocol.about(state, site), site=site, **fields) for site in sites
+    }
     answers = link.ask_each(requests, Checkpoint(weights).to_bytes())
     for site, answer in answers.items():
         check_scores(state, site, answer.body)
@@ -82,7 +84,7 @@ class Turn:
         visits = 0 if is_baseline else state.sites[site].visits
         self._seed = seed_for(state.scenario.seed, site, visits)
         self._replies: list[protocol.Trained] = []
-        self._used = dict.fromkeys(self._lenders)
+        self._used = {name: state.sites[name].holdings.digest for name in self._lenders}
         self.traffic: list[facts.Traffic] = []
         self._trajectory: list[facts.Point] = []
 
@@ -113,13 +115,15 @@ class Turn:
         self.traffic.append(answer.traffic)
         trained = checked_model(request, model, answer.payload)
         if answer.body.loss is None or not trained.is_finite():
+            if state.is_deployed and site != self.site:  # It must not cost another site's turn.
+                raise SiteFailure(site, "sent values that are not finite")
             raise Diverged(site)
         snapshots = {int(step): it for step, it in by_prefix(trained.snapshots).items()}
         visited = in_order(earlier, [*self._lenders, site])
         for step in sorted(snapshots):
             self._trace(self._taken + step, snapshots[step], method, visited)
         self._replies.append(answer.body)
-        self._used[site] = None
+        self._used[site] = request.holdings
         return Checkpoint(trained.weights, trained.memory)
 
     def observe(self, weights: Tensors) -> None:
@@ -135,7 +139,7 @@ class Turn:
         return {
             "site": self.site,
             "visited": self.visited,
-            "data": {name: self._state.sites[name].holdings.digest for name in self._used},
+            "data": self._used,
             "seed": self._seed,
             "loss": self._replies[-1].loss,
             "steps": self._taken,
@@ -152,15 +156,15 @@ class Turn:
     def _trace(
         self, step: int, weights: Tensors, method: MethodChoice, visited: tuple[str, ...]
     ) -> None:
-        answers = score_at(
-            self._state.online,
-            weights,
-            method=method,
-            visited=visited,
-            state=self._state,
-            link=self._link,
-            validation_only=True,
-        )
+        """A site that fails is left out of the point, which is not worth losing the visit for."""
+        sites = self._state.online
+        answers: dict[str, Answer[Scores]] = {}
+        fields: dict[str, Any] = {"method": method, "visited": visited, "validation_only": True}
+        while sites and not answers:
+            try:
+                answers = score_at(sites, weights, state=self._state, link=self._link, **fields)
+            except SiteFailure as failure:
+                sites.remove(failure.site)
         self.traffic += [answer.traffic for answer in answers.values()]
         dice = {site: answer.body.validation_dice for site, answer in answers.items()}
         self._trajectory.append(facts.Point(step=step, validation=dice))

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import torch
 
-from locum import protocol
-from locum.audit.ledger import COORDINATOR_LOCK
+from locum.audit.ledger import COORDINATOR_LOCK, FAILURE_FILE
 from locum.deploy.superlink import superlink
 from locum.errors import RunError
 from locum.files import is_locked
@@ -21,7 +20,7 @@ MOST_ACTORS = 8
 
 def run_on_ray(run: Path, sites: int, settings: Mapping[str, str]) -> None:
     """Each actor may use every core, so that a visit has the threads that it has in one process."""
-    log, progress, failure = (run / it for it in ("flower.log", ".progress", protocol.FAILURE_FILE))
+    log, progress, failure = (run / it for it in ("flower.log", ".progress", FAILURE_FILE))
     failure.unlink(missing_ok=True)
     actors = min(sites, os.cpu_count() or 1, MOST_ACTORS)
     resources = f"num-supernodes={sites} client-resources-num-cpus=1 init-args-num-cpus={actors}"

@@ -3,11 +3,11 @@ import json
 
 import psutil
 import pytest
-from mlflow import MlflowClient
 
 from locum.audit.ledger import Ledger
 from locum.methods.visiting import Visitor
 from locum.reporting.tracking import tracking_uri
+from mlflow import MlflowClient
 from tests.making import models, paired_site, scenario_file
 
 

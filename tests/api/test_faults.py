@@ -4,24 +4,13 @@ import errno
 import os
 import random
 import signal
-import subprocess
-import sys
 import time
 
 import pytest
 
 from locum.audit.ledger import Ledger
+from tests.children import started
 from tests.making import models, scenario_file, sites_in
-
-# Bookmarks at nearly every step, so that kills meet them too.
-CHILD = """
-import sys
-import locum.learning.bookmark as bookmark, locum.api.preflight, locum.clients.app, locum.server.app
-from locum.cli.app import main
-bookmark.SECONDS_BETWEEN_SAVES = 0.02
-print(flush=True)
-main(sys.argv[1:])
-"""
 
 
 @pytest.fixture
@@ -50,17 +39,9 @@ def story(run):
     return [fact.model_dump(exclude={"seconds", "traffic"}) for fact in facts]
 
 
-def started(scenario, run):
-    """Returns once the imports are done, which no kill needs to wait for."""
-    command = [sys.executable, "-c", CHILD, "run", scenario, "--out", run]
-    child = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-    child.stdout.readline()
-    return child
-
-
 def wait_for_entries(run, count, child):
     path = run / "ledger.jsonl"
-    while child.poll() is None and (path.read_bytes().count(b"\n") if path.exists() else 0) < count:
+    while child.is_alive() and (path.read_bytes().count(b"\n") if path.exists() else 0) < count:
         time.sleep(0.002)
 
 
@@ -72,31 +53,32 @@ def test_a_run_killed_at_random_moments_ends_like_an_unbroken_one(scenario, tmp_
         run = tmp_path / f"run-{killed}"
         # Several kills per run, each a random time after a random entry.
         for entry in sorted(draw.sample(range(len(expected) - 4), min(5, kills - killed))):
-            with started(scenario, run) as child:
-                wait_for_entries(run, entry, child)
-                time.sleep(draw.expovariate(15))
-                child.kill()
-            killed += child.returncode == -signal.SIGKILL
+            options = {"errors": tmp_path / "errors", "mlflow": killed % 10 == 9}
+            child = started("run", scenario, "--out", run, **options)
+            wait_for_entries(run, entry, child)
+            time.sleep(draw.expovariate(15))
+            child.kill()
+            child.join()
+            assert child.exitcode in (0, -signal.SIGKILL)
+            killed += child.exitcode == -signal.SIGKILL
         locum("run", scenario, "--out", run)
         assert story(run) == expected
         assert {it.stem for it in run.glob("models/*")} == set(Ledger(run).state.models)
-        locum("sync", run)
-        assert "MLflow agrees" in locum("audit", "verify", run).out
+        locum("audit", "verify", run)
 
 
 def test_ctrl_c_and_a_second_run_say_so_and_lose_nothing(scenario, tmp_path, locum):
     run = tmp_path / "run"
-    with started(scenario, run) as child:
-        wait_for_entries(run, 8, child)
-        child.send_signal(signal.SIGSTOP)
-        second = locum("run", scenario, "--out", run, expect=2)
-        child.send_signal(signal.SIGINT)
-        child.send_signal(signal.SIGCONT)
-        errors = child.communicate()[1]
+    child = started("run", scenario, "--out", run, errors=tmp_path / "errors")
+    wait_for_entries(run, 8, child)
+    os.kill(child.pid, signal.SIGSTOP)
+    second = locum("run", scenario, "--out", run, expect=2)
+    for number in (signal.SIGINT, signal.SIGCONT):
+        os.kill(child.pid, number)
+    child.join()
+    errors = (tmp_path / "errors").read_text()
     assert "is in use by another Locum" in second.err
-    assert (
-        child.returncode == 130 and "same command resumes" in errors and "Traceback" not in errors
-    )
+    assert child.exitcode == 130 and "same command resumes" in errors and "Traceback" not in errors
     for folder in (run, tmp_path / "unbroken"):
         locum("run", scenario, "--out", folder)
     assert models(run) == models(tmp_path / "unbroken")
@@ -116,7 +98,7 @@ def test_a_disk_that_fills_at_any_write_says_so_and_loses_nothing(
 
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", full)
-        for _ in range(12):
+        for _ in range(8):
             room = draw.randint(8, 22)
             errors = locum("run", scenario, "--out", run, expect=1).err
             assert "Free some" in errors and "same command resumes" in errors

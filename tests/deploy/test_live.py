@@ -1,5 +1,6 @@
 """A deployment's commands and coordinator, with nodes that connect inside this process."""
 
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -27,12 +28,24 @@ class Network(LocalGrid):
         TaskIdentity.task_id = TaskIdentity.run_id = TaskIdentity.node_id = 1
         super().__init__(app, {})
         self._deployment, self._locum, self.connected = deployment, locum, {}
-        self.coordinator = live.LiveCoordinator(Ledger(deployment.run), self)
+        self.meanwhile = []
+        self.coordinator = live.LiveCoordinator(Ledger(deployment.run), self, hours_per_request=1)
 
     def get_nodes(self):
         return self.connected.values()
 
+    def pull_messages(self, message_ids):
+        """What is in `meanwhile` happens before the next reply."""
+        if self.meanwhile:
+            self.meanwhile.pop(0)()
+            return []
+        return super().pull_messages(message_ids)
+
     def connect(self, site):
+        self.plug_in(site)
+        self.step()
+
+    def plug_in(self, site):
         kit, node = self._deployment.kit(site), len(self._nodes) + 2
         self._locum("site", "check", kit)
         settings = {protocol.SITE_FOLDER: str(kit / "state"), protocol.DEVICE: "cpu"}
@@ -41,7 +54,6 @@ class Network(LocalGrid):
         self.connected[site] = SimpleNamespace(
             node_id=node, public_key=key, last_activated_at=str(node)
         )
-        self.step()
 
     def disconnect(self, site):
         del self.connected[site]
@@ -222,3 +234,61 @@ def test_another_version_of_locum_is_refused(deployment, network, monkeypatch, c
     network.connect("a")
     assert "runs another version of Locum" in capsys.readouterr().err
     assert not facts(deployment.run, "site_joined")
+
+
+def test_a_restored_site_is_told_again_and_a_visit_holds_no_order_up(
+    deployment, network, locum, tmp_path, monkeypatch
+):
+    run, state = deployment.run, deployment.kit("a") / "state"
+    network.connect("a")
+    locum("approve", run, "--site", "a", "--version", 1, "--reason", "reviewed")
+    network.step()
+    backup = shutil.copytree(state, tmp_path / "backup")
+    locum("recall", run, "--version", 1, "--reason", "wrong")
+    network.step()
+    network.disconnect("a")
+    shutil.copytree(backup, state, dirs_exist_ok=True)
+    train = Site.train
+
+    def slowly(*arguments):
+        network.meanwhile.append(lambda: network.plug_in("a"))
+        return train(*arguments)
+
+    monkeypatch.setattr(Site, "train", slowly)
+    network.connect("b")
+    kinds = [
+        it.fact.kind for it in Ledger(run).entries if it.fact.kind in ("applied", "version_trained")
+    ]
+    assert kinds[-3:] == ["applied", "applied", "version_trained"]
+    locum(
+        "site",
+        "predict",
+        deployment.kit("a"),
+        tmp_path / "a/images",
+        "--out",
+        tmp_path / "m",
+        expect=2,
+    )
+
+
+def test_a_site_that_is_revoked_as_it_joins_or_is_stuck_stops_no_other(
+    deployment, network, locum, monkeypatch
+):
+    network.meanwhile.append(
+        lambda: locum("deploy", "revoke", deployment.folder, "a", "--reason", "no")
+    )
+    network.connect("a")
+    monkeypatch.setattr("locum.server.link.SECONDS_FOR_BRIEF", 0)
+    network.meanwhile.append(lambda: None)
+    network.connect("b")
+    assert not facts(deployment.run, "site_joined")
+    network.connect("b")
+    assert [it.site for it in facts(deployment.run, "version_trained")] == ["b"]
+
+
+def test_a_refused_plan_shows_in_the_status(tmp_path, locum):
+    deployment = Deployment(
+        locum, small_scenario(tmp_path, "a", method={"name": "lwf", "split": 9})
+    )
+    Network(deployment, locum).connect("a")
+    assert "held up: method.split: is 9" in locum("deploy", "status", deployment.folder).out
