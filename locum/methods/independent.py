@@ -4,7 +4,7 @@ from torch import nn
 
 from locum.learning.checkpoint import Checkpoint
 from locum.learning.heads import Branched, head_key
-from locum.learning.network import unet
+from locum.learning.network import Tensors, unet
 from locum.methods.base import FINE_TUNING, Arrival, Method
 from locum.scenario.schema import MethodChoice
 from locum.scenario.training import Plan, Task
@@ -19,18 +19,16 @@ class Independent(Method):
         return Branched(nn.Identity(), lambda _: unet(plan), tasks, site)
 
     def conduct(self, arrival: Arrival, model: Checkpoint | None) -> Checkpoint:
-        weights = {arrival.site: arrival.train(None, method=FINE_TUNING).weights}
-        kept = model.weights if model else {}
-        if len(arrival.earlier) == 1:
-            weights, kept = {arrival.earlier[0]: kept} | weights, {}
-        if len(weights) == 1 and not kept:
-            return Checkpoint(weights[arrival.site])
-        heads = {
-            f"heads.{head_key(site)}.{name}": tensor
-            for site, tensors in weights.items()
-            for name, tensor in tensors.items()
-        }
-        return Checkpoint(kept | heads)
+        weights = arrival.train(None, method=FINE_TUNING).weights
+        if not model or arrival.earlier == (arrival.site,):
+            return Checkpoint(weights)
+        first, *others = arrival.earlier
+        kept = model.weights if others else _as_head(first, model.weights)
+        return Checkpoint(kept | _as_head(arrival.site, weights))
 
     def bare(self, sites: int) -> MethodChoice | None:
         return FINE_TUNING
+
+
+def _as_head(site: str, weights: Tensors) -> Tensors:
+    return {f"heads.{head_key(site)}.{name}": tensor for name, tensor in weights.items()}
