@@ -26,7 +26,7 @@ test: lint
 
 test-full: test
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[ray]'
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest --numprocesses 3 -m slow
 
 $(NNUNET_ENV)/bin/nnUNetv2_train:
 	$(PYTHON) -m venv $(NNUNET_ENV)

@@ -1,6 +1,7 @@
 """Keep the coordinator and a site's node running, by starting again whatever ends."""
 
 import socket
+import sys
 import time
 from pathlib import Path
 
@@ -79,7 +80,8 @@ def keep_connecting(kit: Kit, site_folder: Path, device: str, progress: Path) ->
     )
     while True:
         command = [
-            *("flower-supernode", "--superlink", kit.connection, "--node-config", settings),
+            *(sys.executable, "-P", "-m", "locum.deploy.node"),
+            *("--superlink", kit.connection, "--node-config", settings),
             *("--root-certificates", kit.certificates.authority),
             *("--auth-supernode-private-key", kit.key, "--host", LOOPBACK, "--port", free_port()),
         ]

@@ -27,7 +27,7 @@ def processes(folder, word=""):
     found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):
-            if process.cwd().startswith(str(folder)) and word in " ".join(process.cmdline()[:2]):
+            if process.cwd().startswith(str(folder)) and word in " ".join(process.cmdline()[:4]):
                 found.append(process)
     return found
 
@@ -149,8 +149,8 @@ def test_every_fault_in_mid_visit_ends_in_a_retry_or_a_resume(tmp_path, locum):
     (kit / "connection.json").write_text(json.dumps(connection | {"port": cable.port}))
 
     def end(word, how):
-        for process in processes(tmp_path, word):
-            how(process)
+        (process,) = processes(tmp_path, word)
+        how(process)
 
     def cut_the_network():
         with cable.cut():
@@ -162,8 +162,8 @@ def test_every_fault_in_mid_visit_ends_in_a_retry_or_a_resume(tmp_path, locum):
         locum("deploy", "up", deployment.folder)
 
     faults = {
-        "node restarted": lambda: end("flower-supernode", psutil.Process.terminate),
-        "node killed": lambda: end("flower-supernode", psutil.Process.kill),
+        "node restarted": lambda: end("deploy.node", psutil.Process.terminate),
+        "node killed": lambda: end("deploy.node", psutil.Process.kill),
         "network cut": cut_the_network,
         "SuperLink crash": lambda: end("flower-superlink", psutil.Process.kill),
         "ServerApp crash": lambda: end("flwr-serverapp", psutil.Process.kill),
