@@ -61,9 +61,12 @@ def _watch(link: SuperLink, gateway: Gateway, ledger: Ledger, hours: float) -> N
     enrol()
     gateway.superlink_port = link.port
     run = link.start_run({protocol.RUN_FOLDER: str(ledger.run), protocol.PATIENCE: str(hours)})
+    has_started = False
     while link.process.poll() is None:
-        # Asking Flower costs a second, so it is asked only while no coordinator holds its lock.
-        if not is_locked(ledger.run / COORDINATOR_LOCK) and link.has_ended(run):
+        if is_locked(ledger.run / COORDINATOR_LOCK):
+            has_started = True
+        # Flower takes a minute to notice that a ServerApp was killed.
+        elif has_started or link.has_ended(run):
             link.copy_log(run)
             return
         enrol()

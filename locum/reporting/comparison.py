@@ -15,6 +15,8 @@ from locum.scenario.timeline import timeline
 
 Figures = dict[str, float | None]
 
+RANKED_BY = ("final_dice", "validation_dice")
+
 
 @dataclass(frozen=True)
 class Spread:
@@ -36,7 +38,7 @@ class Outcome:
     run: str
     figures: Figures
     is_partial: bool = False
-    """Some figures are means over only the sites that were measured."""
+    """The figures that rank it are means over only the sites that were measured."""
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,8 @@ def outcome_of(trial: Trial, state: State) -> Outcome | None:
         return None
     results = results_of(state)
     figures = asdict(results.summary)
-    figures |= (partial := figures.pop("partial"))
+    partial = {key: it for key, it in figures.pop("partial").items() if key in RANKED_BY}
+    figures |= partial
     if omega := results.omega:
         figures |= {f"omega_{key}": it for key, it in asdict(omega).items() if key != "labels"}
     # A first visit is plain training for most methods, and says nothing about their cost.

@@ -45,7 +45,9 @@ def comparison_text(comparison: Comparison) -> str:
     if has_grid:
         notes.append("* marks the setting that is best on validation cases. Report that one.")
     if any(run.is_partial for run in comparison.runs):
-        notes.append("Partial: the means leave out sites that were not there to be measured.")
+        notes.append(
+            "Partial: final and validation Dice leave out sites that were not there to be measured."
+        )
     if comparison.unfinished:
         notes.append(f"{comparison.unfinished} runs are unfinished. The same command resumes them.")
     if comparison.simulated_sites:

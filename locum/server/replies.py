@@ -24,8 +24,7 @@ def checked_model(request: Train, sent: Checkpoint | None, payload: bytes | None
     """Whether it is finite is for the caller to judge: that is divergence, and not a fault."""
     site = request.task.site
     tasks = in_order(request.visited, [*(loan.task for loan in request.loans), request.task])
-    with torch.device("meta"):
-        expected = tensors_of(make_method(request.method).network(request.plan, tasks, site))
+    expected = tensors_of(make_method(request.method).network(request.plan, tasks, site))
     copies = 1 + MOST_MEASURED + len(request.snapshots_at)
     if len(payload or b"") > copies * sum(it.nbytes for it in expected.values()) + SPARE_BYTES:
         raise SiteFailure(site, "sent a model that is too large")
