@@ -68,7 +68,9 @@ def add_version(ledger, trained_at, scores, *, test=None):
 
 
 def add_baseline(ledger, name, trained_at, scores):
-    trained = facts.BaselineTrained(baseline=name, method={}, **_training(ledger, trained_at, ()))
+    data = dict.fromkeys(ledger.state.trainers() if name == "joint" else [trained_at], "")
+    training = _training(ledger, trained_at, ()) | {"data": data}
+    trained = facts.BaselineTrained(baseline=name, method={}, **training)
     ledger.append(trained)
     for site, dice in scores.items():
         fields = {"site": site, "validation": {}, "test": dice, "traffic": TRAFFIC}

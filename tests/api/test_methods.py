@@ -13,6 +13,7 @@ from locum.clients import lending
 from locum.clients.site import Site
 from locum.learning.checkpoint import Checkpoint
 from locum.learning.scores import dice
+from locum.server.lending import Lender
 from tests.making import facts, paired_site, read, scenario_file, sites_in, write
 
 EVERYTHING = ["rehearsal", "pooling"]
@@ -44,6 +45,7 @@ def test_without_every_sites_consent_nothing_starts(tmp_path, locum, keys, conse
 
 def test_a_site_refuses_by_itself_whatever_the_coordinator_believes(tmp_path, locum, monkeypatch):
     monkeypatch.setattr("locum.api.preflight.missing_consent", lambda *_: [])
+    monkeypatch.setattr(Lender, "collect", lambda lender: lender._collect_from("a"))
     scenario = scenario_file(tmp_path, sites_in(tmp_path, "a", 4), method="rehearsal")
     locum("run", scenario, "--out", tmp_path / "run", expect=1)
     assert "'shares' does not list" in (tmp_path / "run/sites/a/site.log").read_text()

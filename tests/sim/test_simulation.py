@@ -12,7 +12,7 @@ from locum.sim.scanners import scan_with
 from tests.making import blob, paired_site, read, scenario_file
 
 
-def test_the_two_sides_share_no_object(tmp_path):
+def test_the_two_sides_share_no_object():
     server, client, seen = ServerApp(), ClientApp(), {}
 
     @client.query()
@@ -28,7 +28,7 @@ def test_the_two_sides_share_no_object(tmp_path):
         seen["at the site"]["a"]["n"] = 3
         seen["received"] = reply.content
 
-    run_locally(server, client, run=tmp_path, sites=[tmp_path], device="cpu")
+    run_locally(server, client, 1, {})
     assert (seen["sent"]["a"]["n"], seen["received"]["a"]["n"]) == (1, 2)
 
 
