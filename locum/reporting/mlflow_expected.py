@@ -48,9 +48,9 @@ def expected(state: State, entry: Entry) -> Expected:
         cells = {"gate": _decision(site, number), "served": "; ".join(_spells(site, number))}
         tags |= {f"{key}/{name}": text[:LONGEST_TEXT] for key, text in cells.items() if text}
         if scored := site.scores.get(number):
-            rows.append(
-                [name, figure(scored.dice), figure(scored.validation_dice), *cells.values()]
-            )
+            scores = f"test Dice {figure(scored.dice)}, validation {figure(scored.validation_dice)}"
+            rest = (f"{key.capitalize()}: {text}" for key, text in cells.items() if text)
+            rows.append(". ".join([f"{name}: {scores}", *rest]))
     parts = {
         "method": scenario.method,
         "training": state.recipe,
@@ -98,7 +98,7 @@ def _metrics(state: State, version: VersionTrained) -> Iterator[tuple[str, float
                 yield f"label_dice/{name}/{state.plan.labels.index(label) + 1}_{word}", dice
 
 
-def _description(state: State, version: VersionTrained, rows: list[list[str]]) -> str:
+def _description(state: State, version: VersionTrained, rows: list[str]) -> str:
     """Markdown, which MLflow shows on the version's page."""
     origin = f"version {version.parent}" if version.parent else "scratch"
     if state.origin and not version.parent:
@@ -111,13 +111,12 @@ def _description(state: State, version: VersionTrained, rows: list[list[str]]) -
     if recall := state.recalled.get(version.version):
         head.insert(0, f"RECALLED by {recall.user}: {recall.reason}")
     lines = [f"{_literal(line)}\n" for line in head]
-    lines += ["| Site | Test Dice | Validation Dice | Gate | Served |", "|---|---|---|---|---|"]
-    text = "\n".join([*lines, *(f"| {' | '.join(map(_literal, row))} |" for row in rows)])
+    text = "\n".join([*lines, *(f"- {_literal(row)}" for row in rows)])
     if len(text) > LONGEST_TEXT:
         return text[:LONGEST_TEXT].rpartition("\n")[0] + "\n\nThe source run's tags have the rest."
     return text
 
 
 def _literal(text: str) -> str:
-    """As character references, so that a reason can hold no link, picture or table cell."""
+    """As character references, so that a reason can hold no link or picture."""
     return re.sub(r"[^\w .,:;()'-]|_|:(?=/)|(?<=www)\.", lambda it: f"&#{ord(it[0])};", text)
