@@ -249,6 +249,10 @@ class GateDecided(Settings):
     """It passed, and a person must approve it."""
     reason: str
 
+    def __str__(self) -> str:
+        verb = "serves" if self.serves else "holds" if self.waits else "refused"
+        return f"{self.site} {verb} version {self.version}: {self.reason}"
+
 
 class Intervention(Settings):
     reason: str

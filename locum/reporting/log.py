@@ -96,8 +96,7 @@ def _sentence(entry: facts.Entry) -> str:
             name = f"{fact.baseline} baseline ({fact.model[:12]})"
             return f"{fact.site} scored the {name}: {_both(fact)}"
         case facts.GateDecided():
-            verb = "serves" if fact.serves else "holds" if fact.waits else "refused"
-            return f"{fact.site} {verb} version {fact.version}: {fact.reason}"
+            return str(fact)
         case facts.Approved():
             return f"{fact.user} approved version {fact.version} at {fact.site}: {fact.reason}"
         case facts.RolledBack():

@@ -90,22 +90,20 @@ class Baselines:
             models = state.baselines_of(name)
             for it in models if name == "independent" else models[-1:]:
                 if sites := [s for s in state.online if it.model not in state.sites[s].references]:
-                    answers = score_at(
-                        sites,
-                        self._model(it).weights,
-                        method=it.method,
-                        visited=it.visited,
-                        state=state,
-                        link=self._link,
-                    )
-                    for site, answer in answers.items():
-                        self._ledger.append(
-                            facts.BaselineScored(
-                                **{"baseline": name, "model": it.model, "site": site},
-                                **dict(answer.body),
-                                traffic=answer.traffic,
-                            )
-                        )
+                    self._score_model(it, sites)
+
+    def _score_model(self, trained: facts.BaselineTrained, sites: list[str]) -> None:
+        answers = score_at(
+            sites,
+            self._model(trained).weights,
+            method=trained.method,
+            visited=trained.visited,
+            state=self._state,
+            link=self._link,
+        )
+        for site, answer in answers.items():
+            fields = {"baseline": trained.baseline, "model": trained.model, **dict(answer.body)}
+            self._ledger.append(facts.BaselineScored(**fields, site=site, traffic=answer.traffic))
 
     def _model(self, trained: facts.Training) -> Checkpoint:
         return Checkpoint.from_bytes(self._store.get(trained.model))

@@ -91,10 +91,8 @@ class Coordinator:
     def _visit(self, site: str) -> None:
         state, ledger = self._state, self._ledger
         ledger.refresh()
-        parent, waiting = (
-            None if self._pools else state.newest,
-            self._pooled_turns if self._pools else (site,),
-        )
+        parent = None if self._pools else state.newest
+        waiting = self._pooled_turns if self._pools else (site,)
         say(f"  the model visits {site}")
         earlier, model = self._departure(parent)
         turn = Turn(
@@ -163,11 +161,7 @@ class Coordinator:
         for number in sorted(wanted):
             self._score(state.versions[number], wanted[number])
         for decision in decide_waiting(self._ledger):
-            verb = (
-                "serves it" if decision.serves else "holds it" if decision.waits else "refuses it"
-            )
-            why = "" if decision.serves else f": {decision.reason}"
-            say(f"  version {decision.version}: {decision.site} {verb}{why}")
+            say(f"  {decision}")
 
     def _score(self, version: facts.VersionTrained, sites: list[str]) -> None:
         answers = score_at(

@@ -8,6 +8,7 @@ from locum.api.preflight import load, preflight
 from locum.scenario.simulation import Scanner
 from locum.sim.grid import run_locally
 from locum.sim.phantoms.cardiac import cardiac_phantom
+from locum.sim.phantoms.thorax import thoracic_phantom
 from locum.sim.scanners import scan_with
 from tests.making import blob, paired_site, read, scenario_file
 
@@ -84,3 +85,11 @@ def test_shares_divide_patients_and_do_not_depend_on_the_training_seed(tmp_path)
     assert [it.digest for it in found.values()] == [it.digest for it in again.values()]
     case = found["s1"].items[0].case
     assert np.array_equal(read(*case.masks), blob(int(case.name[4:]))[1])
+
+
+def test_a_chest_phantom_has_five_organs_in_their_places():
+    for seed in range(5):
+        image, mask, _ = thoracic_phantom(np.random.default_rng(seed))
+        cord, right, left, heart, gullet = (np.argwhere(mask == it).mean(0) for it in range(1, 6))
+        assert right[2] < cord[2] < left[2] and heart[1] < gullet[1] < cord[1]
+        assert np.median(image[mask == 2]) < -700 and abs(np.median(image[mask == 4]) - 55) < 30
