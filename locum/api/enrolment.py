@@ -19,6 +19,7 @@ from locum.errors import UserError, suggestion
 from locum.scenario.document import write_yaml
 from locum.scenario.schema import Scenario, Site
 from locum.scenario.timeline import arrivals
+from locum.scenario.validation import first_cause
 from locum.server.interventions import signed
 from locum.users import current_user
 
@@ -91,7 +92,7 @@ def add(
                 sites = (*scenario.sites, {"name": site, "trains": trains})
                 scenario = Scenario.model_validate(dict(scenario) | {"sites": sites})
             except ValidationError as error:
-                cause = error.errors()[0]["msg"].removeprefix("Value error, ")
+                cause = first_cause(error)
                 raise UserError(f"The name '{site}' cannot be used: it {cause}.") from None
         kit = _write_kit(home, scenario, scenario.site(site)) if is_new or not key else None
         if is_new:

@@ -15,7 +15,7 @@ from locum.scenario.events import Event
 from locum.scenario.schema import SHORTHANDS, MethodChoice, Origin, Scenario, Site
 from locum.scenario.source import names_a_table
 from locum.scenario.timeline import impossible_events
-from locum.scenario.validation import validate
+from locum.scenario.validation import first_cause, validate
 
 Part = TypeVar("Part", Site, Event, Origin)
 MethodResolver = Callable[[MethodChoice, Document], MethodChoice]
@@ -98,7 +98,7 @@ def load_scenario(
         try:
             scenario.site(event.site).after(event)
         except ValidationError as error:
-            cause = error.errors()[0]["msg"].removeprefix("Value error, ")
+            cause = first_cause(error)
             raise UserError(
                 f"{document.place(('events', index))}: with it the site {cause}."
             ) from None

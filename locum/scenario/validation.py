@@ -28,6 +28,11 @@ def validate(model: type[Model], content: Any, document: Document, *, under: Key
     )
 
 
+def first_cause(error: ValidationError) -> str:
+    """For a value that stands in no file."""
+    return error.errors()[0]["msg"].removeprefix("Value error, ")
+
+
 def dotted(key: Key) -> str:
     return ".".join(map(str, key)) or "the scenario"
 

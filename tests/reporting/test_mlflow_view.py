@@ -1,7 +1,6 @@
 import json
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import time
@@ -14,6 +13,7 @@ import pytest
 
 import mlflow
 from locum.errors import UserError
+from locum.network import free_port, listens
 from locum.reporting.tracking import tracking_uri
 from mlflow import MlflowClient
 from tests.making import read, scenario_file, sites_in, write
@@ -48,12 +48,6 @@ def loaded(run, alias):
         mlflow.set_tracking_uri(None)
 
 
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
 @contextmanager
 def team_server(folder, port):
     """As mlflow/compose.yaml starts it. LOCUM_TEST_DATABASE may name an empty PostgreSQL one."""
@@ -63,10 +57,7 @@ def team_server(folder, port):
     command = [sys.executable, "-m", "mlflow", "server", "--backend-store-uri", database]
     with subprocess.Popen([*command, *options.split()], cwd=folder) as server:
         try:
-            while server.poll() is None:
-                with socket.socket() as probe:
-                    if probe.connect_ex(("127.0.0.1", port)) == 0:
-                        break
+            while server.poll() is None and not listens(port):
                 time.sleep(0.2)
             yield
         finally:
