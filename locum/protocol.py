@@ -5,7 +5,7 @@ deployment pays seconds for each message and a tenth of one for each array.
 """
 
 from enum import IntEnum
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 import numpy as np
 from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
@@ -33,6 +33,9 @@ UNTIL = "until"
 SITES = "sites"
 PARTITION = "partition-id"
 PATIENCE = "hours-per-request"
+
+PREVIEW_SIDE = 384
+"""In pixels, at most."""
 
 
 class Failure(IntEnum):
@@ -161,7 +164,7 @@ class Train(Work[Trained]):
 
 
 class Score(Work[Scores]):
-    """Comes with a model."""
+    """Comes with a model. Its reply may come with a preview."""
 
     message_type = "evaluate"
     reply = Scores
@@ -172,6 +175,8 @@ class Score(Work[Scores]):
     """Whose head to use. The record knows a site by its key, and not by its own settings."""
     tolerance: float
     validation_only: bool
+    preview: Literal["patient", "phantom"] | None
+    """What a picture of a test case may show. The site sends none that it has not allowed."""
 
 
 class Serve(Request[Serving]):

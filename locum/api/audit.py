@@ -14,6 +14,7 @@ from locum.audit.store import ModelStore
 from locum.audit.verification import SEAL_NAME, Seal, Verified
 from locum.errors import UserError
 from locum.reporting.log import log_text
+from locum.reporting.report.run_page import run_page
 from locum.reporting.results import results_of
 from locum.reporting.results_text import results_csv
 from locum.reporting.status import status_of
@@ -49,18 +50,19 @@ def export(run: Path, out: Path) -> Seal:
     with TemporaryDirectory(prefix=".", dir=out.parent) as scratch:
         (bundle := Path(scratch, "bundle")).mkdir()
         with ledger.writing():
-            signers = verification.verify(run).signers
+            verified = verification.verify(run)
             shutil.copyfile(ledger.path, bundle / ledger.path.name)
         for model in ledger.state.models:
             ModelStore(bundle).put(ModelStore(run).get(model))
         texts = {
+            "summary.html": run_page(ledger, verified, phantoms=False, previews=False),
             "log.txt": log_text(ledger.entries),
             "status.json": json.dumps(asdict(status_of(ledger.state)), indent=2),
             "results.csv": results_csv(results_of(ledger.state)),
         }
         files = {name: f"{text}\n".encode() for name, text in texts.items()}
         files["public-key.pem"] = b"".join(
-            map(keys.as_pem, dict.fromkeys([*signers, signer.public]))
+            map(keys.as_pem, dict.fromkeys([*verified.signers, signer.public]))
         )
         seal = Seal(
             entries=len(ledger.entries),

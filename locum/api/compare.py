@@ -9,6 +9,7 @@ from pathlib import Path
 
 from locum.api.origin import Start, start_of
 from locum.api.preflight import Preflight, load, missing_consent, preflight
+from locum.api.report import report
 from locum.api.run import Runtime, claimed, federate, record
 from locum.audit import facts
 from locum.audit.ledger import Ledger
@@ -46,6 +47,8 @@ def compare(
     device: str = "auto",
 ) -> tuple[Path, Comparison]:
     """Returns the study's folder too. By default it takes every method that the sites allow."""
+    if seeds < 1:
+        raise UserError(f"seeds: is {seeds}. Give at least 1.")
     base = load(scenario, overrides)
     Device.choose(device)
     folder = out or Path("runs", f"{base.name}-study")
@@ -77,6 +80,7 @@ def compare(
         comparison = compare_runs(folder)
         for name, text in comparison_files(comparison).items():
             write_durably(folder / name, f"{text}\n".encode())
+        report(folder)
     if failures:
         raise RunError(
             f"{len(failures)} of {len(trials)} runs failed; `locum results {folder}` shows the "
@@ -135,9 +139,7 @@ def _plan(scenario: Scenario, found: Preflight) -> tuple[facts.PlanFixed, Start 
         return start.planned, start
     first = next(site.name for site in arrivals(scenario) if site.trains)
     fingerprint = found.inventories[first].fingerprint()
-    method = make_method(scenario.method)
-    plan, recipe = method.plan(fingerprint, scenario)
-    method.check(plan)
+    plan, recipe = make_method(scenario.method).checked_plan(fingerprint, scenario)
     return facts.PlanFixed(site=first, plan=plan, recipe=recipe, traffic=None), None
 
 

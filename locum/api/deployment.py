@@ -12,7 +12,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from locum.audit.ledger import COORDINATOR_LOCK, FAILURE_FILE, Ledger
+from locum.audit.ledger import COORDINATOR_LOCK, FAILURE_FILE, WRITER_LOCK, Ledger
 from locum.deploy.folders import Headquarters
 from locum.deploy.services import Service, coordinator_services, write_compose
 from locum.errors import RunError, UserError
@@ -42,7 +42,7 @@ def up(folder: Path, *, docker: bool = False, listen: str | None = None) -> None
     """In the background. Returns once the coordinator runs."""
     home = Headquarters.open(folder)
     if is_locked(home.lock):
-        raise UserError(f"{home.path}: is running already. See `locum deploy status`.")
+        raise _running_already(home)
     Ledger.open(home.run).compare_with_known_heads()
     is_ready = partial(is_locked, home.run / COORDINATOR_LOCK)
     if docker:
@@ -82,7 +82,7 @@ def prepare_containers(home: Headquarters) -> list[Service]:
     services = coordinator_services(home)
     write_compose(home.compose, home.connection.name, services)
     view_of(home.run).sync()
-    for lock in (home.lock, home.run / COORDINATOR_LOCK, home.run / ".ledger.lock"):
+    for lock in (home.lock, home.run / COORDINATOR_LOCK, home.run / WRITER_LOCK):
         lock.touch()
     hand_over(services)
     return services
@@ -96,7 +96,7 @@ def serve(folder: Path, *, listen: str | None = None) -> None:
     try:
         held = FileLock(home.lock).acquire(timeout=2)
     except Timeout:
-        raise UserError(f"{home.path}: is running already. See `locum deploy status`.") from None
+        raise _running_already(home) from None
     with held, home.log.open("a", encoding="utf-8") as log, logging_to(log):
         home.pid.write_text(f"{socket.gethostname()} {os.getpid()}")
         keep_coordinating(home, listen or home.connection.interface)
@@ -143,3 +143,7 @@ def status(folder: Path) -> Deployment:
         waiting_for=[name for name in state.keys if not running or name not in state.online],
         status=status_of(state),
     )
+
+
+def _running_already(home: Headquarters) -> UserError:
+    return UserError(f"{home.path}: is running already. See `locum deploy status`.")

@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from locum.api import report
 from locum.audit import facts
 from locum.audit.ledger import Ledger
 from locum.reporting.follower import following
@@ -39,4 +40,7 @@ def _order(run: Path, decide: Callable[[Ledger], Order]) -> Order:
         ledger.append(fact := decide(ledger))
         decide_waiting(ledger)
     with following(run):
-        return fact
+        # One that still showed the earlier version would mislead.
+        if (run / report.FILE_NAME).exists():
+            report.report(run)
+    return fact

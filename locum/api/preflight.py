@@ -64,8 +64,7 @@ def preflight(scenario: Scenario, run: Path, state: State | None = None) -> Pref
             planned = start.planned.plan, start.planned.recipe
         if not planned and first in inventories:
             method = make_method(scenario.method)
-            planned = method.plan(inventories[first].fingerprint(), scenario)
-            method.check(planned[0])
+            planned = method.checked_plan(inventories[first].fingerprint(), scenario)
     if planned:
         for name, inventory in inventories.items():
             problems.extend(misfits(inventory, planned[0], name))

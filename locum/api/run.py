@@ -1,7 +1,7 @@
 """Run a scenario, or carry on with one that was started."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Literal
 from filelock import FileLock, Timeout
 
 from locum import __version__
+from locum.api.report import report
 from locum.audit import facts
 from locum.audit.ledger import FILE_NAME, Ledger
 from locum.audit.state import State
 from locum.audit.store import ModelStore
 from locum.audit.study import Study
-from locum.errors import Problems, UserError
+from locum.errors import Problems, RunError, UserError
 from locum.reporting.follower import following
 from locum.scenario.amendment import amendments, changes_to_the_past
 from locum.scenario.loading import load_scenario
@@ -58,7 +59,13 @@ def run(
         _purge_changed_offline_sites(ledger)
         for site in lost:
             ledger.append(facts.VisitRequested(site=site, user=current_user()))
-        federate(folder, device, until=until, runtime=runtime)
+        try:
+            federate(folder, device, until=until, runtime=runtime)
+        except RunError:
+            with suppress(OSError, RunError):  # It must not hide why the run failed.
+                report(folder)
+            raise
+        report(folder)
     return folder
 
 

@@ -51,6 +51,7 @@ def surveys(
             source=simulate(part, scenario, place, number) if part.simulate else source,
             labels=scenario.labels,
             split_seed=scenario.split_seed,
+            has_only_phantoms=not any(it and it.data for it in (site, *events)),
         )
         inventory = survey(settings, place, recorded=known, earlier=patients)
         if not event:

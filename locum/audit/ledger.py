@@ -18,6 +18,7 @@ from locum.users import current_user
 
 FORMAT = 1
 FILE_NAME = "ledger.jsonl"
+WRITER_LOCK = ".ledger.lock"
 COORDINATOR_LOCK = ".coordinator.lock"
 FAILURE_FILE = ".failure"
 """Why the coordinator failed, which Flower does not pass on."""
@@ -82,7 +83,7 @@ class Ledger:
         if self._locked:
             yield
             return
-        with FileLock(self.run / ".ledger.lock"):
+        with FileLock(self.run / WRITER_LOCK):
             self._locked = True
             try:
                 self.refresh()

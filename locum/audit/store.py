@@ -1,4 +1,4 @@
-"""Files, each named by the SHA-256 of its content."""
+"""The files that a ledger names. Models and parcels are named by their SHA-256."""
 
 import hashlib
 from pathlib import Path
@@ -42,3 +42,15 @@ class ParcelStore(_Store):
 
     def __init__(self, run: Path, site: str, purpose: str) -> None:
         super().__init__(run / "shared" / site / purpose)
+
+
+class PreviewStore:
+    """One site's pictures of masks, by version. A patient's are purged as its parcels are."""
+
+    def __init__(self, run: Path, site: str, *, of_patients: bool) -> None:
+        self.folder = (
+            ParcelStore(run, site, "previews").folder if of_patients else run / "phantoms" / site
+        )
+
+    def path(self, version: int) -> Path:
+        return self.folder / f"{version}.png"

@@ -43,6 +43,20 @@ class Verified:
     complete: bool
     """A trusted head shows that the end was not cut off."""
 
+    @property
+    def findings(self) -> list[str]:
+        counts = f"{self.entries} entries and {self.models} models"
+        if not self.trusted:
+            return [
+                f"{counts} are consistent. Only consistency was checked: with no key or head to",
+                "trust, the whole ledger could have been rewritten. Give --key or --head.",
+            ]
+        doubt = "Entries could have been cut off its end. Only --head can show that."
+        return [
+            f"{counts} are intact, and signed by a trusted key.",
+            *[doubt] * (not self.complete),
+        ]
+
 
 def verify(run: Path, *, public_keys: Sequence[str] = (), head: str | None = None) -> Verified:
     """What is given replaces what this machine knows: its own key, and the heads that it kept."""

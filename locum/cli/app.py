@@ -50,9 +50,9 @@ app = typer.Typer(
 
 for command in (
     *(training.init, training.check, training.run, training.compare),
-    *(viewing.status, viewing.results, viewing.ui, viewing.sync),
+    *(viewing.status, viewing.results, viewing.report, viewing.ui, viewing.sync),
     *(serving.predict, serving.rollback, serving.release, serving.approve, serving.recall),
-    *(training.generate, training.scenarios, training.methods, training.download),
+    *(training.generate, training.scenarios, training.methods, training.schema, training.download),
 ):
     app.command()(command)
 for name, (text, commands) in GROUPS.items():

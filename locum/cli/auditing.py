@@ -24,14 +24,7 @@ def verify(
     from locum.api import audit
 
     found = audit.verify(run, trust=key or (), head=head)
-    counts = f"{found.entries} entries and {found.models} models"
-    if not found.trusted:
-        print(f"{counts} are consistent. Only consistency was checked: with no key or head to")
-        print("trust, the whole ledger could have been rewritten. Give --key or --head.")
-    else:
-        print(f"{counts} are intact, and signed by a trusted key.")
-        if not found.complete:
-            print("Entries could have been cut off its end. Only --head can show that.")
+    print(*found.findings, sep="\n")
     print(f"Head: {found.head}", *(f"Signer: {it}" for it in found.signers), sep="\n")
     if (differences := audit.mlflow_differences(run)) == []:
         print("MLflow agrees with the ledger.")

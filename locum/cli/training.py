@@ -1,5 +1,6 @@
 """Commands that lead from data to a trained run."""
 
+import json
 import shlex
 from datetime import date
 from pathlib import Path
@@ -48,6 +49,7 @@ def run(
 ) -> None:
     """Run a scenario. The same command resumes it, or takes in new sites and events."""
     from locum.api import record
+    from locum.api.report import FILE_NAME
     from locum.api.run import run
     from locum.reporting.results_text import results_text
     from locum.reporting.status_text import status_text
@@ -62,7 +64,8 @@ def run(
         device=device,
     )
     status, quoted = record.status(folder), shlex.quote(str(folder))
-    print(f"\n{results_text(record.results(folder))}\n\n{status_text(status)}\n\nNext:")
+    print(f"\n{results_text(record.results(folder))}\n\n{status_text(status)}")
+    print(f"\nOpen {folder / FILE_NAME} in a browser. Next:")
     print(f"  locum ui {quoted}")
     if serving := [name for name, site in status.sites.items() if site.version]:
         print(f"  locum predict {quoted} IMAGE --site {serving[0]} --out masks")
@@ -96,6 +99,7 @@ def compare(
 ) -> None:
     """Compare methods over settings, orders and seeds. The same command resumes."""
     from locum.api.compare import compare
+    from locum.api.report import FILE_NAME
     from locum.reporting.comparison_text import comparison_text
 
     folder, comparison = compare(
@@ -109,7 +113,8 @@ def compare(
         runtime=runtime,
         device=device,
     )
-    print(f"\n{comparison_text(comparison)}\n\nThe CSV files are in {folder}. Next:")
+    print(f"\n{comparison_text(comparison)}\n")
+    print(f"Open {folder / FILE_NAME} in a browser. The table is beside it as CSV and LaTeX. Next:")
     print(f"  locum ui {shlex.quote(str(folder))}")
 
 
@@ -150,6 +155,13 @@ def methods() -> None:
     from locum.reporting.tables import table
 
     print(table(catalogue.methods().items()))
+
+
+def schema() -> None:
+    """Print the scenario's JSON Schema, with the installed methods' settings."""
+    from locum.api.schema import schema
+
+    print(json.dumps(schema(), indent=1))
 
 
 def download(

@@ -5,13 +5,14 @@ import sys
 import time
 import webbrowser
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from locum.cli import options
 from locum.cli.stopping import until_stopped
-from locum.errors import UserError
+from locum.errors import RunError, UserError
 
 
 def status(
@@ -52,6 +53,22 @@ def results(
     else:
         found = record.results(run)
         print(results_csv(found) if as_csv else results_text(found, details=details))
+
+
+def report(
+    run: options.Run,
+    out: Annotated[Path | None, Option(help="The file. By default RUN/report.html.")] = None,
+    previews: Annotated[
+        bool, Option("--previews", help="Show patients' scans from the sites that share them.")
+    ] = False,
+) -> None:
+    """Write one HTML file with the results and the record of a run, or a study's."""
+    from locum.api.report import report
+
+    written = report(run, out=out, previews=previews)
+    print(f"Wrote {written.path}." + " It holds patients' images." * previews)
+    if written.fault:
+        raise RunError(f"The record fails verification, as the report says. {written.fault}")
 
 
 def sync(run: options.Run) -> None:

@@ -101,7 +101,7 @@ def train(message: Message, context: Context) -> Message:
 def evaluate(message: Message, context: Context) -> Message:
     request, model = unpack(protocol.Score, message.content)
     assert model
-    return Message(pack(_site(context).score(request, model)), reply_to=message)
+    return Message(pack(*_site(context).score(request, model)), reply_to=message)
 
 
 def _folder(context: Context) -> SiteFolder:

@@ -22,6 +22,7 @@ class SiteSettings(Stored):
     source: Source
     labels: tuple[str, ...]
     split_seed: int
+    has_only_phantoms: bool = False
 
     @property
     def alignment(self) -> Alignment:

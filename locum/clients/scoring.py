@@ -1,15 +1,13 @@
 """From masks to the aggregate scores that may leave a site."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from locum.audit.scores import Details, DiceByLabel, Group, Interval, mean_of_measured
-from locum.clients.cache import CachedSample
 from locum.imaging.case import Case
 from locum.imaging.geometry import Array
-from locum.imaging.preprocessing import Prepared
 from locum.learning.scores import Outline, dice, outline
 from locum.scenario.fields import plain
 
@@ -23,16 +21,15 @@ class Scored:
     outlines: dict[str, Outline | None]
 
 
-def score_sample(
-    sample: CachedSample,
+def score_case(
     case: Case,
-    segment: Callable[[Prepared], Array],
+    mask: Array,
+    truth: Array,
     values: Mapping[str, int],
+    spacing: Sequence[float],
     tolerance: float | None,
 ) -> Scored:
     """Without a tolerance, only Dice."""
-    prepared, truth, spacing = sample.for_scoring()
-    mask = segment(prepared)
     scored = Scored(case, {}, {})
     for label, value in values.items():
         ours, theirs = mask == value, truth == value

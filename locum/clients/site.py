@@ -4,6 +4,7 @@ import hashlib
 import math
 import platform
 import shutil
+from collections.abc import Iterator
 from functools import cache, partial
 from importlib.metadata import version
 from typing import Any
@@ -13,6 +14,7 @@ from locum.audit.scores import Scores
 from locum.clients import lending, scoring
 from locum.clients.folder import SiteFolder, SiteSettings, load
 from locum.clients.memo import remembered
+from locum.clients.previews import preview
 from locum.clients.stock import Stock
 from locum.errors import UserError
 from locum.files import digest_of
@@ -59,13 +61,15 @@ class Site:
         shutil.rmtree(self.folder.bookmarks, ignore_errors=True)
         return reply
 
-    def score(self, request: protocol.Score, model: bytes) -> Scores:
+    def score(self, request: protocol.Score, model: bytes) -> tuple[Scores, bytes]:
+        stock = Stock(self.folder, request.deliveries)
         if not (memo := self.folder.study_memo):
-            return self._score(request, model)
-        items = Stock(self.folder, request.deliveries).inventory.items
-        cases = [(item.case.patient, item.case.attributes) for item in items]
+            return self._score(request, model, stock)
+        # A study draws no masks, and its versions and baselines may be one and the same model.
+        request = request.model_copy(update={"preview": None})
+        cases = [(item.case.patient, item.case.attributes) for item in stock.inventory.items]
         key = digest_of([self._key(request, model), self._grouping, cases])
-        return remembered(memo, key, Scores, lambda: (self._score(request, model), b""))[0]
+        return remembered(memo, key, Scores, partial(self._score, request, model, stock))
 
     def _train(
         self, request: protocol.Train, model: bytes | None, key: str
@@ -109,32 +113,41 @@ class Site:
         measured = visitor.measure(trained.weights)
         return reply, Checkpoint(trained.weights, measured, trained.snapshots).to_bytes()
 
-    def _score(self, request: protocol.Score, model: bytes) -> Scores:
+    def _score(self, request: protocol.Score, model: bytes, stock: Stock) -> tuple[Scores, bytes]:
         name, plan, device = request.site, request.plan, self._device_for(request)
         method, weights = make_method(request.method), Checkpoint.from_bytes(model).weights
         network = served_network(method, weights, plan, device, request.visited, name)
-        stock = Stock(self.folder, request.deliveries)
         values = {label: plan.labels.index(label) + 1 for label in stock.inventory.labels}
-        samples, masks = stock.samples(request), partial(segment, network, plan=plan, device=device)
+        samples, picture = stock.samples(request), b""
 
-        def scores(subset: Subset, tolerance: float | None) -> list[scoring.Scored]:
+        def scores(subset: Subset, tolerance: float | None) -> Iterator[scoring.Scored]:
+            nonlocal picture
             cases = [item.case for item in stock.inventory.of(subset) for _ in item.findings]
-            pairs = track(
-                zip(samples[subset], cases, strict=True), f"Scoring at {name}", len(cases)
-            )
-            return [scoring.score_sample(*pair, masks, values, tolerance) for pair in pairs]
+            pairs = zip(samples[subset], cases, strict=True)
+            for sample, case in track(pairs, f"Scoring at {name}", len(cases)):
+                prepared, truth, spacing = sample.for_scoring()
+                mask = segment(network, prepared, plan, device)
+                if subset == "test" and not picture and self._may_show(request.preview):
+                    picture = preview(prepared, truth, mask, plan)
+                yield scoring.score_case(case, mask, truth, values, spacing, tolerance)
 
-        validation = scoring.mean_dice(scores("validation", None))
+        validation = scoring.mean_dice(list(scores("validation", None)))
         if request.validation_only:
-            return Scores(validation=validation, test={})
-        test, (columns, smallest) = scores("test", request.tolerance), self._grouping
-        return Scores(
+            return Scores(validation=validation, test={}), b""
+        test, (columns, smallest) = list(scores("test", request.tolerance)), self._grouping
+        found = Scores(
             validation=validation,
             test=scoring.mean_dice(test),
             interval=scoring.interval(test, list(values)),
             details=scoring.details(test),
             groups={column: scoring.groups(test, column, smallest) for column in columns},
         )
+        return found, picture
+
+    def _may_show(self, what: str | None) -> bool:
+        if what == "phantom":
+            return self.settings.has_only_phantoms
+        return what == "patient" and "previews" in self.settings.source.shares
 
     @property
     def _grouping(self) -> tuple[tuple[str, ...], int]:

@@ -35,7 +35,7 @@ def _write_wheel(path: Path) -> None:
     for package in ("locum", "locum_scenarios"):
         root = Path(str(files(package)))
         for file in sorted(root.rglob("*")):
-            if file.suffix in (".py", ".typed", ".yaml", ".csv"):
+            if file.suffix in (".py", ".typed", ".yaml", ".csv", ".html", ".css"):
                 contents[f"{package}/{file.relative_to(root).as_posix()}"] = file.read_bytes()
     installed, info = distribution("locum"), f"locum-{__version__}.dist-info"
     texts = {

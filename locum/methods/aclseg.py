@@ -1,5 +1,6 @@
 import math
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any, Literal
 
 import numpy as np
@@ -13,7 +14,7 @@ from locum.imaging.fingerprint import Fingerprint
 from locum.learning.device import channels_last
 from locum.learning.disentangled import Ablation, Shape, Shared, TaskHead, halvings_for
 from locum.learning.heads import Branched
-from locum.learning.network import prefixed, tensors_of
+from locum.learning.network import Tensors, prefixed, tensors_of
 from locum.learning.optimiser import Optimiser
 from locum.learning.patches import Batch
 from locum.learning.training import Stage
@@ -23,6 +24,8 @@ from locum.scenario.training import Plan, Recipe, Task
 
 LARGEST_SLICE = 256
 MOST_SLICES = 16
+CODE_BATCHES = 4
+CODE_DIRECTIONS = 16
 DISCRIMINATOR_WIDTH = 175
 DISCRIMINATOR_RATE = 1e-3
 STEPS_PER_DISCRIMINATOR_STEP = 5
@@ -100,6 +103,25 @@ class ACLSeg(Method):
             visit.patches.recipe.optimiser
         ]
         return [Stage([*shared, *own], loss, 1, adversary.learn, adversary.state, rates)]
+
+    @torch.no_grad()
+    def measure(self, network: nn.Module, visit: Visit) -> Tensors:
+        """For the report: the mean and covariance of each site's codes, in a few directions."""
+        assert isinstance(network, Branched)
+        codes: dict[str, list[Tensor]] = {}
+        batches = visit.patches.batches(visit.random, size=MOST_SLICES)
+        for batch in islice(batches, CODE_BATCHES * len(visit.patches.examples)):
+            head = network.head(batch.task.site)
+            assert isinstance(head, TaskHead)
+            images, shared = network.body(channels_last(batch.images))
+            for part, code in (("shared", shared), ("private", head.private(images))):
+                codes.setdefault(f"codes/{batch.task.site}/{part}", []).append(code.cpu())
+        measured: Tensors = {}
+        for name, parts in codes.items():
+            whole, same_everywhere = torch.cat(parts), torch.Generator().manual_seed(0)
+            few = whole @ torch.randn(whole.shape[1], CODE_DIRECTIONS, generator=same_everywhere)
+            measured |= {f"{name}/mean": few.mean(0), f"{name}/covariance": few.T.cov()}
+        return measured
 
     def bare(self, sites: int) -> MethodChoice | None:
         return MethodChoice(name="aclseg", **self.model_dump(exclude={"shared_rate"}))

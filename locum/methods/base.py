@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, Protocol
+from typing import ClassVar, Protocol, final
 
 from numpy.random import Generator
 from torch import Tensor, nn
@@ -105,6 +105,12 @@ class Method(Settings):
 
     def plan(self, fingerprint: Fingerprint, scenario: Scenario) -> tuple[Plan, Recipe]:
         return make_plan(fingerprint, scenario)
+
+    @final
+    def checked_plan(self, fingerprint: Fingerprint, scenario: Scenario) -> tuple[Plan, Recipe]:
+        plan, recipe = self.plan(fingerprint, scenario)
+        self.check(plan)
+        return plan, recipe
 
     def check(self, plan: Plan) -> None:
         """Before any training: raise a `UserError` if the settings do not suit the plan."""

@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from itertools import combinations
 from pathlib import Path
 from typing import Literal
@@ -39,6 +39,7 @@ class Outcome:
     figures: Figures
     is_partial: bool = False
     """The figures that rank it are means over only the sites that were measured."""
+    setting: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class Row:
     chosen: bool
     """Its method's best setting on validation cases."""
     figures: dict[str, Spread]
+    setting: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -101,9 +103,10 @@ def outcome_of(trial: Trial, state: State) -> Outcome | None:
     # A first visit is plain training for most methods, and says nothing about their cost.
     timed = results.versions[1:] or results.versions
     figures["seconds_per_step"] = statistics.fmean(it.seconds_per_step for it in timed)
-    return Outcome(
-        trial.entrant, trial.method, trial.order, trial.seed, trial.run, figures, bool(partial)
-    )
+    figures["steps"] = sum(it.steps for it in state.versions.values())
+    figures["training_seconds"] = sum(it.seconds for it in state.versions.values())
+    fields = trial.model_dump()
+    return Outcome(trial.entrant, **fields, figures=figures, is_partial=bool(partial))
 
 
 def summed_up(outcomes: Sequence[Outcome]) -> tuple[list[Row], list[Pair]]:
@@ -117,8 +120,9 @@ def summed_up(outcomes: Sequence[Outcome]) -> tuple[list[Row], list[Pair]]:
 
     best = {groups[it][0].method: it for it in reversed(ranked_by("validation_dice"))}
     rows = [
-        Row(it, groups[it][0].method, len(groups[it]), it in best.values(), spreads[it])
+        Row(it, first.method, len(groups[it]), it in best.values(), spreads[it], first.setting)
         for it in ranked_by("final_dice")
+        for first in groups[it][:1]
     ]
     chosen = [groups[row.entrant] for row in rows if row.chosen]
     return rows, [pair for two in combinations(chosen, 2) if (pair := _paired(*two))]

@@ -1,9 +1,10 @@
-"""A study's comparison as plain text and CSV."""
+"""A study's comparison as plain text, CSV and LaTeX."""
 
+import re
 from dataclasses import astuple
 from itertools import chain
 
-from locum.errors import listing
+from locum.errors import listing, printable
 from locum.reporting.comparison import Comparison, Pair, Spread
 from locum.reporting.tables import csv_text, table
 
@@ -17,32 +18,47 @@ COLUMNS = {
     "omega_all": "omega all",
     "omega_ideal_dice": "ideal Dice",
 }
+LATEX = str.maketrans(
+    {it: f"\\{it}" for it in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"±": r"$\pm$", "<": "$<$", ">": "$>$", "[": "{[}"}
+)
 
 
 def comparison_text(comparison: Comparison) -> str:
-    rows = comparison.rows
-    if not rows:
+    if not comparison.rows:
         return "No run of this study has finished yet."
-    has_grid = not all(row.chosen for row in rows)
-    keys = [key for key in COLUMNS if any(key in row.figures for row in rows)]
-    keys = [key for key in keys if has_grid or key != "validation_dice"]
-    best = next(row.entrant for row in rows if row.chosen)
-    behind = {it.second: _behind(it) for it in comparison.pairs if it.first == best}
-    lines: list[list[object]] = [
-        ["method", "runs", *map(COLUMNS.get, keys), "ms/step", "behind the best"]
-    ]
-    lines += [
-        [
-            row.entrant + " *" * (has_grid and row.chosen),
-            row.runs,
-            *(spread_text(row.figures.get(key)) for key in keys),
-            f"{1000 * row.figures['seconds_per_step'].mean:.0f}",
-            behind.get(row.entrant, ""),
-        ]
-        for row in rows
-    ]
+    title = f"{comparison.name}: the travelling model on test cases, mean ± standard deviation"
+    return "\n".join([title, table(_cells(comparison)), "", *caveats(comparison)])
+
+
+def summary_latex(comparison: Comparison) -> str:
+    """It needs the package booktabs."""
+    cells = _cells(comparison)
+    header, *rows = (
+        " & ".join(re.sub(r"^-(?=\d)", "$-$", it.translate(LATEX)) for it in row) + r" \\"
+        for row in cells
+    )
+    notes = (f"% {printable(it)}" for it in caveats(comparison))
+    start = rf"\begin{{tabular}}{{l{'r' * (len(cells[0]) - 1)}}}"
+    parts = [start, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}"]
+    return "\n".join([*notes, *parts])
+
+
+def columns_of(comparison: Comparison) -> list[str]:
+    keys = [key for key in COLUMNS if any(key in row.figures for row in comparison.rows)]
+    return [key for key in keys if _has_grid(comparison) or key != "validation_dice"]
+
+
+def distances(comparison: Comparison) -> dict[str, str]:
+    """How far each chosen entrant is behind the best."""
+    best = next((row.entrant for row in comparison.rows if row.chosen), None)
+    return {it.second: _behind(it) for it in comparison.pairs if it.first == best}
+
+
+def caveats(comparison: Comparison) -> list[str]:
     notes = ["Differences are paired by order and seed, and one within its spread is a tie."]
-    if has_grid:
+    if _has_grid(comparison):
         notes.append("* marks the setting that is best on validation cases. Report that one.")
     if any(run.is_partial for run in comparison.runs):
         notes.append(
@@ -52,30 +68,37 @@ def comparison_text(comparison: Comparison) -> str:
         notes.append(f"{comparison.unfinished} runs are unfinished. The same command resumes them.")
     if comparison.simulated_sites:
         notes.append(f"Simulated sites: {listing(comparison.simulated_sites)}.")
-    title = f"{comparison.name}: the travelling model on test cases, mean ± standard deviation"
-    return "\n".join([title, table(lines), "", *notes])
+    return notes
 
 
 def summary_csv(comparison: Comparison) -> str:
+    return csv_text(summary_rows(comparison))
+
+
+def summary_rows(comparison: Comparison) -> list[list[object]]:
     keys = _keys(comparison)
     header = ["method", "runs", "chosen", *(key + end for key in keys for end in ("", "_sd"))]
     rows: list[list[object]] = [[*header]]
     for row in comparison.rows:
         pairs = (astuple(row.figures[key]) if key in row.figures else (None, None) for key in keys)
         rows.append([row.entrant, row.runs, row.chosen, *chain(*pairs)])
-    return csv_text(rows)
+    return rows
+
+
+def run_rows(comparison: Comparison) -> list[list[object]]:
+    keys = _keys(comparison)
+    rows: list[list[object]] = [["method", "order", "seed", "run", *keys]]
+    for it in comparison.runs:
+        rows.append([it.entrant, " ".join(it.order), it.seed, it.run, *map(it.figures.get, keys)])
+    return rows
 
 
 def comparison_files(comparison: Comparison) -> dict[str, str]:
-    keys = _keys(comparison)
-    runs = (
-        [it.entrant, " ".join(it.order), it.seed, it.run, *map(it.figures.get, keys)]
-        for it in comparison.runs
-    )
     pairs = ([it.first, it.second, *astuple(it.difference), it.verdict] for it in comparison.pairs)
     return {
         "summary.csv": summary_csv(comparison),
-        "runs.csv": csv_text([["method", "order", "seed", "run", *keys], *runs]),
+        "summary.tex": summary_latex(comparison),
+        "runs.csv": csv_text(run_rows(comparison)),
         "pairs.csv": csv_text([["first", "second", "difference", "sd", "verdict"], *pairs]),
     }
 
@@ -84,6 +107,25 @@ def spread_text(spread: Spread | None) -> str:
     if spread is None:
         return "-"
     return f"{spread.mean:.3f}" + ("" if spread.deviation is None else f" ± {spread.deviation:.3f}")
+
+
+def _cells(comparison: Comparison) -> list[list[str]]:
+    keys, behind = columns_of(comparison), distances(comparison)
+    header = ["method", "runs", *(COLUMNS[key] for key in keys), "ms/step", "behind the best"]
+    return [header] + [
+        [
+            row.entrant + " *" * (_has_grid(comparison) and row.chosen),
+            str(row.runs),
+            *(spread_text(row.figures.get(key)) for key in keys),
+            f"{1000 * row.figures['seconds_per_step'].mean:.0f}",
+            behind.get(row.entrant, ""),
+        ]
+        for row in comparison.rows
+    ]
+
+
+def _has_grid(comparison: Comparison) -> bool:
+    return not all(row.chosen for row in comparison.rows)
 
 
 def _behind(pair: Pair) -> str:

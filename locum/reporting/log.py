@@ -35,13 +35,13 @@ def selected(
 def log_text(entries: Sequence[facts.Entry]) -> str:
     rows: list[list[object]] = [["entry", "time (UTC)", "simulated date", "what happened"]]
     rows += [
-        [entry.index, f"{entry.time:%F %T}", entry.simulated_date or "-", _sentence(entry)]
+        [entry.index, f"{entry.time:%F %T}", entry.simulated_date or "-", sentence(entry)]
         for entry in entries
     ]
     return table(rows)
 
 
-def _sentence(entry: facts.Entry) -> str:
+def sentence(entry: facts.Entry) -> str:
     match fact := entry.fact:
         case facts.RunStarted():
             return f"{fact.user} started '{fact.scenario.name}' with {fact.scenario.method.name}"
@@ -74,6 +74,8 @@ def _sentence(entry: facts.Entry) -> str:
                 f"{fact.site} has {fact.added} cases added, {fact.changed} changed and "
                 f"{fact.removed} removed; this outdates versions: {listing(fact.versions)}"
             )
+        case facts.CasesCollected(purpose="previews"):
+            return f"{fact.site} shared a preview of one slice ({fact.sha256[:12]})"
         case facts.CasesCollected():
             return f"{fact.site} shared {fact.cases} cases for {fact.purpose} ({fact.sha256[:12]})"
         case facts.CasesDelivered():

@@ -30,6 +30,11 @@ def results_text(results: Results, *, details: bool = False) -> str:
 
 
 def results_csv(results: Results) -> str:
+    return csv_text(results_rows(results))
+
+
+def results_rows(results: Results) -> list[list[object]]:
+    """A header, and a row per version, site and label."""
     stages = {(it.version, it.site, it.label): asdict(it) for it in results.stages}
     header = ["version", "parent", "trained_at", "site", "label", "dice", "dice_low", "dice_high"]
     rows: list[list[object]] = [[*header, *DETAILS, *TRANSFER]]
@@ -40,7 +45,7 @@ def results_csv(results: Results) -> str:
                 row = [it.version, it.parent, it.trained_at, site, label, dice]
                 interval = found.get("interval") or (None, None)
                 rows.append([*row, *interval, *map(found.get, (*DETAILS, *TRANSFER))])
-    return csv_text(rows)
+    return rows
 
 
 def _dice(results: Results) -> str:

@@ -10,7 +10,7 @@ from locum.reporting.tables import table
 def status_text(status: Status) -> str:
     rows = [["site", "serves", "why"], *([name, *_cells(it)] for name, it in status.sites.items())]
     when = f" on {status.simulated_date} (simulated date)" if status.simulated_date else ""
-    return "\n".join([f"What each site serves{when}", table(rows), *map(printable, _notes(status))])
+    return "\n".join([f"What each site serves{when}", table(rows), *map(printable, notes(status))])
 
 
 def _cells(site: SiteStatus) -> list[str]:
@@ -25,7 +25,7 @@ def _cells(site: SiteStatus) -> list[str]:
     return [", ".join(serves), why]
 
 
-def _notes(status: Status) -> Iterator[str]:
+def notes(status: Status) -> Iterator[str]:
     for name, site in status.sites.items():
         if site.unvalidated_labels:
             yield f"Served at {name} without validation there: {listing(site.unvalidated_labels)}."

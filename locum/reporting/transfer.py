@@ -65,7 +65,7 @@ def omega(state: State) -> Omega | None:
     if not (state.newest and ideals and firsts.keys() <= ideals[-1].data.keys()):
         return None
     stages = [it.version for it in firsts.values()]
-    tasks = [_cells(state, site) for site in firsts]
+    tasks = [cells_of(state, site) for site in firsts]
 
     def mean(version: int | None, cells: Iterable[tuple[str, str]]) -> float | None:
         """Of a version, or without one of the ideal."""
@@ -134,7 +134,7 @@ def _ratio(part: float | None, whole: float | None) -> float | None:
     return part / whole if part is not None and whole else None
 
 
-def _cells(state: State, site: str) -> list[tuple[str, str]]:
+def cells_of(state: State, site: str) -> list[tuple[str, str]]:
     """Where each of a site's labels is judged: at sites that only evaluate, if any has it."""
     cells = []
     for label in state.sites[site].holdings.labels:

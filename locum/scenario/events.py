@@ -7,6 +7,7 @@ from pydantic import PositiveInt, model_validator
 
 from locum.scenario.fields import Day, Identifier, NumberOrName, OneOrMore, Settings, Text
 from locum.scenario.simulation import Simulation
+from locum.scenario.source import Cell
 
 Action = Literal["offline", "online", "new_data", "rollback", "release"]
 
@@ -18,7 +19,7 @@ class Delivery(Settings):
     images: Text | None = None
     masks: Text | None = None
     table: Path | None = None
-    where: dict[str, OneOrMore[str]] | None = None
+    where: dict[str, OneOrMore[Cell]] | None = None
     labels: dict[str, OneOrMore[NumberOrName]] | None = None
     drop: OneOrMore[NumberOrName] | None = None
     patient: Text | None = None

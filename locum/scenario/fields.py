@@ -1,10 +1,20 @@
 """Field types that the parts of the schema share."""
 
 import re
+from collections.abc import Callable
 from datetime import date
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetJsonSchemaHandler,
+)
+from pydantic.json_schema import JsonSchemaValue
+from pydantic_core import CoreSchema
 
 Item = TypeVar("Item")
 
@@ -40,12 +50,27 @@ def _number_or_name(value: Any) -> Any:
     return value
 
 
+class AlsoWritten:
+    """Tells editors of the shorter forms that a validator accepts."""
+
+    def __init__(self, forms: Callable[[JsonSchemaValue], list[JsonSchemaValue]]) -> None:
+        self._forms = forms
+
+    def __get_pydantic_json_schema__(
+        self, schema: CoreSchema, handler: GetJsonSchemaHandler
+    ) -> JsonSchemaValue:
+        whole = handler(schema)
+        return {"anyOf": [whole, *self._forms(handler.resolve_ref_schema(whole))]}
+
+
 def plain(name: str) -> str:
     """A name without case or punctuation, so that 'Spinal_Cord' matches 'spinal cord'."""
     return "".join(filter(str.isalnum, name.casefold()))
 
 
-OneOrMore = Annotated[tuple[Item, ...], BeforeValidator(_listed)]
+OneOrMore = Annotated[
+    tuple[Item, ...], BeforeValidator(_listed), AlsoWritten(lambda it: [it["items"]])
+]
 Day = Annotated[date, BeforeValidator(_iso_date)]
 Identifier = Annotated[str, AfterValidator(_identifier)]
 NumberOrName = Annotated[int | str, BeforeValidator(_number_or_name)]

@@ -17,7 +17,16 @@ from pydantic import (
 
 from locum.errors import suggestion
 from locum.scenario.events import Event
-from locum.scenario.fields import Day, Fraction, Identifier, OneOrMore, Settings, Text, plain
+from locum.scenario.fields import (
+    AlsoWritten,
+    Day,
+    Fraction,
+    Identifier,
+    OneOrMore,
+    Settings,
+    Text,
+    plain,
+)
 from locum.scenario.simulation import Simulation
 from locum.scenario.source import PRIVATE_KEYS, Source
 from locum.scenario.training import PlanSettings, TrainingSettings
@@ -85,25 +94,28 @@ class Analysis(Settings):
     """How often during a visit every online site scores the model on its validation cases."""
 
 
-def _shorthand_for(key: str) -> BeforeValidator:
-    return BeforeValidator(lambda value: {key: value} if isinstance(value, str | bool) else value)
-
-
 SHORTHANDS = {"method": "name", "training": "preset", "gate": "enabled", "start_from": "run"}
+
+
+def _shorthand(section: str) -> tuple[BeforeValidator, AlsoWritten]:
+    """A single value stands for a mapping with that section's main key."""
+    key = SHORTHANDS[section]
+    return (
+        BeforeValidator(lambda value: {key: value} if isinstance(value, str | bool) else value),
+        AlsoWritten(lambda whole: [whole["properties"][key]]),
+    )
 
 
 class Scenario(Settings):
     name: Identifier
     labels: Annotated[OneOrMore[Text], Field(min_length=1, max_length=255)]
-    method: Annotated[MethodChoice, _shorthand_for(SHORTHANDS["method"])] = MethodChoice()
-    training: Annotated[TrainingSettings, _shorthand_for(SHORTHANDS["training"])] = (
-        TrainingSettings()
-    )
+    method: Annotated[MethodChoice, *_shorthand("method")] = MethodChoice()
+    training: Annotated[TrainingSettings, *_shorthand("training")] = TrainingSettings()
     plan: PlanSettings = PlanSettings()
-    gate: Annotated[Gate, _shorthand_for(SHORTHANDS["gate"])] = Gate()
+    gate: Annotated[Gate, *_shorthand("gate")] = Gate()
     baselines: OneOrMore[Baseline] = ()
     analysis: Analysis = Analysis()
-    start_from: Annotated[Origin | None, _shorthand_for(SHORTHANDS["start_from"])] = None
+    start_from: Annotated[Origin, *_shorthand("start_from")] | None = None
     seed: int = 0
     split_seed: int = 0
     sites: tuple[Site, ...] = Field(min_length=1)

@@ -6,14 +6,16 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from locum.scenario.fields import NumberOrName, OneOrMore, Settings, Text
+from locum.scenario.fields import AlsoWritten, NumberOrName, OneOrMore, Settings, Text
 
 Modality = Annotated[
     Literal["CT", "MR", "other"],
     BeforeValidator(
         lambda name: {"ct": "CT", "mr": "MR", "mri": "MR"}.get(str(name).lower(), name)
     ),
+    AlsoWritten(lambda _: [{"enum": ["ct", "mr", "MRI", "mri"]}]),
 ]
+Cell = Annotated[str, AlsoWritten(lambda _: [{"type": ["number", "boolean"]}])]
 
 Consent = Literal["previews", "rehearsal", "pooling"]
 
@@ -30,7 +32,7 @@ class Source(Settings):
     channels: OneOrMore[NumberOrName] = ()
     modality: OneOrMore[Modality] = ()
     table: Path | None = None
-    where: dict[str, OneOrMore[str]] = Field(default_factory=dict)
+    where: dict[str, OneOrMore[Cell]] = Field(default_factory=dict)
     labels: dict[str, Annotated[OneOrMore[NumberOrName], Field(min_length=1)]] = Field(
         default_factory=dict
     )

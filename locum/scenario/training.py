@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 
-from locum.scenario.fields import Fraction, Item, OneOrMore, Settings
+from locum.scenario.fields import AlsoWritten, Fraction, Item, OneOrMore, Settings
 
 Triple = tuple[PositiveInt, PositiveInt, PositiveInt]
 Spacing = tuple[PositiveFloat | None, PositiveFloat | None, PositiveFloat | None]
@@ -16,13 +16,16 @@ Loss = Literal["dice_and_cross_entropy", "cross_entropy"]
 Schedule = Literal["linear", "plateau"]
 
 
-def _with_first(filler: int | None) -> BeforeValidator:
+def _z_is_optional(filler: int | None) -> tuple[BeforeValidator, AlsoWritten]:
     """Let users of 2D images leave out the z axis."""
 
     def fill(value: Any) -> Any:
         return [filler, *value] if isinstance(value, list) and len(value) == 2 else value
 
-    return BeforeValidator(fill)
+    return BeforeValidator(fill), AlsoWritten(lambda three: [three | {"minItems": 2}])
+
+
+Sizes = Annotated[Triple, *_z_is_optional(1)]
 
 
 class Window(Settings):
@@ -79,11 +82,11 @@ class PlanSettings(Settings):
     depth: int | None = Field(default=None, ge=3, le=10)
     normalisation: OneOrMore[Normalisation] | None = None
     crop: bool | None = None
-    spacing: Annotated[Spacing, _with_first(None)] | None = None
-    patch: Annotated[Triple, _with_first(1)] | None = None
+    spacing: Annotated[Spacing, *_z_is_optional(None)] | None = None
+    patch: Sizes | None = None
     features: tuple[PositiveInt, ...] | None = Field(default=None, min_length=3)
-    kernels: tuple[Annotated[Triple, _with_first(1)], ...] | None = None
-    strides: tuple[Annotated[Triple, _with_first(1)], ...] | None = None
+    kernels: tuple[Sizes, ...] | None = None
+    strides: tuple[Sizes, ...] | None = None
     slim: bool | None = None
     overlap: float | None = Field(default=None, ge=0, le=0.9)
     stretch: float | None = Field(default=None, ge=1)

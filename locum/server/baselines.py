@@ -11,7 +11,8 @@ from locum.progress import duration, say
 from locum.scenario.schema import Baseline, MethodChoice
 from locum.server.lending import Lender
 from locum.server.link import Link
-from locum.server.turn import Diverged, Turn, score_at
+from locum.server.scoring import record_scores, stored_model
+from locum.server.turn import Diverged, Turn
 
 
 class Baselines:
@@ -67,7 +68,7 @@ class Baselines:
         )
         try:
             trained = (
-                make_method(method).conduct(turn, self._model(parent))
+                make_method(method).conduct(turn, stored_model(self._ledger, parent.model))
                 if parent
                 else turn.train(None)
             )
@@ -90,20 +91,4 @@ class Baselines:
             models = state.baselines_of(name)
             for it in models if name == "independent" else models[-1:]:
                 if sites := [s for s in state.online if it.model not in state.sites[s].references]:
-                    self._score_model(it, sites)
-
-    def _score_model(self, trained: facts.BaselineTrained, sites: list[str]) -> None:
-        answers = score_at(
-            sites,
-            self._model(trained).weights,
-            method=trained.method,
-            visited=trained.visited,
-            state=self._state,
-            link=self._link,
-        )
-        for site, answer in answers.items():
-            fields = {"baseline": trained.baseline, "model": trained.model, **dict(answer.body)}
-            self._ledger.append(facts.BaselineScored(**fields, site=site, traffic=answer.traffic))
-
-    def _model(self, trained: facts.Training) -> Checkpoint:
-        return Checkpoint.from_bytes(self._store.get(trained.model))
+                    record_scores(self._ledger, self._link, it, sites)

@@ -16,7 +16,11 @@ from locum.server.events import happen, take_stock
 from locum.server.gate import decide_waiting
 from locum.server.lending import Lender, purge
 from locum.server.link import Link
-from locum.server.turn import Diverged, Turn, score_at
+from locum.server.previews import wanted_from
+from locum.server.scoring import record_scores, stored_model
+from locum.server.turn import Diverged, Turn
+
+LATE_PREVIEWS = 6
 
 
 class Coordinator:
@@ -38,6 +42,7 @@ class Coordinator:
             if site.name in state.sites:
                 purge(self._ledger, site.name, keep=site.shares)
         take_stock(state.online, self._ledger, self._link)
+        self._fetch_previews()
         moments = timeline(state.scenario)
         while True:
             self.settle()
@@ -82,8 +87,7 @@ class Coordinator:
     def _fix_plan(self, site: str) -> None:
         if not self._state.planned:
             answer = self._link.ask(site, protocol.Describe())
-            plan, recipe = self._method.plan(answer.body, self._state.scenario)
-            self._method.check(plan)
+            plan, recipe = self._method.checked_plan(answer.body, self._state.scenario)
             self._ledger.append(
                 facts.PlanFixed(site=site, plan=plan, recipe=recipe, traffic=answer.traffic)
             )
@@ -137,10 +141,10 @@ class Coordinator:
     ) -> tuple[tuple[str, ...], Checkpoint | None]:
         """Where the model that sets out has trained, and that model."""
         if parent:
-            return parent.visited, self._model(parent.model)
+            return parent.visited, stored_model(self._ledger, parent.model)
         if not (origin := self._state.origin):
             return (), None
-        model = self._model(origin.model)
+        model = stored_model(self._ledger, origin.model)
         # What one method remembers means nothing to another, or with other heads.
         theirs = make_method(origin.method)
         remembers = type(theirs) is type(self._method) and theirs.bare(2) == self._method.bare(2)
@@ -159,22 +163,15 @@ class Coordinator:
                 if number not in site.scores:
                     wanted.setdefault(number, []).append(name)
         for number in sorted(wanted):
-            self._score(state.versions[number], wanted[number])
+            record_scores(self._ledger, self._link, state.versions[number], wanted[number])
         for decision in decide_waiting(self._ledger):
             say(f"  {decision}")
 
-    def _score(self, version: facts.VersionTrained, sites: list[str]) -> None:
-        answers = score_at(
-            sites,
-            self._model(version.model).weights,
-            method=self._state.scenario.method,
-            visited=version.visited,
-            state=self._state,
-            link=self._link,
-        )
-        for site, answer in answers.items():
-            fields = {"version": version.version, "site": site, **dict(answer.body)}
-            self._ledger.append(facts.VersionScored(**fields, traffic=answer.traffic))
-
-    def _model(self, digest: str) -> Checkpoint:
-        return Checkpoint.from_bytes(self._store.get(digest))
+    def _fetch_previews(self) -> None:
+        """A site that has only now agreed to them scores its newest versions again."""
+        for name in self._state.online:
+            site = self._state.sites[name]
+            if wanted_from(self._state, name) == "patient" and "previews" not in site.lent:
+                numbers = {site.version or 0, *sorted(site.scores)[-LATE_PREVIEWS:]}
+                for number in sorted(numbers & site.scores.keys()):
+                    record_scores(self._ledger, self._link, self._state.versions[number], [name])

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Collection, Sequence
+from typing import get_args
 
 from locum import protocol
 from locum.audit import facts
@@ -15,7 +16,7 @@ from locum.server.link import Link, SiteFailure
 
 def purge(ledger: Ledger, site: str, *, keep: Collection[Consent] = ()) -> None:
     """Delete the copies of a site's cases."""
-    for purpose in ("rehearsal", "pooling"):
+    for purpose in get_args(Consent):
         folder = ParcelStore(ledger.run, site, purpose).folder
         if purpose not in keep and (folder.exists() or purpose in ledger.state.sites[site].lent):
             if folder.exists():

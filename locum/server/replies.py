@@ -1,8 +1,10 @@
 """What must hold before a site's reply is used."""
 
+import io
 from collections.abc import Sequence
 
 import torch
+from PIL import Image
 from safetensors import SafetensorError
 
 from locum.audit.facts import Holdings
@@ -11,7 +13,7 @@ from locum.audit.state import State
 from locum.learning.checkpoint import Checkpoint
 from locum.learning.network import Tensors, by_prefix, tensors_of
 from locum.methods.registry import make_method
-from locum.protocol import Train
+from locum.protocol import PREVIEW_SIDE, Score, Train
 from locum.scenario.training import in_order
 from locum.server.link import SiteFailure
 
@@ -46,6 +48,19 @@ def check_scores(state: State, site: str, scores: Scores) -> None:
     named = {*scores.validation, *scores.test, *scores.details}
     if not named <= set(state.sites[site].holdings.labels):
         raise SiteFailure(site, "sent scores for labels that it does not annotate")
+
+
+def check_preview(request: Score, payload: bytes | None) -> None:
+    if not payload:
+        return
+    try:
+        with Image.open(io.BytesIO(payload), formats=["PNG"]) as picture:
+            is_right = picture.mode == "RGB" and max(picture.size) <= PREVIEW_SIDE
+            is_right = is_right and picture.load() is not None
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
+        is_right = False
+    if not (is_right and request.preview and len(payload) < 4 * PREVIEW_SIDE**2):
+        raise SiteFailure(request.site, "sent more than its scores and a preview")
 
 
 def check_holdings(state: State, site: str, holdings: Holdings) -> None:

@@ -1,6 +1,6 @@
 """A site's turn at the coordinator: what a method may ask for, and an account of what it did."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from locum import protocol
@@ -10,13 +10,13 @@ from locum.audit.state import State
 from locum.errors import RunError
 from locum.learning.checkpoint import Checkpoint
 from locum.learning.network import Tensors, by_prefix
-from locum.methods.registry import make_method
 from locum.scenario.schema import MethodChoice
 from locum.scenario.training import in_order
 from locum.seeds import seed_for
 from locum.server.lending import Lender
 from locum.server.link import Answer, Link, SiteFailure
-from locum.server.replies import check_scores, checked_model
+from locum.server.replies import checked_model
+from locum.server.scoring import score_at
 
 
 class Diverged(RunError):
@@ -25,33 +25,6 @@ class Diverged(RunError):
             f"Training diverged at '{site}', and its model was discarded. "
             "Try that visit again with --repeat, or a new run with a lower training.learning_rate."
         )
-
-
-def score_at(
-    sites: Iterable[str],
-    weights: Tensors,
-    *,
-    method: MethodChoice,
-    visited: tuple[str, ...],
-    state: State,
-    link: Link,
-    validation_only: bool = False,
-) -> dict[str, Answer[Scores]]:
-    """A method's memory stays at the coordinator. A first version is scored alike for all."""
-    bare = make_method(method).bare(1) if len(visited) == 1 else None
-    fields = {
-        "method": bare or method,
-        "visited": tuple(map(state.task, visited)),
-        "tolerance": state.scenario.analysis.surface_tolerance,
-        "validation_only": validation_only,
-    }
-    requests = {
-        site: protocol.Score(**protocol.about(state, site), site=site, **fields) for site in sites
-    }
-    answers = link.ask_each(requests, Checkpoint(weights).to_bytes())
-    for site, answer in answers.items():
-        check_scores(state, site, answer.body)
-    return answers
 
 
 class Turn:

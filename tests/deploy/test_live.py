@@ -101,7 +101,7 @@ def test_a_kits_wheel_is_this_locum(deployment, tmp_path):
     options = ["--no-deps", "--no-index", "--quiet", "--target", tmp_path / "target"]
     subprocess.run([sys.executable, "-m", "pip", "install", *options, wheel], check=True)
     assert (tmp_path / "target/locum_scenarios/demo.yaml").exists()
-    assert b"locum.methods" in zipfile.ZipFile(wheel).read("locum-0.1.0.dist-info/entry_points.txt")
+    assert b"locum.methods" in zipfile.ZipFile(wheel).read("locum-0.2.0.dist-info/entry_points.txt")
 
 
 def test_an_order_is_applied_when_the_site_is_next_connected(deployment, network, locum, tmp_path):

@@ -1,0 +1,226 @@
+"""What `import locum` offers: the commands' own functions, with objects and DataFrames."""
+
+import datetime
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from locum.api import audit, interventions, record
+from locum.api import predict as predicting
+from locum.api import report as reporting
+from locum.api import run as running
+from locum.audit.ledger import Ledger
+from locum.audit.verification import Verified
+from locum.errors import UserError
+from locum.reporting.comparison import compare_runs
+from locum.reporting.comparison_text import run_rows, summary_rows
+from locum.reporting.results import Summary
+from locum.reporting.results_text import results_rows
+from locum.reporting.status import SiteStatus
+from locum.scenario.loading import find_scenario
+from locum.scenario.schema import Scenario
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+Where = str | Path
+Day = str | datetime.date
+
+
+@dataclass(frozen=True)
+class ScenarioFile:
+    """A scenario with its overrides. A run reads the file again, so an edit takes effect."""
+
+    path: Path
+    overrides: tuple[str, ...]
+    settings: Scenario = field(repr=False)
+    """As they were when it was loaded."""
+
+
+class Run:
+    """A run's folder. Each call reads the record as it is then."""
+
+    def __init__(self, path: Where) -> None:
+        self.path = Ledger.open(_path(path)).run
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r})"
+
+    def results(self) -> "DataFrame":
+        """Test scores, with a row per version, site and label."""
+        return _frame(results_rows(record.results(self.path)))
+
+    def summary(self) -> Summary:
+        """Final Dice and the transfer metrics."""
+        return record.results(self.path).summary
+
+    def status(self, *, at: Day | None = None) -> "DataFrame":
+        """What each site serves, now or at the end of a day."""
+        sites = record.status(self.path, at=_day(at)).sites
+        rows = ([name, *asdict(it).values()] for name, it in sites.items())
+        frame = _frame([["site", *(it.name for it in fields(SiteStatus))], *rows])
+        return frame.astype({"version": "Int64", "applied_version": "Int64"}).set_index("site")
+
+    def predict(
+        self,
+        images: Where | Sequence[Where],
+        *,
+        site: str,
+        out: Where,
+        version: int | None = None,
+        overwrite: bool = False,
+        dicom_seg: bool = False,
+        device: str = "auto",
+    ) -> list[Path]:
+        """Write masks from the version that the site serves."""
+        return predicting.predict(
+            self.path,
+            [_path(it) for it in ([images] if isinstance(images, Where) else images)],
+            site=site,
+            out=_path(out),
+            version=_number(version),
+            overwrite=overwrite,
+            dicom_seg=dicom_seg,
+            device=device,
+        ).masks
+
+    def rollback(self, *, site: str, reason: str, to: int | None = None) -> int:
+        """Pin a site to a version that it served before, and return that."""
+        return interventions.rollback(self.path, site=site, reason=reason, to=_number(to))
+
+    def release(self, *, site: str, reason: str) -> None:
+        """Unpin a site, so that its gate decides again."""
+        interventions.release(self.path, site=site, reason=reason)
+
+    def approve(self, *, site: str, version: int, reason: str) -> None:
+        """Let a site serve a version that waits for a person."""
+        interventions.approve(self.path, site=site, version=int(version), reason=reason)
+
+    def recall(self, *, version: int, reason: str) -> tuple[int, ...]:
+        """Withdraw a version and its descendants for good, and return them."""
+        return interventions.recall(self.path, version=int(version), reason=reason)
+
+    def verify(self) -> Verified:
+        """Raises a `RunError` if the ledger or a model was changed."""
+        return audit.verify(self.path)
+
+    def report(self, *, out: Where | None = None, previews: bool = False) -> Path:
+        """Write the HTML report. `previews` shows scans from the sites that share them."""
+        return reporting.report(self.path, out=_path(out) if out else None, previews=previews).path
+
+
+class Study:
+    """A study's folder."""
+
+    def __init__(self, path: Where) -> None:
+        self.path = _path(path)
+        if not record.comparison(self.path):
+            raise UserError(f"{self.path}: is not a study. Give the folder that `compare` wrote.")
+
+    def __repr__(self) -> str:
+        return f"Study({str(self.path)!r})"
+
+    def summary(self) -> "DataFrame":
+        """Each method's means and standard deviations, the best first."""
+        return _frame(summary_rows(compare_runs(self.path))).set_index("method")
+
+    def results(self) -> "DataFrame":
+        """A row per run."""
+        return _frame(run_rows(compare_runs(self.path)))
+
+    def report(self, *, out: Where | None = None) -> Path:
+        return reporting.report(self.path, out=_path(out) if out else None).path
+
+
+def load(scenario: Where, overrides: Mapping[str, object] | None = None) -> ScenarioFile:
+    """A YAML file or a shipped scenario. `overrides` has dotted keys, as `--set` does."""
+    from locum.api import preflight
+
+    path = find_scenario(scenario).resolve()
+    given = tuple(f"{key}={_yaml(value)}" for key, value in (overrides or {}).items())
+    return ScenarioFile(path, given, preflight.load(path, given))
+
+
+def run(
+    scenario: ScenarioFile | Where,
+    *,
+    out: Where | None = None,
+    until: Day | None = None,
+    repeat: Sequence[str] = (),
+    runtime: running.Runtime = "local",
+    device: str = "auto",
+) -> Run:
+    """Run a scenario, or go on with it, as `locum run` does."""
+    source = scenario if isinstance(scenario, ScenarioFile) else load(scenario)
+    folder = running.run(
+        source.path,
+        out=_path(out) if out else None,
+        overrides=source.overrides,
+        until=_day(until),
+        repeat=_words(repeat),
+        runtime=runtime,
+        device=device,
+    )
+    return Run(folder)
+
+
+def compare(
+    scenario: ScenarioFile | Where,
+    *,
+    methods: Sequence[str] = (),
+    grid: Mapping[str, Sequence[object]] | None = None,
+    orders: Sequence[str | Sequence[str]] = (),
+    seeds: int = 1,
+    out: Where | None = None,
+    runtime: running.Runtime = "local",
+    device: str = "auto",
+) -> Study:
+    """Run a study, or go on with it, as `locum compare` does."""
+    from locum.api import compare as comparing
+
+    source = scenario if isinstance(scenario, ScenarioFile) else load(scenario)
+    folder, _ = comparing.compare(
+        source.path,
+        methods=_words(methods),
+        grid=[f"{key}={','.join(map(_yaml, values))}" for key, values in (grid or {}).items()],
+        orders=[",".join(_words(it)) for it in ([orders] if isinstance(orders, str) else orders)],
+        seeds=seeds,
+        out=_path(out) if out else None,
+        overrides=source.overrides,
+        runtime=runtime,
+        device=device,
+    )
+    return Study(folder)
+
+
+def _frame(rows: list[list[object]]) -> "DataFrame":
+    from pandas import DataFrame
+
+    return DataFrame(rows[1:], columns=rows[0])
+
+
+def _path(given: Where) -> Path:
+    """Absolute, since a notebook may change its working folder."""
+    return Path(given).expanduser().absolute()
+
+
+def _day(given: Day | None) -> datetime.date | None:
+    try:
+        return datetime.date.fromisoformat(str(given)[:10]) if given else None
+    except ValueError:
+        raise UserError(f"{given!r} is not a date. Write it like 2024-01-15.") from None
+
+
+def _number(given: int | None) -> int | None:
+    """A DataFrame's numbers are NumPy's."""
+    return None if given is None else int(given)
+
+
+def _words(given: Sequence[str]) -> list[str]:
+    return given.replace(",", " ").split() if isinstance(given, str) else list(given)
+
+
+def _yaml(value: object) -> str:
+    return json.dumps(value, default=str, ensure_ascii=False)

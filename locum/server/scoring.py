@@ -1,0 +1,85 @@
+"""Has sites score a model, and records what they found."""
+
+from collections.abc import Iterable
+
+from locum import protocol
+from locum.audit import facts
+from locum.audit.ledger import Ledger
+from locum.audit.scores import Scores
+from locum.audit.state import State
+from locum.audit.store import ModelStore
+from locum.learning.checkpoint import Checkpoint
+from locum.learning.network import Tensors
+from locum.methods.registry import make_method
+from locum.scenario.schema import MethodChoice
+from locum.server import previews
+from locum.server.link import Answer, Link
+from locum.server.replies import check_preview, check_scores
+
+
+def stored_model(ledger: Ledger, digest: str) -> Checkpoint:
+    return Checkpoint.from_bytes(ModelStore(ledger.run).get(digest))
+
+
+def record_scores(
+    ledger: Ledger,
+    link: Link,
+    trained: facts.VersionTrained | facts.BaselineTrained,
+    sites: Iterable[str],
+) -> None:
+    is_baseline = isinstance(trained, facts.BaselineTrained)
+    answers = score_at(
+        sites,
+        stored_model(ledger, trained.model).weights,
+        method=getattr(trained, "method", ledger.state.scenario.method),
+        visited=trained.visited,
+        state=ledger.state,
+        link=link,
+        with_previews=not is_baseline,
+    )
+    for site, answer in answers.items():
+        # A picture has an entry of its own.
+        size = answer.traffic.bytes_from_site - len(answer.payload or b"")
+        traffic = answer.traffic.model_copy(update={"bytes_from_site": size})
+        fields = {"site": site, "traffic": traffic, **dict(answer.body)}
+        if isinstance(trained, facts.BaselineTrained):
+            fields |= {"baseline": trained.baseline, "model": trained.model}
+            ledger.append(facts.BaselineScored(**fields))
+            continue
+        if answer.payload:
+            previews.keep(ledger, site, trained.version, answer.payload)
+        ledger.append(facts.VersionScored(**fields, version=trained.version))
+
+
+def score_at(
+    sites: Iterable[str],
+    weights: Tensors,
+    *,
+    method: MethodChoice,
+    visited: tuple[str, ...],
+    state: State,
+    link: Link,
+    validation_only: bool = False,
+    with_previews: bool = False,
+) -> dict[str, Answer[Scores]]:
+    """A method's memory stays at the coordinator. A first version is scored alike for all."""
+    bare = make_method(method).bare(1) if len(visited) == 1 else None
+    fields = {
+        "method": bare or method,
+        "visited": tuple(map(state.task, visited)),
+        "tolerance": state.scenario.analysis.surface_tolerance,
+        "validation_only": validation_only,
+    }
+    requests = {
+        site: protocol.Score(
+            **protocol.about(state, site) | fields,
+            site=site,
+            preview=previews.wanted_from(state, site) if with_previews else None,
+        )
+        for site in sites
+    }
+    answers = link.ask_each(requests, Checkpoint(weights).to_bytes())
+    for site, answer in answers.items():
+        check_scores(state, site, answer.body)
+        check_preview(requests[site], answer.payload)
+    return answers
