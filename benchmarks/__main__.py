@@ -2,22 +2,25 @@
 
 import sys
 
-from benchmarks import accuracy, memory, overhead, runtimes, scale, scenarios, speed, steps
+from benchmarks import (
+    accuracy,
+    continual,
+    memory,
+    overhead,
+    runtimes,
+    scale,
+    scenarios,
+    speed,
+    steps,
+)
 
 BENCHMARKS = {
     rows.__name__: rows
     for rows in (
         *(accuracy.presets, accuracy.peer_on_hippocampus, accuracy.peer_elsewhere),
         *(speed.steps, speed.preprocessing, speed.masks),
-        *(
-            overhead.framework,
-            overhead.commands,
-            memory.memory,
-            scenarios.scenarios,
-            steps.method_steps,
-            scale.scale,
-            runtimes.runtimes,
-        ),
+        *(overhead.framework, overhead.commands, memory.memory, scale.scale, runtimes.runtimes),
+        *(scenarios.scenarios, steps.method_steps, continual.continual),
     )
 }
 

@@ -17,7 +17,7 @@ from locum.methods.visiting import Visitor
 from locum.scenario.schema import MethodChoice
 from locum.scenario.training import Task
 
-TARGETS = {"ewc": 1.1, "rw": 1.1, "lwf": 1.4, "mib": 1.4}
+TARGETS = {"adapters": 1.5, "ewc": 1.1, "rw": 1.1, "lwf": 1.4, "mib": 1.4}
 SITES = (2, 10)
 STEPS, ROUNDS = 20, 9
 

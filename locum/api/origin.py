@@ -69,7 +69,8 @@ def _misfits(
     )
     if fits:
         ours = tensors_of(method.network(plan, tasks, tasks[-1].site))
-        fits = ours.keys() == Checkpoint.from_bytes(start.model).weights.keys()
+        weights, sites = Checkpoint.from_bytes(start.model).weights, [it.site for it in tasks]
+        fits = ours.keys() == method.adopt(weights, sites).keys()
     if not fits:
         yield (
             f"holds a model that {scenario.method.name} cannot continue. "

@@ -12,6 +12,7 @@ from locum.clients.folder import SiteFolder
 from locum.clients.inventory import Inventory
 from locum.errors import Problems, UserError, listing
 from locum.methods.registry import make_method, with_defaults
+from locum.scenario.document import Document
 from locum.scenario.loading import load_scenario
 from locum.scenario.schema import MethodChoice, Scenario, Site
 from locum.scenario.timeline import arrivals
@@ -29,9 +30,20 @@ class Preflight:
 
 
 def load(
-    scenario: str | Path, overrides: Sequence[str] = (), *, with_data: bool = True
+    scenario: str | Path,
+    overrides: Sequence[str] = (),
+    *,
+    with_data: bool = True,
+    recorded: MethodChoice | None = None,
 ) -> Scenario:
-    loaded = load_scenario(scenario, overrides, resolve_method=with_defaults, with_data=with_data)
+    """If the scenario names no method, a run keeps the one that it `recorded`."""
+
+    def resolved(choice: MethodChoice, document: Document) -> MethodChoice:
+        if recorded and "name" not in choice.model_fields_set:
+            choice = choice.model_copy(update={"name": recorded.name})
+        return with_defaults(choice, document)
+
+    loaded = load_scenario(scenario, overrides, resolve_method=resolved, with_data=with_data)
     if not any(site.trains for site in loaded.sites):
         raise UserError(f"{scenario}: has no site that trains. Remove one 'trains: false'.")
     return loaded

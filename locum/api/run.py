@@ -48,10 +48,10 @@ def run(
         from locum.api.preflight import load, preflight
         from locum.learning.device import Device
 
-        wanted = load(scenario, overrides)
-        Device.choose(device)
         ledger = Ledger(folder)
         state = ledger.state if ledger.entries else None
+        wanted = load(scenario, overrides, recorded=state.scenario.method if state else None)
+        Device.choose(device)
         if state:
             _refuse_changes_to_the_past(ledger, wanted.public(), until)
         lost = _lost_visits(state, repeat)

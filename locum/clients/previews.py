@@ -21,7 +21,11 @@ def preview(prepared: Prepared, truth: Array, mask: Array, plan: Plan) -> bytes:
         for old, new in zip(shape_of(prepared.box), image.shape, strict=True)
     ]
     truth, mask = (it[prepared.box][np.ix_(*nearest)] for it in (truth, mask))
-    axis = int(np.argmax([it or 0 for it in plan.spacing])) if plan.flat_axis is None else plan.flat_axis
+    axis = (
+        int(np.argmax([it or 0 for it in plan.spacing]))
+        if plan.flat_axis is None
+        else plan.flat_axis
+    )
     planes = np.moveaxis(truth, axis, 0)
     index = max(range(len(planes)), key=lambda it: _richness(planes[it]))
     grey, truth, mask = (it.take(index, axis) for it in (image, truth, mask))

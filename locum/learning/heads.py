@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from locum.learning.loss import regrouped
-from locum.learning.network import UNet
+from locum.learning.network import Tensors, UNet
 from locum.scenario.training import Task
 
 Features = list[Tensor]
@@ -21,11 +21,31 @@ def head_key(site: str) -> str:
     return f"at_{site}"
 
 
-class Branched(nn.Module):
-    """`body` maps images to features, and each head those to logits for every label.
+def has_heads(weights: Tensors) -> bool:
+    return any(name.startswith("heads.") for name in weights)
 
-    A label comes from `site`'s own head if that has learnt it, else from the newest that has.
-    """
+
+def by_head(weights: Tensors) -> dict[str | None, Tensors]:
+    """By `head_key`, and under None what belongs to no head."""
+    parts: dict[str | None, Tensors] = {}
+    for name, tensor in weights.items():
+        key = name.split(".")[1] if name.startswith("heads.") else None
+        parts.setdefault(key, {})[name] = tensor
+    return parts
+
+
+def routes(tasks: Sequence[Task], site: str) -> dict[str, list[int]]:
+    """A label comes from `site`'s own head if that has learnt it, else from the newest that has."""
+    own_last = sorted(tasks, key=lambda task: task.site == site)
+    sources = {label: task.site for task in own_last for label in task.labels}
+    found: dict[str, list[int]] = {}
+    for label in sorted(sources):
+        found.setdefault(sources[label], []).append(label)
+    return found
+
+
+class Branched(nn.Module):
+    """`body` maps images to features, and each head those to logits for every label."""
 
     def __init__(
         self, body: nn.Module, head: Callable[[Task], nn.Module], tasks: Sequence[Task], site: str
@@ -33,11 +53,7 @@ class Branched(nn.Module):
         super().__init__()
         self.body = body
         self.heads = nn.ModuleDict({head_key(task.site): head(task) for task in tasks})
-        own_last = sorted(tasks, key=lambda task: task.site == site)
-        sources = {label: task.site for task in own_last for label in task.labels}
-        self._routes: dict[str, list[int]] = {}
-        for label in sorted(sources):
-            self._routes.setdefault(sources[label], []).append(label)
+        self._routes = routes(tasks, site)
 
     def head(self, site: str) -> nn.Module:
         return self.heads[head_key(site)]

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 
 SMOOTHING = 1.0
+TEMPERATURE = 2.0
+REGRESSION = 0.03
 
 
 def segmentation_loss(
@@ -49,3 +51,24 @@ def distillation(log_odds: Tensor, teacher_logits: Tensor) -> Tensor:
     """The Kullback-Leibler divergence from the teacher, as a mean over voxels."""
     target = teacher_logits.log_softmax(dim=1)
     return (target.exp() * (target - log_odds)).sum() / target[:, 0].numel()
+
+
+def drift(
+    logits: Tensor,
+    target: Tensor,
+    earlier: Sequence[int],
+    annotated: Sequence[int],
+    *,
+    temperature: float = TEMPERATURE,
+    regression: float = REGRESSION,
+) -> Tensor:
+    """How far a head for the `earlier` labels has moved from its teacher.
+
+    Distillation as in Lifelong nnU-Net, or for labels that lapse here, ACLSeg's regression.
+    """
+    logits, target = (regrouped(it, earlier) for it in (logits, target))
+    if set(earlier) <= set(annotated):
+        softened = (logits / temperature).log_softmax(dim=1)
+        return temperature**2 * distillation(softened, target / temperature)
+    error = logits - target
+    return regression * (error[:, 1:] - error[:, :1]).square().mean()

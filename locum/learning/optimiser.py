@@ -22,10 +22,11 @@ class Optimiser:
         parameters: Sequence[nn.Parameter],
         recipe: Recipe,
         rates: Mapping[nn.Parameter, float] = {},
+        undecayed: Sequence[nn.Parameter] = (),
     ) -> None:
         """`rates` are factors on some parameters' learning rate."""
         self._rates = rates
-        self._decay = recipe.weight_decay
+        self._decay = dict.fromkeys(parameters, recipe.weight_decay) | dict.fromkeys(undecayed, 0)
         uses_muon = recipe.optimiser == "muon"
         self._kernels = [p for p in parameters if uses_muon and _is_kernel(p)]
         self._others = [p for p in parameters if not (uses_muon and _is_kernel(p))]
@@ -52,7 +53,7 @@ class Optimiser:
             # With channels last, this order of axes is a view.
             direction = gradient.lerp_(velocity, MOMENTUM).movedim(1, -1)
             update = orthogonalised(direction.flatten(1)).view(direction.shape).movedim(-1, 1)
-            kernel.mul_(1 - own_rate * self._decay).sub_(update, alpha=own_rate)
+            kernel.mul_(1 - own_rate * self._decay[kernel]).sub_(update, alpha=own_rate)
         if self._others:
             self._adam(rate)
 
@@ -67,7 +68,7 @@ class Optimiser:
         for other, update in zip(self._others, updates, strict=True):
             own_rate = rate * self._rates.get(other, 1)
             if other.ndim > 1:
-                other.mul_(1 - own_rate * self._decay)
+                other.mul_(1 - own_rate * self._decay[other])
             other.sub_(update.view(other.shape), alpha=own_rate / (1 - first**steps))
 
 

@@ -29,6 +29,8 @@ class Stage:
     """Tensors outside the network that change in place. An interrupted visit restores them."""
     rates: dict[nn.Parameter, float] = field(default_factory=dict)
     """Factors on the learning rate."""
+    undecayed: Sequence[nn.Parameter] = ()
+    """Spared weight decay, which would wear away what they have learnt elsewhere."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ def train(
         network.requires_grad_(False)
         for parameter in stage.parameters:
             parameter.requires_grad_(True)
-        optimiser = Optimiser(stage.parameters, recipe, stage.rates)
+        optimiser = Optimiser(stage.parameters, recipe, stage.rates, stage.undecayed)
         schedule = (
             Plateau(network, stage.loss, stream.patches, whole)
             if recipe.schedule == "plateau"

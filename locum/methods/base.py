@@ -120,6 +120,14 @@ class Method(Settings):
         network: nn.Module = unet(plan)
         return network
 
+    def needs(self, tasks: Sequence[Task], site: str) -> Sequence[Task]:
+        """The tasks whose heads `site` needs in order to segment. It is sent no others to score."""
+        return tasks
+
+    def adopt(self, weights: Tensors, sites: Sequence[str]) -> Tensors:
+        """Weights that another method trained at `sites`, in this one's form if it has one."""
+        return weights
+
     def inherit(self, network: nn.Module, arrived: nn.Module, visit: Visit) -> None:
         """Fill the network, which already has this site's parts, from the one that arrived."""
         load_weights(network, tensors_of(network) | tensors_of(arrived))
@@ -142,7 +150,7 @@ class Method(Settings):
         return Checkpoint(trained.weights, self.fold(model.memory if model else {}, trained.memory))
 
     def bare(self, sites: int) -> MethodChoice | None:
-        """A plainer method with the same network, which trains from scratch just as this does.
+        """A plainer method that trains from scratch just as this does.
 
         Baselines use it, and methods that name the same one share their first visit.
         """

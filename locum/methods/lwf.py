@@ -6,7 +6,7 @@ from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 
 from locum.learning.heads import Branched
-from locum.learning.loss import distillation, regrouped
+from locum.learning.loss import REGRESSION, TEMPERATURE, drift
 from locum.learning.patches import Batch
 from locum.learning.training import Stage
 from locum.methods.base import Visit
@@ -24,8 +24,8 @@ class LwF(Headed):
 
     heads: Literal["shared", "per_site"] = "per_site"
     strength: float = Field(default=10.0, ge=0)
-    temperature: PositiveFloat = 2.0
-    regression: float = Field(default=0.03, ge=0)
+    temperature: PositiveFloat = TEMPERATURE
+    regression: float = Field(default=REGRESSION, ge=0)
     """Weighs the squared error of logits against distillation."""
     warm_up: float = Field(default=0.1, ge=0, lt=1)
     """The share of the visit in which only the new head learns."""
@@ -57,10 +57,5 @@ class LwF(Headed):
         ]
 
     def drift(self, logits: Tensor, target: Tensor, earlier: Task, here: Task) -> Tensor:
-        """Distillation as in Lifelong nnU-Net, or for labels that lapse, ACLSeg's regression."""
-        logits, target = (regrouped(it, earlier.labels) for it in (logits, target))
-        if set(earlier.labels) <= set(here.labels):
-            heat = self.temperature
-            return heat**2 * distillation((logits / heat).log_softmax(dim=1), target / heat)
-        error = logits - target
-        return self.regression * (error[:, 1:] - error[:, :1]).square().mean()
+        settings = {"temperature": self.temperature, "regression": self.regression}
+        return drift(logits, target, earlier.labels, here.labels, **settings)

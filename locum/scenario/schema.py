@@ -71,7 +71,7 @@ class MethodChoice(Settings):
 
     model_config = ConfigDict(extra="allow")
 
-    name: Text = "ewc"
+    name: Text = "adapters"
 
 
 class Gate(Settings):

@@ -149,7 +149,7 @@ class Coordinator:
         theirs = make_method(origin.method)
         remembers = type(theirs) is type(self._method) and theirs.bare(2) == self._method.bare(2)
         sites = tuple(task.site for task in origin.tasks)
-        return sites, model if remembers else Checkpoint(model.weights)
+        return sites, model if remembers else Checkpoint(self._method.adopt(model.weights, sites))
 
     def _offer_newest(self) -> None:
         """Every online site scores the newest version once, and its gate decides."""

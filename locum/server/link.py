@@ -75,14 +75,17 @@ class Link:
     def ask(
         self, site: str, request: Request[Reply], payload: bytes | None = None
     ) -> Answer[Reply]:
-        return self.ask_each({site: request}, payload)[site]
+        return self.ask_each({site: request}, {site: payload})[site]
 
     def ask_each(
-        self, requests: Mapping[str, Request[Reply]], payload: bytes | None = None
+        self, requests: Mapping[str, Request[Reply]], payloads: Mapping[str, bytes | None] = {}
     ) -> dict[str, Answer[Reply]]:
         """All are sent at once, so that a runtime can let the sites work side by side."""
         nodes, pause, start = self.roster(), SHORTEST_PAUSE, time.monotonic()
-        calls = {site: _Call(self._grid, site, it, payload, nodes) for site, it in requests.items()}
+        calls = {
+            site: _Call(self._grid, site, it, payloads.get(site), nodes)
+            for site, it in requests.items()
+        }
         answers: dict[str, Answer[Reply]] = {}
         while True:
             for site in [it for it in calls if it not in answers]:

@@ -1,6 +1,7 @@
 """Has sites score a model, and records what they found."""
 
 from collections.abc import Iterable
+from functools import cache
 
 from locum import protocol
 from locum.audit import facts
@@ -9,9 +10,11 @@ from locum.audit.scores import Scores
 from locum.audit.state import State
 from locum.audit.store import ModelStore
 from locum.learning.checkpoint import Checkpoint
+from locum.learning.heads import by_head, has_heads, head_key
 from locum.learning.network import Tensors
 from locum.methods.registry import make_method
 from locum.scenario.schema import MethodChoice
+from locum.scenario.training import Task
 from locum.server import previews
 from locum.server.link import Answer, Link
 from locum.server.replies import check_preview, check_scores
@@ -63,22 +66,28 @@ def score_at(
     with_previews: bool = False,
 ) -> dict[str, Answer[Scores]]:
     """A method's memory stays at the coordinator. A first version is scored alike for all."""
-    bare = make_method(method).bare(1) if len(visited) == 1 else None
-    fields = {
-        "method": bare or method,
-        "visited": tuple(map(state.task, visited)),
-        "tolerance": state.scenario.analysis.surface_tolerance,
-        "validation_only": validation_only,
-    }
+    maker, tasks, parts = make_method(method), tuple(map(state.task, visited)), by_head(weights)
+    bare = maker.bare(1) if len(tasks) == 1 and not has_heads(weights) else None
+
+    @cache
+    def packed(needed: tuple[Task, ...]) -> bytes:
+        spare = {head_key(it.site) for it in tasks} - {head_key(it.site) for it in needed}
+        kept = (part for key, part in parts.items() if key not in spare)
+        return Checkpoint({name: it for part in kept for name, it in part.items()}).to_bytes()
+
     requests = {
         site: protocol.Score(
-            **protocol.about(state, site) | fields,
+            **protocol.about(state, site),
+            method=bare or method,
+            visited=tuple(maker.needs(tasks, site)),
             site=site,
+            tolerance=state.scenario.analysis.surface_tolerance,
+            validation_only=validation_only,
             preview=previews.wanted_from(state, site) if with_previews else None,
         )
         for site in sites
     }
-    answers = link.ask_each(requests, Checkpoint(weights).to_bytes())
+    answers = link.ask_each(requests, {site: packed(it.visited) for site, it in requests.items()})
     for site, answer in answers.items():
         check_scores(state, site, answer.body)
         check_preview(requests[site], answer.payload)

@@ -71,7 +71,9 @@ class Turn:
         span: range | None = None,
     ) -> Checkpoint:
         state, site, method = self._state, at or self.site, method or self._method
-        earlier, steps = self.earlier if model else (), steps or self.steps
+        steps, earlier = steps or self.steps, self.earlier if model else ()
+        if model and self.site in self._used:  # It has trained in this turn.
+            earlier = in_order(earlier, [self.site])
         points = 0 if span else self._points
         fields = protocol.about(state, site)
         request = protocol.Train(

@@ -132,7 +132,9 @@ def transfer_plot(series: Sequence[Series]) -> Plot | None:
     points = [Point(0, 0), *(it.points[0] for it in series)]
     x = Axis.around("backward transfer", (it.x for it in points), least=0.02)
     y = Axis.around("forward transfer", (it.y for it in points), least=0.02)
-    return Plot("Backward against forward transfer", x, y, series, [0], width=820, height=380, margin=150)
+    return Plot(
+        "Backward against forward transfer", x, y, series, [0], width=820, height=380, margin=150
+    )
 
 
 def shortened(name: str, most: int = LONGEST_NAME) -> str:

@@ -1,0 +1,126 @@
+"""A U-Net whose kernels all sites share, and that each site remixes with an adapter of its own.
+
+A kernel has three modes: its outputs, its taps and its inputs. An adapter multiplies each by a
+square matrix near the identity, and so moves every weight with a few percent as many numbers.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call
+
+from locum.learning.heads import Branched, head_key
+from locum.learning.network import Tensors, UNet, tensors_of
+from locum.scenario.training import Task
+
+# Of the U-Net's weights, for each site. The rest of a tenth is for their names in the file.
+BUDGET = 0.094
+# How far a step moves each kind of mixer. Taps have fewer numbers, so each counts for more.
+REACH = {"outputs": 0.4, "inputs": 0.4, "taps": 0.2}
+
+
+class Body(nn.Module):
+    """The U-Net without the parts that each site has for itself."""
+
+    def __init__(self, unet: UNet) -> None:
+        super().__init__()
+        self.unet = unet
+        for name in [name for name, it in tensors_of(unet).items() if _is_own(name, it)]:
+            module, _, attribute = name.rpartition(".")
+            unet.get_submodule(module).register_parameter(attribute, None)
+        self.kernels = tensors_of(unet)
+
+    def forward(self, images: Tensor) -> tuple["Body", Tensor]:
+        """Each site's adapter has a say in every layer, so nothing can be computed for all."""
+        return self, images
+
+
+class Adapter(nn.Module):
+    """A site's first convolution, norm layers and output layer, and its mixers."""
+
+    def __init__(self, weights: Mapping[str, Tensor]) -> None:
+        super().__init__()
+        self.own = {it: nn.Parameter(weights[it].detach().clone()) for it in _own_names(weights)}
+        self.mixers = {key: nn.Parameter(it) for key, it in _blank_mixers(weights)}
+        for name, parameter in self.own.items():
+            self.register_parameter(_stored(name), parameter)
+        for key, parameter in self.mixers.items():
+            self.register_parameter(_stored(*key), parameter)
+
+    @property
+    def output_layer(self) -> list[nn.Parameter]:
+        return [it for name, it in self.own.items() if name.startswith("output_block.")]
+
+    def forward(self, features: tuple[Body, Tensor]) -> Tensor:
+        body, images = features
+        with torch.autocast(images.device.type, enabled=False):
+            kernels = {name: self._remixed(name, it) for name, it in body.kernels.items()}
+        logits: Tensor = functional_call(body.unet, kernels | self.own, images, tie_weights=False)
+        return logits
+
+    def _remixed(self, name: str, kernel: Tensor) -> Tensor:
+        """As (outputs, taps, inputs), which with channels last needs no copy."""
+        kernel = kernel.movedim(1, -1)
+        mixed = kernel.flatten(1, -2)
+        if (mixer := self.mixers.get((name, "taps"))) is not None:
+            mixers = mixer[:, 0].expand(len(mixed), -1, -1)
+            mixed = torch.baddbmm(mixed, mixers, mixed, alpha=REACH["taps"])
+        if (mixer := self.mixers.get((name, "inputs"))) is not None:
+            rows = mixed.flatten(0, 1)
+            mixed = torch.addmm(rows, rows, mixer[:, 0], alpha=REACH["inputs"])
+        if (mixer := self.mixers.get((name, "outputs"))) is not None:
+            rows = mixed.reshape(len(kernel), -1)
+            mixed = torch.addmm(rows, mixer[:, 0], rows, alpha=REACH["outputs"])
+        return mixed.reshape(kernel.shape).movedim(-1, 1)
+
+
+class Adapted(Branched):
+    """Every adapter starts as the U-Net's own parts, and mixes nothing."""
+
+    def __init__(self, unet: UNet, tasks: Sequence[Task], site: str) -> None:
+        weights = tensors_of(unet)
+        super().__init__(Body(unet), lambda _: Adapter(weights), tasks, site)
+
+    def adapter(self, site: str) -> Adapter:
+        adapter = self.head(site)
+        assert isinstance(adapter, Adapter)
+        return adapter
+
+
+def adapted_weights(plain: Tensors, sites: Iterable[str]) -> Tensors:
+    """A U-Net's weights as those of an `Adapted` that gives the same masks at all these sites."""
+    weights = {f"body.unet.{name}": it for name, it in plain.items() if not _is_own(name, it)}
+    for site in sites:
+        adapter = tensors_of(Adapter(plain))
+        weights |= {f"heads.{head_key(site)}.{name}": it.detach() for name, it in adapter.items()}
+    return weights
+
+
+def _is_own(name: str, tensor: Tensor) -> bool:
+    return tensor.ndim <= 2 or name.startswith(("input_block.0.", "input_block.conv1."))
+
+
+def _own_names(weights: Mapping[str, Tensor]) -> list[str]:
+    return sorted(name for name, it in weights.items() if _is_own(name, it))
+
+
+def _blank_mixers(weights: Mapping[str, Tensor]) -> Iterator[tuple[tuple[str, str], Tensor]]:
+    """The smallest first, as many as the budget holds. Those are the layers nearest the image."""
+    room = BUDGET * sum(it.numel() for it in weights.values())
+    room -= sum(weights[name].numel() for name in _own_names(weights))
+    wanted = []
+    for name, kernel in weights.items():
+        if not _is_own(name, kernel):
+            sizes = {"outputs": len(kernel), "inputs": kernel.shape[1]}
+            sizes |= {"taps": kernel[0, 0].numel()} if 3 in kernel.shape[2:] else {}
+            wanted += [(size, mode != "outputs", name, mode) for mode, size in sizes.items()]
+    for size, _, name, mode in sorted(wanted):
+        if (room := room - size**2) >= 0:
+            # With three axes it is a kernel to the optimiser, which then uses Muon.
+            yield (name, mode), torch.zeros(size, 1, size)
+
+
+def _stored(*words: str) -> str:
+    """A parameter's name has no dot."""
+    return "_".join(words).replace(".", "_")

@@ -1,0 +1,115 @@
+from collections.abc import Sequence
+
+from pydantic import Field, PositiveFloat
+from torch import Tensor, nn
+
+from locum.learning.adapted import Adapted, adapted_weights
+from locum.learning.checkpoint import Checkpoint
+from locum.learning.heads import has_heads, routes
+from locum.learning.loss import drift
+from locum.learning.network import Tensors, load_weights, tensors_of, unet
+from locum.learning.patches import Batch
+from locum.learning.training import Stage
+from locum.methods.base import FINE_TUNING, Arrival, Method, Visit
+from locum.scenario.schema import MethodChoice
+from locum.scenario.training import Plan, Task
+
+VECTOR_RATE = 0.25
+STEPS_PER_REPLAY = 5
+# A new label needs features that the body has never had reason to learn.
+NEW_LABEL_HASTE = 3.0
+NEW_LABEL_STEPS_PER_REPLAY = 3
+
+
+class Adapters(Method):
+    """Each site learns a small adapter of its own, on a shared body that learns slowly.
+
+    The first site trains the whole U-Net, and no site changes another's adapter. Every few steps
+    the batch also goes through an earlier adapter, whose answers the body must keep. What the body
+    learns within that bound is of use to the earlier sites too.
+    """
+
+    rate: PositiveFloat = 1.0
+    """A factor on the adapter's learning rate."""
+    body_rate: float = Field(default=0.1, ge=0)
+    """The same for the body, divided by the number of other sites. At 0 nothing is forgotten."""
+    strength: float = Field(default=10.0, ge=0)
+    """Of distillation through an earlier adapter."""
+    mixers: bool = True
+    """Without them a site learns only its first convolution, norm layers and output layer."""
+
+    def network(self, plan: Plan, tasks: Sequence[Task], site: str) -> nn.Module:
+        return Adapted(unet(plan), tasks, site)
+
+    def needs(self, tasks: Sequence[Task], site: str) -> Sequence[Task]:
+        used = routes(tasks, site)
+        return [task for task in tasks if task.site in used]
+
+    def adopt(self, weights: Tensors, sites: Sequence[str]) -> Tensors:
+        return weights if has_heads(weights) else adapted_weights(weights, sites)
+
+    def conduct(self, arrival: Arrival, model: Checkpoint | None) -> Checkpoint:
+        if model:
+            return super().conduct(arrival, model)
+        plain = arrival.train(None, method=FINE_TUNING).weights
+        return Checkpoint(self.adopt(plain, [arrival.site]))
+
+    def inherit(self, network: nn.Module, arrived: nn.Module, visit: Visit) -> None:
+        """The adapter starts as the nearest one. New labels get a fresh output layer."""
+        assert isinstance(network, Adapted) and isinstance(arrived, Adapted)
+        adapter = network.adapter(visit.task.site)
+        fresh = [it.detach().clone() for it in adapter.output_layer]
+        load_weights(adapter, tensors_of(arrived.head(_nearest(visit).site)))
+        if _brings_labels(visit):
+            for parameter, value in zip(adapter.output_layer, fresh, strict=True):
+                parameter.detach().copy_(value)
+        super().inherit(network, arrived, visit)
+
+    def stages(self, network: nn.Module, visit: Visit) -> Sequence[Stage]:
+        assert isinstance(network, Adapted)
+        adapter, body = network.adapter(visit.task.site), list(network.body.parameters())
+        others = [task for task in visit.earlier if task.site != visit.task.site]
+        if not others:
+            return [Stage([*body, *adapter.own.values()], lambda it: visit.task_loss(network, it))]
+
+        learners = adapter.parameters() if self.mixers else adapter.own.values()
+        rates = {it: self.rate * (VECTOR_RATE if it.ndim < 3 else 1) for it in learners}
+        body_rate, period = self.body_rate / len(others), STEPS_PER_REPLAY
+        if _brings_labels(visit):
+            rates |= dict.fromkeys(adapter.output_layer, self.rate * NEW_LABEL_HASTE)
+            body_rate, period = self.body_rate * NEW_LABEL_HASTE, NEW_LABEL_STEPS_PER_REPLAY
+        rates |= dict.fromkeys(body if body_rate else (), body_rate)
+        others = [others[it] for it in visit.random.permutation(len(others))]
+        latest: list[Batch] = []
+
+        def loss(batch: Batch) -> Tensor:
+            latest[:] = [batch]
+            return visit.task_loss(network, batch)
+
+        def replay(step: int) -> None:
+            turn, wait = divmod(step, period)
+            if visit.arrived and body_rate and self.strength and not wait:
+                earlier = others[turn % len(others)]
+                (logits,) = visit.logits(network, latest[0], earlier.site)
+                (target,) = visit.logits(visit.arrived, latest[0], earlier.site)
+                (
+                    self.strength * drift(logits, target, earlier.labels, visit.task.labels)
+                ).backward()
+
+        return [Stage(list(rates), loss, before_update=replay, rates=rates, undecayed=body)]
+
+    def bare(self, sites: int) -> MethodChoice | None:
+        return FINE_TUNING
+
+
+def _nearest(visit: Visit) -> Task:
+    """The site itself, or else the newest of those that have most of its labels."""
+    here = visit.task
+    return max(
+        reversed(visit.earlier),
+        key=lambda it: (it.site == here.site, len(set(it.labels) & set(here.labels))),
+    )
+
+
+def _brings_labels(visit: Visit) -> bool:
+    return not set(visit.task.labels) <= set(_nearest(visit).labels)
