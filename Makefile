@@ -25,7 +25,7 @@ test: lint
 	$(BIN)/pytest --numprocesses 2 -m 'not slow'
 
 test-full: test
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[ray]'
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[browser,ray]'
 	$(BIN)/pytest --numprocesses 3 -m slow
 
 $(NNUNET_ENV)/bin/nnUNetv2_train:

@@ -10,8 +10,8 @@ from locum.server.gate import decide_waiting
 TRAFFIC = facts.Traffic(site="a", message="test", bytes_to_site=0, bytes_from_site=0)
 
 
-def started(folder, sites, judges=(), **keys):
-    """`sites` maps each name to the labels that it annotates."""
+def started(folder, sites, judges=(), joined=None, **keys):
+    """`sites` maps each name to the labels that it annotates. The first `joined` have joined."""
     labels = sorted({label for its in sites.values() for label in its})
     scenario = Scenario(
         name="a",
@@ -21,7 +21,7 @@ def started(folder, sites, judges=(), **keys):
     )
     ledger = Ledger(folder)
     ledger.append(facts.RunStarted(scenario=scenario, locum="0", user="tester"))
-    for name, its in sites.items():
+    for name, its in list(sites.items())[:joined]:
         holdings = facts.Holdings(
             **{"digest": "", "cases": {}, "patients": {}, "disjoint_by": ""},
             **{"labels": dict.fromkeys(its, ()), "dropped_values": (), "dropped_structures": 0},

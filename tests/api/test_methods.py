@@ -12,9 +12,11 @@ from locum.audit.store import ModelStore
 from locum.clients import lending
 from locum.clients.site import Site
 from locum.learning.checkpoint import Checkpoint
+from locum.learning.heads import by_head
 from locum.learning.scores import dice
 from locum.server.lending import Lender
-from tests.making import facts, paired_site, read, scenario_file, sites_in, write
+from tests.making import facts, models, paired_site, read, scenario_file, sites_in, write
+from tests.visits import same
 
 EVERYTHING = ["rehearsal", "pooling"]
 
@@ -163,7 +165,8 @@ def organs(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "method", ["sequential", "mib", "lwf", "rehearsal", "joint", "independent", "aclseg"]
+    "method",
+    ["adapters", "sequential", "mib", "lwf", "rehearsal", "joint", "independent", "aclseg"],
 )
 def test_one_mask_has_all_labels_learnt_so_far(organs, method, tmp_path, locum):
     folder, sites = organs
@@ -247,3 +250,44 @@ def test_rehearsal_combines_with_heads(tmp_path, locum, body):
     )
     is_frozen = body == "frozen"
     assert (results["summary"]["bwt"] == 0, not facts(run, "cases_collected")) == (is_frozen,) * 2
+
+
+def test_a_site_is_sent_only_its_own_adapter_to_score_and_predicts_the_same(tmp_path, locum):
+    run, results = run_with(locum, tmp_path, sites_in(tmp_path), training={"steps": 30})
+    assert Ledger(run).state.scenario.method.name == "adapters"
+    sent = [it.traffic.bytes_to_site for it in facts(run, "version_scored")]
+    assert max(sent) < 1.01 * min(sent)
+    split = json.loads((run / "sites/a/split.json").read_text())
+    (case,) = [name for name, subset in split["patients"].items() if subset == "test"]
+    image = next(tmp_path.glob(f"a/images/{case}.*"))
+    locum("predict", run, image, "--site", "a", "--version", 3, "--out", tmp_path / "masks")
+    mask, truth = (read(tmp_path / it / image.name) > 0 for it in ("masks", "a/labels"))
+    assert dice(mask, truth) == pytest.approx(results["versions"][-1]["dice"]["a"])
+
+
+def test_refit_trains_the_earlier_sites_that_are_online_and_counts_their_steps(tmp_path, locum):
+    sites = sites_in(tmp_path)
+    sites[0] |= {"joins": "2024-01-01", "leaves": "2024-02-01"}
+    sites[2] |= {"joins": "2024-03-01"}
+    run, _ = run_with(locum, tmp_path, sites, method="refit", analysis={"trajectory": 1})
+    versions = facts(run, "version_trained")
+    assert [(it.steps, sorted(it.data)) for it in versions] == [
+        (12, ["a"]),
+        (15, ["a", "b"]),
+        (15, ["b", "c"]),
+    ]
+    second, third = (
+        by_head(Checkpoint.from_bytes(ModelStore(run).get(it.model)).weights) for it in versions[1:]
+    )
+    assert same(second["at_a"], third["at_a"]) and not same(second["at_b"], third["at_b"])
+
+
+def test_a_run_keeps_its_method_when_the_default_changes_and_another_can_adopt_it(tmp_path, locum):
+    sites = sites_in(tmp_path)
+    run, _ = run_with(locum, tmp_path, sites[:2], method="ewc")
+    run_with(locum, tmp_path, sites)
+    assert Ledger(run).state.scenario.method.name == "ewc" and len(models(run)) == 3
+    origin = {"run": "run", "version": 2}
+    later, results = run_with(locum, tmp_path, sites[2:], "later", start_from=origin)
+    assert facts(later, "version_trained")[0].visited == ("a", "b", "c")
+    assert results["summary"]["final_dice"] > 0.5

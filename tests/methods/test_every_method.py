@@ -8,6 +8,7 @@ from locum.learning.bookmark import Bookmark
 from locum.learning.network import weights_of
 from locum.learning.optimiser import Optimiser
 from locum.methods.aclseg import ACLSeg
+from locum.methods.adapters import Adapters
 from locum.methods.ewc import EWC
 from locum.methods.lwf import LwF
 from locum.methods.mib import MiB
@@ -29,7 +30,7 @@ TERMS = {
     "adversarial": (ACLSeg(difference=0), {"adversarial": 0}),
     "difference": (ACLSeg(adversarial=0), {"difference": 0}),
 }
-METHODS = [EWC(samples=2), RiemannianWalk(), LwF(), MiB(), ACLSeg()]
+METHODS = [EWC(samples=2), RiemannianWalk(), LwF(), MiB(), ACLSeg(), Adapters()]
 HEADED = [Sequential, EWC, RiemannianWalk, LwF, MiB]
 
 each_method = pytest.mark.parametrize("method", METHODS, ids=lambda it: type(it).__name__)
@@ -93,7 +94,7 @@ def test_measuring_leaves_the_model_unchanged(method):
 def test_its_state_survives_a_save_and_load_and_does_not_grow(method, tasks):
     *_, second, third = travel(method, tasks)
     assert third.to_bytes() == travel(method, tasks, through_bytes=False)[-1].to_bytes()
-    assert second.memory.keys() == third.memory.keys()
+    assert all(it.startswith("codes/") for it in second.memory.keys() ^ third.memory.keys())
     assert all(it.startswith("heads.") for it in third.weights.keys() - second.weights.keys())
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from locum.audit.scores import mean_of_measured
 from locum.audit.state import State
+from locum.errors import listing
 from locum.reporting.results import Results
 from locum.reporting.status import SiteStatus, Status
 from locum.reporting.status_text import notes
@@ -27,8 +28,10 @@ def answer(status: Status, results: Results) -> Iterator[str]:
     elif dice:
         words += f", with a test Dice of {figure(*dice.values())} at {next(iter(dice))}"
     yield f"{words}."
-    if (final := results.summary.final_dice) is not None:
+    partial = results.summary.partial.get("final_dice")
+    if (final := partial or results.summary.final_dice) is not None:
         words = f"The travelling model, version {results.final_version}, has {figure(final)}"
+        words += " at the sites where it was measured" * bool(partial)
         if (bwt := results.summary.bwt) is None:
             yield f"{words}."
         else:
@@ -38,30 +41,32 @@ def answer(status: Status, results: Results) -> Iterator[str]:
 
 
 def concerns(state: State, status: Status) -> Iterator[str]:
-    for name, site in status.sites.items():
-        if site.presence != "left":
-            yield from (f"{name} {it}." for it in _at_a_site(state, name, site))
+    """The most pressing first. A refusal comes last, since there the gate has done its job."""
+    present = {name: it for name, it in status.sites.items() if it.presence != "left"}
+    for name, site in present.items():
+        yield from (f"{name} {it}." for it in _pressing(state, name, site))
     yield from notes(status)
+    if offline := [name for name, it in present.items() if not it.online]:
+        yield f"Offline: {listing(offline, most=50)}."
+    for name, site in present.items():
+        if site.version and site.refused and not site.pinned:
+            yield f"{name} {site.refused}. It stays on version {site.version}."
 
 
-def _at_a_site(state: State, name: str, site: SiteStatus) -> Iterator[str]:
+def _pressing(state: State, name: str, site: SiteStatus) -> Iterator[str]:
     if site.awaiting_approval:
         yield f"waits for a person to approve version {site.awaiting_approval[-1]}"
-    elif site.pinned:
-        yield f"is pinned to version {site.version}; it was {site.reason.rstrip('.')}"
     elif not site.version:
         yield "serves nothing" + (f", and {site.refused}" if site.refused else "")
-    elif site.refused:
-        yield f"{site.refused}. It stays on version {site.version}"
     if site.version != site.applied_version:
         yield "has yet to apply its latest order"
-    if not site.online:
-        yield "is offline"
-    if site.version and not site.pinned:
-        yield from _declines(state, name, site.version)
+    if site.pinned:
+        yield f"is pinned to version {site.version}; it was {site.reason.rstrip('.')}"
+    elif site.version:
+        yield from _shortfalls(state, name, site.version)
 
 
-def _declines(state: State, name: str, version: int) -> Iterator[str]:
+def _shortfalls(state: State, name: str, version: int) -> Iterator[str]:
     """Those that a gate which is off or wide has let through. On validation cases, as it sees."""
     now = state.validated(name, version)
     drops = [
@@ -76,3 +81,5 @@ def _declines(state: State, name: str, version: int) -> Iterator[str]:
             f"has got worse: {label} has {figure(now[label])} on its validation cases, and had "
             f"{figure(dice)} in version {earlier}, to which it can be rolled back"
         )
+    elif poor := [label for label, dice in now.items() if dice < state.scenario.gate.min_dice]:
+        yield f"serves a version that does badly on its validation cases for {listing(poor)}"

@@ -1,0 +1,126 @@
+"""The manual's commands, snippets and links. Data and schedules are tiny stand-ins."""
+
+import re
+import runpy
+import shlex
+import subprocess
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+
+import pytest
+import typer
+
+from locum.cli.app import app
+from locum.imaging.presets import PRESETS
+from locum.methods.registry import installed_methods
+from locum.scenario.document import Document
+from locum.scenario.loading import shipped_scenarios
+from locum.scenario.schema import Scenario, Site
+from locum.scenario.validation import validate
+from tests.making import blob, paired_site, write
+
+ROOT = Path(__file__).parents[1]
+PAGES = {
+    str(path.relative_to(ROOT)): path
+    for path in (ROOT / "README.md", ROOT / "mlflow/README.md", *sorted(ROOT.glob("docs/*.md")))
+}
+each_page = pytest.mark.parametrize("name", PAGES)
+
+# These serve until they are stopped, or need Ray or real scans. Here they are only parsed.
+NOT_RUN = r"locum (ui|deploy (up|down|status)|site (check|start|predict|log)|approve deployment)"
+NOT_RUN += r"|.*--runtime ray|locum compare (hippocampus|retina|headneck)"
+MINE = "locum init data/north data/south"
+# What a page takes for granted.
+BEFORE = {
+    "README.md": ["locum run demo"],
+    "docs/report.md": ["locum run demo"],
+    "docs/audit.md": [
+        *("locum run demo", "locum sync runs/demo", MINE),
+        "locum run scenario.yaml --out runs/mine --set gate.approval=manual",
+    ],
+    "docs/deployment.md": [MINE],
+}
+
+
+def blocks(name, *languages):
+    found = re.findall(r"^```(\w*)\n(.*?)^```", PAGES[name].read_text("utf-8"), re.S | re.M)
+    return [(kind, text) for kind, text in found if kind in languages]
+
+
+def commands(text):
+    lines = text.replace("\\\n", " ").replace(" /data/", " data/").splitlines()
+    return [line for line in lines if line.startswith("locum ")]
+
+
+@pytest.fixture
+def desk(tmp_path, monkeypatch):
+    """A folder with what the manual names. A file there called demo hides the shipped one."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(PRESETS, "quick", PRESETS["quick"]._replace(patches=40, width=8))
+    demo = shipped_scenarios()["demo"].read_text().replace("cases: 24", "cases: 3")
+    Path("demo").write_text(re.sub("training:.*", "training: {steps: 2}\ngate: false", demo))
+    for seed, site in enumerate(["north", "south", "west"]):
+        paired_site(tmp_path / "data" / site, seed=seed)
+    for image in ("new.nii.gz", "new-scans/a.nii.gz"):
+        write(tmp_path / image, blob(9)[0])
+    return tmp_path
+
+
+def install_the_example(name, monkeypatch):
+    (_, source), (_, project) = blocks(name, "python")[-1], *blocks(name, "toml")
+    Path("package").mkdir()
+    Path("package/tether.py").write_text(source)
+    Path("package/pyproject.toml").write_text(project)
+    options = ["--no-deps", "--no-build-isolation", "--no-index", "--target", "installed"]
+    subprocess.run([sys.executable, "-m", "pip", "install", *options, "./package"], check=True)
+    monkeypatch.syspath_prepend(Path("installed").resolve())
+    installed_methods.cache_clear()
+
+
+@each_page
+def test_its_commands_and_python_run(name, desk, locum, monkeypatch, request):
+    request.addfinalizer(installed_methods.cache_clear)
+    monkeypatch.setattr("locum.reporting.follower._start", nullcontext)
+    setup = ("sh", "\n".join(BEFORE.get(name, [])))
+    for kind, text in [setup, *blocks(name, "sh", "python", "toml")]:
+        if kind == "toml":
+            install_the_example(name, monkeypatch)
+        elif kind == "python":
+            Path("snippet.py").write_text(text)
+            # MLflow's address is global, so that snippet gets a process of its own.
+            if "mlflow" in text:
+                subprocess.run([sys.executable, "snippet.py"], check=True)
+            else:
+                runpy.run_path("snippet.py")
+        for line in commands(text) if kind == "sh" else ():
+            words = shlex.split(line.partition(" > ")[0], comments=True)[1:]
+            parse(words) if re.match(NOT_RUN, line) else locum(*words)
+
+
+def parse(words):
+    command = typer.main.get_command(app)
+    while hasattr(command, "commands"):
+        command = command.commands[words.pop(0)]
+    command.make_context("locum", words)
+
+
+@each_page
+def test_its_yaml_is_part_of_a_valid_scenario(name):
+    for _, text in blocks(name, "yaml"):
+        document, site = Document.parse(text, name), {"name": "a"}
+        is_a_sites = not (document.content or {}).keys() <= Scenario.model_fields.keys()
+        whole = site if is_a_sites else {"name": "a", "labels": "x", "sites": [site]}
+        validate(Site if is_a_sites else Scenario, whole | (document.content or {}), document)
+
+
+@each_page
+def test_its_links_lead_somewhere(name):
+    for target, anchor in re.findall(
+        r"]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[name].read_text("utf-8")
+    ):
+        path = PAGES[name].parent / target if target else PAGES[name]
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text("utf-8").lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", it).replace(" ", "-") for it in headings]
