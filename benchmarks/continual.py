@@ -27,7 +27,7 @@ STUDIES = {
     **{
         f"{name}-{change}": (name, 1, "adapters", f"--grid adapters.{change} --seeds {seeds}")
         for name, seeds in (("hippocampus", 3), ("retina", 3), ("headneck", 1))
-        for change in ("body_rate=0", "strength=0", "mixers=false")
+        for change in ("body_rate=0", "distillation=0", "mixers=false")
     },
 }
 

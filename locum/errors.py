@@ -46,6 +46,10 @@ def listing(items: Iterable[object], *, most: int = 12) -> str:
     return ", ".join(words[:most]) + rest or "none"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
 def printable(text: str) -> str:
     """With control characters spelt out, so that a name cannot move the cursor or start a line."""
     if text.isprintable():

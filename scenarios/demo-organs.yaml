@@ -1,7 +1,7 @@
 # Five simulated sites that each annotate one organ of a chest phantom. Needs no data.
 name: demo-organs
 labels: [spinal cord, right lung, left lung, heart, oesophagus]
-method: mib  # Try --set method=sequential, which keeps only the last organ.
+method: mib  # Try --set method=adapters, or sequential, which keeps only the last organ.
 training: {steps: 150}
 baselines: [joint]
 sites:

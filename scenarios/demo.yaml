@@ -1,7 +1,7 @@
 # Four simulated scanner vendors with cardiac phantoms. Needs no data.
 name: demo
 labels: [left ventricle, myocardium, right ventricle]
-method: sequential  # It forgets, so the gates have something to refuse. Try --set method=ewc.
+method: sequential  # It forgets, so the gates have something to refuse. Try --set method=adapters.
 training: {steps: 250}
 sites:
   - name: alder

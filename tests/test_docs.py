@@ -34,6 +34,7 @@ MINE = "locum init data/north data/south"
 # What a page takes for granted.
 BEFORE = {
     "README.md": ["locum run demo"],
+    "mlflow/README.md": ["locum run demo --out runs/older"],
     "docs/report.md": ["locum run demo"],
     "docs/audit.md": [
         *("locum run demo", "locum sync runs/demo", MINE),
@@ -59,7 +60,9 @@ def desk(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(PRESETS, "quick", PRESETS["quick"]._replace(patches=40, width=8))
     demo = shipped_scenarios()["demo"].read_text().replace("cases: 24", "cases: 3")
-    Path("demo").write_text(re.sub("training:.*", "training: {steps: 2}\ngate: false", demo))
+    Path("demo").write_text(
+        re.sub("training:.*", "training: {steps: 2}\ngate: false\nplan: {width: 2}", demo)
+    )
     for seed, site in enumerate(["north", "south", "west"]):
         paired_site(tmp_path / "data" / site, seed=seed)
     for image in ("new.nii.gz", "new-scans/a.nii.gz"):

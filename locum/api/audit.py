@@ -12,7 +12,7 @@ from locum.audit import keys, verification
 from locum.audit.ledger import Ledger
 from locum.audit.store import ModelStore
 from locum.audit.verification import SEAL_NAME, Seal, Verified
-from locum.errors import UserError
+from locum.files import refuse_unless_empty
 from locum.reporting.log import log_text
 from locum.reporting.report.run_page import run_page
 from locum.reporting.results import results_of
@@ -43,8 +43,7 @@ def public_key() -> str:
 
 def export(run: Path, out: Path) -> Seal:
     """The ledger, the models and readable summaries. Nothing of `sites/` or `shared/` is in it."""
-    if out.is_file() or (out.is_dir() and any(out.iterdir())):
-        raise UserError(f"{out}: exists. Choose a new or empty folder with --out.")
+    refuse_unless_empty(out)
     ledger, signer = Ledger.open(run), keys.Signer()
     out.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".", dir=out.parent) as scratch:

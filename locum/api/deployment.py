@@ -50,7 +50,7 @@ def up(folder: Path, *, docker: bool = False, listen: str | None = None) -> None
 
         (home.path / IN_DOCKER).touch()
         try:
-            containers.start(home.connection.name, home.image, prepare_containers(home))
+            containers.start(home.connection.name, home.image, _prepare_containers(home))
         except UserError:
             (home.path / IN_DOCKER).unlink()  # There is no engine, and nothing to stop.
             raise
@@ -74,7 +74,13 @@ def up(folder: Path, *, docker: bool = False, listen: str | None = None) -> None
         time.sleep(0.2)
 
 
-def prepare_containers(home: Headquarters) -> list[Service]:
+def prepare_compose(folder: Path) -> Path:
+    """Returns the Compose file, written for this machine's paths."""
+    _prepare_containers(home := Headquarters.open(folder))
+    return home.compose
+
+
+def _prepare_containers(home: Headquarters) -> list[Service]:
     """Write the Compose file for this machine, and make what two containers must not both make."""
     from locum.deploy.containers import hand_over
     from locum.reporting.tracking import view_of

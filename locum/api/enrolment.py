@@ -16,6 +16,7 @@ from locum.deploy.folders import Connection, Headquarters, Kit
 from locum.deploy.image import write_context
 from locum.deploy.services import coordinator_services, site_service, write_compose
 from locum.errors import UserError, suggestion
+from locum.files import refuse_unless_empty
 from locum.scenario.document import write_yaml
 from locum.scenario.schema import Scenario, Site
 from locum.scenario.timeline import arrivals
@@ -46,8 +47,7 @@ def init(
     wanted = _deployed(load(scenario, overrides, with_data=False))
     connection = Connection.at(address, f"locum-{wanted.name[:24]}-{uuid.uuid4().hex[:6]}")
     start = start_of(wanted, {})
-    if out.is_file() or (out.is_dir() and any(out.iterdir())):
-        raise UserError(f"{out}: exists. Choose a new or empty folder with --out.")
+    refuse_unless_empty(out)
     home = Headquarters(out.resolve() / "coordinator")
     home.create(connection)
     home.certificates.issue(connection.host)

@@ -8,7 +8,7 @@ from locum.audit.card import Card
 from locum.audit.ledger import Ledger
 from locum.audit.state import State
 from locum.audit.store import ModelStore
-from locum.errors import Problems, UserError
+from locum.errors import Problems, UserError, counted
 from locum.imaging.case import Case
 from locum.imaging.formats import mask_suffix, write_mask
 from locum.imaging.formats.names import is_dicom
@@ -23,8 +23,8 @@ class Predicted:
     masks: list[Path]
 
     def __str__(self) -> str:
-        count, folder = len(self.masks), self.masks[0].parent
-        return f"Wrote {count} mask{'s' * (count != 1)} from version {self.version} to {folder}."
+        masks, folder = counted(len(self.masks), "mask"), self.masks[0].parent
+        return f"Wrote {masks} from version {self.version} to {folder}."
 
 
 def predict(

@@ -84,11 +84,10 @@ def down(folder: Folder) -> None:
 
 def compose(folder: Folder) -> None:
     """Prepare the Compose bundle for this machine, to start it with Docker Compose."""
-    from locum.api.deployment import prepare_containers
-    from locum.deploy.folders import Headquarters
+    from locum.api import deployment
 
-    prepare_containers(home := Headquarters.open(folder))
-    print(f"Next:\n  docker compose --file {shlex.quote(str(home.compose))} up --detach")
+    file = deployment.prepare_compose(folder)
+    print(f"Next:\n  docker compose --file {shlex.quote(str(file))} up --detach")
 
 
 def add(

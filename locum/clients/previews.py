@@ -5,8 +5,8 @@ import io
 import numpy as np
 from PIL import Image
 
-from locum.imaging.geometry import Array, bounding_box, shape_of
-from locum.imaging.preprocessing import Prepared
+from locum.imaging.geometry import Array, bounding_box
+from locum.imaging.preprocessing import Prepared, prepare_mask
 from locum.protocol import PREVIEW_SIDE
 from locum.scenario.training import Plan
 
@@ -16,11 +16,7 @@ NARROWEST = 96
 def preview(prepared: Prepared, truth: Array, mask: Array, plan: Plan) -> bytes:
     """A PNG whose three channels are the image, the true labels and the predicted ones."""
     image = prepared.image[len(prepared.image) // 2]
-    nearest = [
-        ((np.arange(new) + 0.5) * old / new).astype(int)
-        for old, new in zip(shape_of(prepared.box), image.shape, strict=True)
-    ]
-    truth, mask = (it[prepared.box][np.ix_(*nearest)] for it in (truth, mask))
+    truth, mask = (prepare_mask(it, prepared) for it in (truth, mask))
     axis = (
         int(np.argmax([it or 0 for it in plan.spacing]))
         if plan.flat_axis is None

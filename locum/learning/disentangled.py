@@ -54,7 +54,6 @@ class Shared(nn.Module):
 
     def __init__(self, shape: Shape, ablation: Ablation) -> None:
         super().__init__()
-        self._code = shape.code
         first, second, wide = (shape.width * factor for factor in (1, 2, 4))
         self.first = nn.Sequential(
             *_layers(shape.channels, first, first, shared=True), shape.pool(0)

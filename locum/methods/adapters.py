@@ -33,8 +33,8 @@ class Adapters(Method):
     """A factor on the adapter's learning rate."""
     body_rate: float = Field(default=0.1, ge=0)
     """The same for the body, divided by the number of other sites. At 0 nothing is forgotten."""
-    strength: float = Field(default=10.0, ge=0)
-    """Of distillation through an earlier adapter."""
+    distillation: float = Field(default=10.0, ge=0)
+    """The weight of keeping an earlier adapter's answers."""
     mixers: bool = True
     """Without them a site learns only its first convolution, norm layers and output layer."""
 
@@ -88,12 +88,12 @@ class Adapters(Method):
 
         def replay(step: int) -> None:
             turn, wait = divmod(step, period)
-            if visit.arrived and body_rate and self.strength and not wait:
+            if visit.arrived and body_rate and self.distillation and not wait:
                 earlier = others[turn % len(others)]
                 (logits,) = visit.logits(network, latest[0], earlier.site)
                 (target,) = visit.logits(visit.arrived, latest[0], earlier.site)
                 (
-                    self.strength * drift(logits, target, earlier.labels, visit.task.labels)
+                    self.distillation * drift(logits, target, earlier.labels, visit.task.labels)
                 ).backward()
 
         return [Stage(list(rates), loss, before_update=replay, rates=rates, undecayed=body)]

@@ -12,6 +12,8 @@ from tempfile import TemporaryDirectory
 from mlflow.entities import Run
 from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from mlflow.models import ModelSignature
+from mlflow.store.artifact.artifact_repo import ArtifactRepository
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from mlflow.types import ParamSchema, ParamSpec
 
 from locum.audit import card, facts
@@ -20,6 +22,7 @@ from locum.audit.store import ModelStore
 from locum.files import write_durably
 from locum.reporting.mlflow_expected import ENTRY_TAG, expected
 from locum.reporting.mlflow_store import MlflowStore, every_page
+from locum.reporting.tracking import tracking_uri
 from mlflow import pyfunc
 
 RUN_TAG = "locum.run"
@@ -150,28 +153,26 @@ class RunView(MlflowStore):
 
     def _match_files(self, run: Run, its: card.Card) -> Iterator[str]:
         """A model that `mlflow.pyfunc` loads through Locum, with nothing pickled."""
-        client, run_id = self._client, run.info.run_id
+        # The client would fetch the whole run again for each file.
+        files = get_artifact_repository(run.info.artifact_uri, tracking_uri(self._folder))
         with TemporaryDirectory(prefix="locum-") as scratch:
             wanted, found = Path(scratch, "wanted"), Path(scratch, "found")
             _write_model(wanted, its)
-            weights = ModelStore(wanted / "data").path(its.model)
-            if self.is_thorough or not client.list_artifacts(run_id, "model/data/models"):
-                write_durably(weights, ModelStore(self._folder).get(its.model))
+            if self.is_thorough or not files.list_artifacts("model/data/models"):
+                ModelStore(wanted / "data").put(ModelStore(self._folder).get(its.model))
             found.mkdir()
             for file in sorted(it for it in wanted.rglob("*") if it.is_file()):
                 name = Path("model", file.relative_to(wanted))
-                if self._stored(run_id, name, found) != file.read_bytes():
+                if _stored(files, name, found) != file.read_bytes():
                     yield f"its file {name.name} is missing or differs"
                     if self._repairs:
-                        client.log_artifact(run_id, str(file), name.parent.as_posix())
+                        files.log_artifact(str(file), name.parent.as_posix())
 
-    def _stored(self, run_id: str, name: Path, folder: Path) -> bytes | None:
-        listed = self._client.list_artifacts(run_id, name.parent.as_posix())
-        if name.as_posix() not in (it.path for it in listed):
-            return None
-        return Path(
-            self._client.download_artifacts(run_id, name.as_posix(), str(folder))
-        ).read_bytes()
+
+def _stored(files: ArtifactRepository, name: Path, folder: Path) -> bytes | None:
+    if name.as_posix() not in (it.path for it in files.list_artifacts(name.parent.as_posix())):
+        return None
+    return Path(files.download_artifacts(name.as_posix(), str(folder))).read_bytes()
 
 
 def _write_model(folder: Path, its: card.Card) -> None:

@@ -3,6 +3,7 @@
 from locum.audit.facts import GateDecided
 from locum.audit.ledger import Ledger
 from locum.audit.state import State
+from locum.errors import counted
 
 # So that a drop of exactly the allowed size passes, however it rounds.
 ROUNDING = 1e-9
@@ -38,7 +39,7 @@ def objection_to(state: State, name: str, version: int) -> str | None:
     if not (state.scenario.gate.enabled and (objections := _objections(state, name, version))):
         return None
     more = len(objections) - 1
-    return objections[0] + (f", and {more} more label{'s' * (more > 1)} failed" if more else "")
+    return objections[0] + (f", and {counted(more, 'more label')} failed" if more else "")
 
 
 def _objections(state: State, name: str, version: int) -> list[str]:

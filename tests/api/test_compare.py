@@ -54,9 +54,8 @@ def test_a_study_shares_work_resumes_and_equals_single_runs(scenario, tmp_path, 
         for it in runs
         if (it["method"], it["order"], it["seed"]) == ("ewc strength=1", "a b", "1")
     )
-    locum(
-        "run", scenario, "--out", tmp_path / "run", "--set", "method.strength=1", "--set", "seed=1"
-    )
+    settings = ("--set", "method={name: ewc, strength: 1}", "--set", "seed=1")
+    locum("run", scenario, "--out", tmp_path / "run", *settings)
     assert models(tmp_path / "run") == models(study / "runs" / row["run"])
     locum("audit", "verify", study / "runs" / row["run"])
 

@@ -88,7 +88,7 @@ def test_with_a_still_body_nothing_is_forgotten(tasks):
 @both_label_sets
 def test_replay_keeps_an_earlier_sites_answers(tasks):
     def moved(strength):
-        first, second = travel(Adapters(strength=strength, body_rate=0.3), tasks[:2], steps=40)
+        first, second = travel(Adapters(distillation=strength, body_rate=0.3), tasks[:2], steps=40)
         images = next(patches_for(tasks[1]).batches(np.random.default_rng(0), size=8)).images
         before, after = (
             CPU.run(served_network(Adapters(), it.weights, PLAN, CPU, known, "a"), images, "a")

@@ -17,12 +17,7 @@ sitk.ProcessObject.SetGlobalWarningDisplay(False)
 
 
 def read_itk(path: Path) -> Scan:
-    reader = sitk.ImageFileReader()
-    reader.SetFileName(str(path))
-    reader.SetImageIO(
-        "GDCMImageIO" if is_dicom(path) else DECODERS.get(suffix_of(path), "NrrdImageIO")
-    )
-    reader.ReadImageInformation()
+    reader = _with_header(path)
     check_size(path, (*reader.GetSize(), reader.GetNumberOfComponents()))
     image = reader.Execute()
 
@@ -46,10 +41,7 @@ def read_itk(path: Path) -> Scan:
 
 def write_itk(path: Path, voxels: Array, grid: Grid, *, like: Path) -> None:
     """`like` decides whether a single slice is stored as 2D or as 3D."""
-    reader = sitk.ImageFileReader()
-    reader.SetFileName(str(like))
-    reader.SetImageIO(DECODERS.get(suffix_of(like), "NrrdImageIO"))
-    reader.ReadImageInformation()
+    reader = _with_header(like)
     axes = min(reader.GetDimension(), 3)
     spacing = np.linalg.norm(grid.steps, axis=0)
     frames = []
@@ -61,6 +53,16 @@ def write_itk(path: Path, voxels: Array, grid: Grid, *, like: Path) -> None:
         frames.append(frame)
     stack = sitk.JoinSeries if reader.GetDimension() > 3 else sitk.Compose
     sitk.WriteImage(stack(frames) if len(frames) > 1 else frames[0], str(path), True)
+
+
+def _with_header(path: Path) -> sitk.ImageFileReader:
+    reader = sitk.ImageFileReader()
+    reader.SetFileName(str(path))
+    reader.SetImageIO(
+        "GDCMImageIO" if is_dicom(path) else DECODERS.get(suffix_of(path), "NrrdImageIO")
+    )
+    reader.ReadImageInformation()
+    return reader
 
 
 def _segments(keys: dict[str, str]) -> dict[str, tuple[int, int]]:
