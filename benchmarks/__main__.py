@@ -20,7 +20,7 @@ BENCHMARKS = {
         *(accuracy.presets, accuracy.peer_on_hippocampus, accuracy.peer_elsewhere),
         *(speed.steps, speed.preprocessing, speed.masks),
         *(overhead.framework, overhead.commands, memory.memory, scale.scale, runtimes.runtimes),
-        *(scenarios.scenarios, steps.method_steps, continual.continual),
+        *(scenarios.scenarios, scenarios.whole_runs, steps.method_steps, continual.continual),
     )
 }
 

@@ -9,24 +9,25 @@ from benchmarks.harness import LOCUM, WORK, Figures, Row, stage, timed
 
 BOTH_ORDERS = "--orders listed --orders reversed"
 SIX_RUNS = f"--seeds 3 {BOTH_ORDERS}"
-THIRD_ORDER = "left-parotid,right-parotid,brainstem,mandible,spinal-cord"
+PAIR = "adapters,independent"
 OTHERS = "aclseg,ewc,fedavg,joint,lwf,mib,rehearsal,rw,sequential"
 STEPS = {"hippocampus": 300, "retina": 100, "headneck": 200, "artefacts": 300}
 SHOWN = ("final_dice", "bwt", "fwt", "omega_base", "omega_new", "omega_all", "omega_ideal_dice")
 
-# By name: the scenario, a factor on its steps, the methods besides `independent`, and options.
+# By name: the scenario, a factor on its steps, the methods, and other options.
 STUDIES = {
-    "hippocampus-orders": ("hippocampus", 1, "adapters,refit,rehearsal,sequential", SIX_RUNS),
-    "retina-orders": ("retina", 1, "adapters,refit,sequential", SIX_RUNS),
-    "headneck-orders": ("headneck", 1, "adapters,lwf,aclseg", BOTH_ORDERS),
-    "hippocampus": ("hippocampus", 1, f"adapters,refit,{OTHERS}", "--seeds 3"),
-    "retina": ("retina", 1, f"adapters,refit,{OTHERS}", "--seeds 3"),
-    "headneck": ("headneck", 1, f"adapters,{OTHERS}", f"{BOTH_ORDERS} --orders {THIRD_ORDER}"),
-    "artefacts": ("artefacts", 1, "adapters,sequential", "--seeds 3"),
-    **{f"{it}-longer": (it, 4, "adapters", "") for it in ("hippocampus", "retina", "headneck")},
+    "hippocampus-orders": ("hippocampus", 1, f"{PAIR},refit,rehearsal,sequential", SIX_RUNS),
+    "retina-orders": ("retina", 1, f"{PAIR},refit,sequential", SIX_RUNS),
+    "hippocampus": ("hippocampus", 1, f"{PAIR},refit,{OTHERS}", "--seeds 3"),
+    "retina": ("retina", 1, f"{PAIR},refit,{OTHERS}", "--seeds 3"),
+    "headneck": ("headneck", 1, f"{PAIR},{OTHERS}", BOTH_ORDERS),
+    "artefacts": ("artefacts", 1, f"{PAIR},sequential", "--seeds 3"),
+    "hippocampus-longer": ("hippocampus", 4, PAIR, ""),
+    "retina-longer": ("retina", 4, PAIR, ""),
+    "headneck-longer": ("headneck", 4, "adapters", ""),
     **{
-        f"{name}-{change}": (name, 1, "adapters", f"--grid adapters.{change} --seeds {seeds}")
-        for name, seeds in (("hippocampus", 3), ("retina", 3), ("headneck", 1))
+        f"{name}-{change}": (name, 1, PAIR, f"--grid adapters.{change} --seeds 3")
+        for name in ("hippocampus", "retina")
         for change in ("body_rate=0", "distillation=0", "mixers=false")
     },
 }
@@ -50,6 +51,6 @@ def study(name: str) -> Figures:
     folder, steps = WORK / "studies" / scenario, f"training.steps={factor * STEPS[scenario]}"
     source = scenario_with_artefacts() if scenario == "artefacts" else scenario
     command = [LOCUM, "compare", source, "--set", steps, "--out", folder, *options.split()]
-    timed([*command, "--methods", f"{methods},independent"], environment={"OMP_NUM_THREADS": "1"})
+    timed([*command, "--methods", methods], environment={"OMP_NUM_THREADS": "1"})
     figures: Figures = json.loads(subprocess.check_output([LOCUM, "results", folder, "--json"]))
     return figures

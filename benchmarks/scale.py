@@ -1,7 +1,7 @@
 """Whether bookkeeping and the commands keep up with 100 sites."""
 
 import json
-import statistics
+import shutil
 import sys
 from collections.abc import Iterator
 
@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.harness import LOCUM, WORK, Figures, Row, fresh, stage, timed
+from locum.audit.keys import configuration_folder
 
 FEW, MANY = 10, 100
 
@@ -21,14 +22,43 @@ def scale() -> Iterator[Row]:
         "at most 2",
         f"{second / first:.2f} ({second:.1f} against {first:.1f} ms)",
     )
-    for words in ("status", "results", "audit log", "audit verify"):
-        command = [LOCUM, *words.split(), many["folder"]]
-        seconds = statistics.median(
-            timed(command)["seconds"] for _ in range(1 if "verify" in words else 5)
-        )
-        yield Row(
-            f"`locum {words}`, {MANY} sites", "under 1 s" * (words == "status"), f"{seconds:.2f} s"
-        )
+    for words, (small, large) in command_times().items():
+        target = "under 1 s" * (words == "status")
+        yield Row(f"`locum {words}`, {FEW} and {MANY} sites", target, f"{small:.2f}, {large:.2f} s")
+
+
+@stage
+def command_times() -> Figures:
+    """On copies, since orders change a run."""
+    found: Figures = {}
+    for count in (FEW, MANY):
+        scratch, data = fresh(WORK / "scratch"), WORK / "data" / f"sites{count}"
+        run = shutil.copytree(small_sites(count)["folder"], scratch / "run")
+        scenario, site, why = data / "scenario.yaml", ["--site", "s0"], ["--reason", "Timing"]
+        config = shutil.copytree(configuration_folder(), scratch / "configuration")
+        commands = {
+            "sync": [run],
+            "init": [*sorted(data.glob("s*/")), "--out", scratch / "scenario.yaml"],
+            "check": [scenario],
+            "run": [scenario, "--out", run],
+            **{words: [run] for words in ("status", "results", "report", "audit log")},
+            "audit verify": [run],
+            "audit export": [run, "--out", scratch / "export"],
+            "predict": [run, data / "s0/images/0.png", *site, "--out", scratch / "masks"],
+            "rollback": [run, *site, *why],
+            "release": [run, *site, *why],
+            "recall": [run, "--version", count, *why],
+            "generate": ["--sites", count, "--out", scratch / "generated.yaml"],
+            "deploy init": [scenario, "--out", scratch / "deployment"],
+            "deploy status": [scratch / "deployment"],
+            "deploy add": [scratch / "deployment", "another"],
+            "site check": [scratch / "deployment/sites/s0"],
+        }
+        for words, arguments in commands.items():
+            command = [LOCUM, *words.split(), *arguments]
+            seconds = timed(command, environment={"LOCUM_CONFIG": str(config)})["seconds"]
+            found.setdefault(words, []).append(seconds)
+    return found
 
 
 @stage

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from locum.audit import keys, verification
 from locum.audit.ledger import Ledger
 from locum.audit.store import ModelStore
-from locum.audit.verification import SEAL_NAME, Seal, Verified
+from locum.audit.verification import KEYS_NAME, SEAL_NAME, SUMMARY_NAME, Seal, Verified
 from locum.files import refuse_unless_empty
 from locum.reporting.log import log_text
 from locum.reporting.report.run_page import run_page
@@ -19,6 +19,15 @@ from locum.reporting.results import results_of
 from locum.reporting.results_text import results_csv
 from locum.reporting.status import status_of
 from locum.reporting.tracking import DATABASE, cause_of, team_server, view_of
+
+GUIDE = f"""This folder is the record of a Locum run. Open {SUMMARY_NAME} to read it.
+
+To check it, install Locum and ask the sender for their key by another route than this folder.
+The copy in {KEYS_NAME} is only there to compare with. Then, in this folder:
+
+  locum audit verify . --key KEY
+  locum status . --at 2024-06-01     which model served each site on a day
+  locum audit log . --site NAME"""
 
 
 def verify(run: Path, *, trust: Sequence[str] = (), head: str | None = None) -> Verified:
@@ -37,8 +46,10 @@ def mlflow_differences(run: Path) -> list[str] | None:
         return [f"it cannot be read: {cause_of(error)}"]
 
 
-def public_key() -> str:
-    return keys.as_pem(keys.Signer().public).decode()
+def public_key() -> tuple[str, str]:
+    """As PEM, and as digits."""
+    public = keys.Signer().public
+    return keys.as_pem(public).decode(), public
 
 
 def export(run: Path, out: Path) -> Seal:
@@ -54,13 +65,14 @@ def export(run: Path, out: Path) -> Seal:
         for model in ledger.state.models:
             ModelStore(bundle).put(ModelStore(run).get(model))
         texts = {
-            "summary.html": run_page(ledger, verified, phantoms=False, previews=False),
+            "README.txt": GUIDE,
+            SUMMARY_NAME: run_page(ledger, verified, phantoms=False, previews=False),
             "log.txt": log_text(ledger.entries),
             "status.json": json.dumps(asdict(status_of(ledger.state)), indent=2),
             "results.csv": results_csv(results_of(ledger.state)),
         }
         files = {name: f"{text}\n".encode() for name, text in texts.items()}
-        files["public-key.pem"] = b"".join(
+        files[KEYS_NAME] = b"".join(
             map(keys.as_pem, dict.fromkeys([*verified.signers, signer.public]))
         )
         seal = Seal(

@@ -177,6 +177,7 @@ def _start(
 
 def _finish(run: Path, *, study: Path, device: str) -> str | None:
     """Why it failed, if it did. One setting that diverges must not end a night's study."""
+    say(f"Starting {run.name}")
     try:
         federate(run, device, study=study)
     except RunError as error:

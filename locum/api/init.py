@@ -75,7 +75,9 @@ def init(folders: Sequence[Path], *, out: Path = Path("scenario.yaml")) -> list[
 def _draft(folder: Path, name: str, home: Path, problems: Problems) -> _Draft:
     is_near = folder.absolute().is_relative_to(home) or not folder.is_absolute()
     data = Path(os.path.relpath(folder.resolve(), home.resolve())) if is_near else folder
-    draft = _Draft({"name": name, "data": data.as_posix()})
+    own = folder.resolve().name
+    title = {"title": own} if folder.is_dir() and own != name and own.isprintable() else {}
+    draft = _Draft({"name": name, **title, "data": data.as_posix()})
     guess = {}
     if folder.is_dir() and not recognise(folder, Problems()) and (guess := guess_layout(folder)):
         said = listing(f"{key}: {value}" for key, value in guess.items())
@@ -90,7 +92,13 @@ def _draft(folder: Path, name: str, home: Path, problems: Problems) -> _Draft:
         draft.notes.append(f"{count} cases of {patients} patients, by {collection.grouping}.")
     elif expression := guess_patient([case.name for case in collection.cases]):
         draft.site["patient"] = expression
-        draft.notes.append(f"{count} cases. Their names suggest the 'patient' grouping; check it.")
+        groups: dict[str, list[str]] = {}
+        for case in collection.cases:
+            groups.setdefault(re.findall(expression, case.name)[0], []).append(case.name)
+        draft.notes.append(
+            f"{count} cases. Their names suggest the 'patient' grouping, which takes "
+            f"{listing(max(groups.values(), key=len), most=4)} for one person; check it."
+        )
     else:
         draft.notes.append(f"{count} cases. Assumed one patient per case; if not, set 'patient'.")
     return draft

@@ -5,9 +5,11 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from locum.api import report
+from locum.api.report import report
 from locum.audit import facts
 from locum.audit.ledger import Ledger
+from locum.audit.store import REPORT_FILE
+from locum.progress import say
 from locum.reporting.follower import following
 from locum.server import interventions
 from locum.server.gate import decide_waiting
@@ -40,7 +42,14 @@ def _order(run: Path, decide: Callable[[Ledger], Order]) -> Order:
         ledger.append(fact := decide(ledger))
         decide_waiting(ledger)
     with following(run):
-        # One that still showed the earlier version would mislead.
-        if (run / report.FILE_NAME).exists():
-            report.report(run)
+        _renew_report(run)
     return fact
+
+
+def _renew_report(run: Path) -> None:
+    """An old one would mislead. The order stands, so a failure here must not invite a second."""
+    if (run / REPORT_FILE).exists():
+        try:
+            report(run)
+        except OSError as error:
+            say(f"The report is out of date ({error.strerror}). `locum report` tries again.")

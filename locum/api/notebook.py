@@ -153,11 +153,11 @@ def run(
     device: str = "auto",
 ) -> Run:
     """Run a scenario, or go on with it, as `locum run` does."""
-    source = scenario if isinstance(scenario, ScenarioFile) else load(scenario)
+    path, overrides = _source(scenario)
     folder = running.run(
-        source.path,
+        path,
         out=_path(out) if out else None,
-        overrides=source.overrides,
+        overrides=overrides,
         until=_day(until),
         repeat=_words(repeat),
         runtime=runtime,
@@ -180,19 +180,27 @@ def compare(
     """Run a study, or go on with it, as `locum compare` does."""
     from locum.api import compare as comparing
 
-    source = scenario if isinstance(scenario, ScenarioFile) else load(scenario)
+    path, overrides = _source(scenario)
     folder, _ = comparing.compare(
-        source.path,
+        path,
         methods=_words(methods),
         grid=[f"{key}={','.join(map(_yaml, values))}" for key, values in (grid or {}).items()],
         orders=[",".join(_words(it)) for it in ([orders] if isinstance(orders, str) else orders)],
         seeds=seeds,
         out=_path(out) if out else None,
-        overrides=source.overrides,
+        overrides=overrides,
         runtime=runtime,
         device=device,
     )
     return Study(folder)
+
+
+def _source(scenario: ScenarioFile | Where) -> tuple[Where, tuple[str, ...]]:
+    return (
+        (scenario.path, scenario.overrides)
+        if isinstance(scenario, ScenarioFile)
+        else (scenario, ())
+    )
 
 
 def _frame(rows: list[list[object]]) -> "DataFrame":

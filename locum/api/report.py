@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from locum.audit.ledger import Ledger
+from locum.audit.store import REPORT_FILE
 from locum.audit.study import Study
 from locum.audit.verification import Verified, verify
 from locum.errors import RunError, UserError
@@ -11,8 +12,6 @@ from locum.files import write_durably
 from locum.reporting.comparison import compare_runs
 from locum.reporting.report.run_page import run_page
 from locum.reporting.report.study_page import study_page
-
-FILE_NAME = "report.html"
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,7 @@ class Report:
 
 def report(folder: Path, *, out: Path | None = None, previews: bool = False) -> Report:
     """With `previews` it shows patients' scans, from the sites that share them."""
-    path = out / FILE_NAME if out and out.is_dir() else out or folder / FILE_NAME
+    path = out / REPORT_FILE if out and out.is_dir() else out or folder / REPORT_FILE
     if path.suffix.lower() not in (".html", ".htm"):
         raise UserError(f"{path}: is not the name of an HTML file. End it in .html.")
     if Study.is_in(folder):

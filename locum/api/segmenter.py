@@ -1,5 +1,7 @@
 """From files to masks, for `predict` and for MLflow's models alike."""
 
+import threading
+
 import numpy as np
 
 from locum.audit.card import Card
@@ -22,6 +24,8 @@ class Segmenter:
         self._device = Device.choose(device, card.precision)
         method, weights = make_method(card.method), Checkpoint.from_bytes(model).weights
         self.network = served_network(method, weights, card.plan, self._device, card.tasks, site)
+        # An adapter swaps its weights into the shared body, and model servers use threads.
+        self._lock = threading.Lock()
 
     def __call__(self, case: Case) -> tuple[Array, Grid]:
         """A mask per time frame, on the image's own grid."""
@@ -35,5 +39,6 @@ class Segmenter:
             for frame in frames_of(case, scan.voxels, self._channels)
         ]
         del scan
-        masks = [segment(self.network, frame, plan, self._device) for frame in frames]
+        with self._lock:
+            masks = [segment(self.network, frame, plan, self._device) for frame in frames]
         return turn.undo(np.stack(masks)), grid

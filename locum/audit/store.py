@@ -6,6 +6,8 @@ from pathlib import Path
 from locum.errors import RunError
 from locum.files import write_durably
 
+REPORT_FILE = "report.html"
+
 
 class _Store:
     def __init__(self, folder: Path) -> None:

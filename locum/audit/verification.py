@@ -13,6 +13,8 @@ from locum.files import digest_of
 from locum.scenario.fields import Settings
 
 SEAL_NAME = "seal.json"
+SUMMARY_NAME = "summary.html"
+KEYS_NAME = "public-key.pem"
 
 
 class Seal(Settings):
@@ -42,6 +44,8 @@ class Verified:
     """A trusted key or head vouches for every entry. Otherwise they are only consistent."""
     complete: bool
     """A trusted head shows that the end was not cut off."""
+    sealed: list[str]
+    """In an export, the other files that were checked."""
 
     @property
     def findings(self) -> list[str]:
@@ -86,8 +90,9 @@ def verify(run: Path, *, public_keys: Sequence[str] = (), head: str | None = Non
     others = [] if head or keys.heads_at(run) else keys.heads_of(entries[0].hash)
     complete = bool(anchor) and all(map(ledger.holds, others))
     signers = list(dict.fromkeys(entry.signer for entry in entries))
+    sealed = sorted(seal.files) if seal and seal.signer in (trusted or [seal.signer]) else []
     return Verified(
-        len(entries), len(state.models), entries[-1].hash, signers, bool(trusted), complete
+        len(entries), len(state.models), entries[-1].hash, signers, bool(trusted), complete, sealed
     )
 
 
@@ -124,6 +129,9 @@ def _known_head(ledger: Ledger) -> int:
 
 def _checked_seal(ledger: Ledger) -> Seal | None:
     if not (path := ledger.run / SEAL_NAME).exists():
+        is_export = any((ledger.run / it).exists() for it in (SUMMARY_NAME, KEYS_NAME))
+        if is_export and not (ledger.run / "sites").exists():
+            raise RunError(f"{path}: is missing from this export. Ask for the bundle again.")
         return None
     try:
         seal = Seal.model_validate_json(path.read_bytes())

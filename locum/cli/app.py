@@ -6,10 +6,14 @@ from collections.abc import Callable
 from typing import Annotated
 
 import typer
+import typer.core
 
 from locum import __version__
 from locum.cli import auditing, deploying, hospital, serving, training, viewing
 from locum.errors import RunError, UserError, printable
+
+# Typer escapes its help for Rich whenever that is installed, and would print "\[required]".
+typer.core.HAS_RICH = False
 
 MOST_PROBLEMS_SHOWN = 200
 INTERRUPTED = 130

@@ -1,13 +1,14 @@
 """Commands that check, read and hand over the record."""
 
 import shlex
+import sys
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from locum.cli import options
-from locum.errors import printable
+from locum.errors import listing, printable
 
 MOST_DIFFERENCES_SHOWN = 20
 
@@ -25,6 +26,11 @@ def verify(
 
     found = audit.verify(run, trust=key or (), head=head)
     print(*found.findings, sep="\n")
+    if any(
+        Path(it).resolve().is_relative_to(run.resolve()) for it in key or () if Path(it).exists()
+    ):
+        print("That key came in the same folder, so it proves nothing. Ask its owner for it.")
+    print(f"Checked: {listing(['the ledger', 'its models', *found.sealed])}. No other file.")
     print(f"Head: {found.head}", *(f"Signer: {it}" for it in found.signers), sep="\n")
     if (differences := audit.mlflow_differences(run)) == []:
         print("MLflow agrees with the ledger.")
@@ -39,7 +45,9 @@ def log(
     run: options.Run,
     site: Annotated[str | None, Option(help="Only what concerns this site.")] = None,
     version: Annotated[int | None, Option(help="Only what concerns this version.")] = None,
-    since: Annotated[options.Date, options.date_option("From this day on.")] = None,
+    since: Annotated[
+        options.Date, options.date_option("From this day on, by the run's clock.")
+    ] = None,
     until: Annotated[options.Date, options.date_option("Up to and with this day.")] = None,
     as_json: options.Json = False,
 ) -> None:
@@ -71,4 +79,6 @@ def key() -> None:
     """Print the public key that this user signs with."""
     from locum.api import audit
 
-    print(audit.public_key(), end="")
+    pem, digits = audit.public_key()
+    print(pem, end="")
+    print(f"As digits: {digits}", file=sys.stderr)

@@ -44,7 +44,9 @@ def _site_rows(site: Site, inventory: Inventory) -> Iterable[tuple[str, str]]:
     yield "split", f"disjoint by {holdings.disjoint_by}"
     kinds = ("CT" if is_ct else "not CT" for is_ct in mostly_ct(samples))
     named = zip(inventory.channel_names, kinds, strict=True)
-    yield "channels", listing(f"{name} ({kind})" if name else kind for name, kind in named)
+    channels = [f"{name} ({kind})" if name else kind for name, kind in named]
+    is_alike = len(channels) > 1 and len(set(channels)) == 1
+    yield "channels", f"{len(channels)}, each {channels[0]}" if is_alike else listing(channels)
     yield "size", _spread([sample.shape for sample in samples])
     yield "spacing", _spread([sample.spacing for sample in samples]) + " mm"
     for label, marks in inventory.labels.items():

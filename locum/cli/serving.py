@@ -41,10 +41,14 @@ def rollback(
     to: Annotated[int | None, Option(help="The version. By default the previous one.")] = None,
 ) -> None:
     """Pin a site to a version that it served before."""
+    from locum.api import record
     from locum.api.interventions import rollback
+    from locum.reporting.tables import figure
 
     version = rollback(run, site=site, reason=reason, to=to)
     print(f"{site} is pinned to version {version} until `locum release`.{_delay(run)}")
+    dice = record.results(run).versions[version - 1].dice[site]
+    print(f"Its test Dice there is {figure(dice)}. `locum results` has the other versions'.")
 
 
 def release(run: options.Run, site: options.Site, reason: options.Reason) -> None:

@@ -49,8 +49,8 @@ def run(
 ) -> None:
     """Run a scenario. The same command resumes it, or takes in new sites and events."""
     from locum.api import record
-    from locum.api.report import FILE_NAME
     from locum.api.run import run
+    from locum.audit.store import REPORT_FILE
     from locum.reporting.results_text import results_text
     from locum.reporting.status_text import status_text
 
@@ -65,11 +65,18 @@ def run(
     )
     status, quoted = record.status(folder), shlex.quote(str(folder))
     print(f"\n{results_text(record.results(folder))}\n\n{status_text(status)}")
-    print(f"\nOpen {folder / FILE_NAME} in a browser. Next:")
+    print(f"\nOpen {folder / REPORT_FILE} in a browser. Next:")
     print(f"  locum ui {quoted}")
     if serving := [name for name, site in status.sites.items() if site.version]:
         print(f"  locum predict {quoted} IMAGE --site {serving[0]} --out masks")
-    if moved := [name for name, site in status.sites.items() if site.earlier_versions]:
+    elif all(site.refused for site in status.sites.values()):
+        print("  Every gate refused. Try a new run with more training.steps, or more cases.")
+    worse = [(name, it.decline) for name, it in status.sites.items() if it.decline]
+    moved = [name for name, it in status.sites.items() if it.earlier_versions and not it.pinned]
+    for name, decline in worse[:1]:
+        to = decline.earlier_version
+        print(f"  locum rollback {quoted} --site {name} --to {to} --reason 'WHY'")
+    if moved and not worse:
         print(f"  locum rollback {quoted} --site {moved[0]} --reason 'WHY'")
     for name, site in [it for it in status.sites.items() if it[1].awaiting_approval][:1]:
         version = site.awaiting_approval[-1]
@@ -99,7 +106,7 @@ def compare(
 ) -> None:
     """Compare methods over settings, orders and seeds. The same command resumes."""
     from locum.api.compare import compare
-    from locum.api.report import FILE_NAME
+    from locum.audit.store import REPORT_FILE
     from locum.reporting.comparison_text import comparison_text
 
     folder, comparison = compare(
@@ -114,7 +121,7 @@ def compare(
         device=device,
     )
     print(f"\n{comparison_text(comparison)}\n")
-    print(f"Open {folder / FILE_NAME} in a browser. The table is beside it as CSV and LaTeX. Next:")
+    print(f"Open {folder / REPORT_FILE} in a browser. CSV and LaTeX are beside it. Next:")
     print(f"  locum ui {shlex.quote(str(folder))}")
 
 

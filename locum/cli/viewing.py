@@ -17,7 +17,9 @@ from locum.errors import RunError, UserError
 
 def status(
     run: options.Run,
-    at: Annotated[options.Date, options.date_option("At the end of this day.")] = None,
+    at: Annotated[
+        options.Date, options.date_option("At the end of this day, by the run's clock.")
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Show which version each site serves."""
@@ -25,7 +27,7 @@ def status(
     from locum.reporting.status_text import status_text
 
     found = record.status(run, at=at)
-    print(json.dumps(asdict(found), indent=2) if as_json else status_text(found))
+    print(json.dumps(asdict(found), indent=2) if as_json else status_text(found, at))
 
 
 def results(
@@ -49,7 +51,7 @@ def results(
     if as_json:
         print(json.dumps(asdict(study or record.results(run)), indent=2))
     elif study:
-        print(summary_csv(study) if as_csv else comparison_text(study))
+        print(summary_csv(study) if as_csv else comparison_text(study, details=details))
     else:
         found = record.results(run)
         print(results_csv(found) if as_csv else results_text(found, details=details))

@@ -15,6 +15,8 @@ from locum.scenario.timeline import timeline
 
 Figures = dict[str, float | None]
 
+BY_SITE = "dice/"
+FEW_PATIENTS = 5
 RANKED_BY = ("final_dice", "validation_dice")
 
 
@@ -73,19 +75,25 @@ class Comparison:
     runs: list[Outcome]
     unfinished: int
     simulated_sites: list[str]
+    small_sites: list[str]
+    """Those with fewer than `FEW_PATIENTS` test patients."""
 
 
 def compare_runs(folder: Path) -> Comparison:
     study = Study.read(folder)
-    outcomes, simulated = [], set()
+    outcomes, simulated, small = [], set(), set()
     for trial in study.trials:
         state = Ledger.open(trial.folder(folder)).state
         simulated |= {site.name for site in state.scenario.sites if site.simulate}
+        tested = {name: it.holdings.patients["test"] for name, it in state.sites.items()}
+        small |= {name for name, count in tested.items() if count < FEW_PATIENTS}
         if outcome := outcome_of(trial, state):
             outcomes.append(outcome)
     rows, pairs = summed_up(outcomes)
     unfinished = len(study.trials) - len(outcomes)
-    return Comparison(study.name, rows, pairs, outcomes, unfinished, sorted(simulated))
+    return Comparison(
+        study.name, rows, pairs, outcomes, unfinished, sorted(simulated), sorted(small)
+    )
 
 
 def outcome_of(trial: Trial, state: State) -> Outcome | None:
@@ -103,6 +111,7 @@ def outcome_of(trial: Trial, state: State) -> Outcome | None:
     # A first visit is plain training for most methods, and says nothing about their cost.
     timed = results.versions[1:] or results.versions
     figures["seconds_per_step"] = statistics.fmean(it.seconds_per_step for it in timed)
+    figures |= {BY_SITE + name: it.final_dice for name, it in sorted(results.sites.items())}
     figures["steps"] = sum(it.steps for it in state.versions.values())
     figures["training_seconds"] = sum(it.seconds for it in state.versions.values())
     fields = trial.model_dump()

@@ -5,8 +5,8 @@ from dataclasses import astuple
 from itertools import chain
 
 from locum.errors import listing, printable
-from locum.reporting.comparison import Comparison, Pair, Spread
-from locum.reporting.tables import csv_text, table
+from locum.reporting.comparison import BY_SITE, FEW_PATIENTS, Comparison, Pair, Spread
+from locum.reporting.tables import csv_text, figure, table
 
 COLUMNS = {
     "validation_dice": "validation",
@@ -18,6 +18,7 @@ COLUMNS = {
     "omega_all": "omega all",
     "omega_ideal_dice": "ideal Dice",
 }
+MOST_SITES = 6
 LATEX = str.maketrans(
     {it: f"\\{it}" for it in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -25,29 +26,42 @@ LATEX = str.maketrans(
 )
 
 
-def comparison_text(comparison: Comparison) -> str:
+def comparison_text(comparison: Comparison, *, details: bool = False) -> str:
     if not comparison.rows:
         return "No run of this study has finished yet."
     title = f"{comparison.name}: the travelling model on test cases, mean ± standard deviation"
-    return "\n".join([title, table(_cells(comparison)), "", *caveats(comparison)])
+    by_site = ["", "Final Dice by site", table(_cells(comparison, site_columns(comparison)))]
+    cells = _cells(comparison, columns_of(comparison))
+    behind = distances(comparison)
+    cells[0] += ["ms/step", "behind the best"]
+    for line, row in zip(cells[1:], comparison.rows, strict=True):
+        line += [f"{1000 * row.figures['seconds_per_step'].mean:.0f}", behind.get(row.entrant, "")]
+    return "\n".join([title, table(cells), *by_site * details, "", *caveats(comparison)])
 
 
 def summary_latex(comparison: Comparison) -> str:
     """It needs the package booktabs."""
-    cells = _cells(comparison)
+    sites = site_columns(comparison)
+    cells = _cells(comparison, (sites if len(sites) <= MOST_SITES else {}) | columns_of(comparison))
     header, *rows = (
         " & ".join(re.sub(r"^-(?=\d)", "$-$", it.translate(LATEX)) for it in row) + r" \\"
         for row in cells
     )
-    notes = (f"% {printable(it)}" for it in caveats(comparison))
+    caption = "Final Dice and transfer on test cases: mean and standard deviation over the runs."
+    notes = (f"% {printable(it)}" for it in (caption, *caveats(comparison)[1:]))
     start = rf"\begin{{tabular}}{{l{'r' * (len(cells[0]) - 1)}}}"
     parts = [start, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}"]
     return "\n".join([*notes, *parts])
 
 
-def columns_of(comparison: Comparison) -> list[str]:
+def columns_of(comparison: Comparison) -> dict[str, str]:
+    """The headings of the figures that rank it."""
     keys = [key for key in COLUMNS if any(key in row.figures for row in comparison.rows)]
-    return [key for key in keys if _has_grid(comparison) or key != "validation_dice"]
+    return {key: COLUMNS[key] for key in keys if _has_grid(comparison) or key != "validation_dice"}
+
+
+def site_columns(comparison: Comparison) -> dict[str, str]:
+    return {key: key.removeprefix(BY_SITE) for key in _keys(comparison) if key.startswith(BY_SITE)}
 
 
 def distances(comparison: Comparison) -> dict[str, str]:
@@ -63,6 +77,11 @@ def caveats(comparison: Comparison) -> list[str]:
     if any(run.is_partial for run in comparison.runs):
         notes.append(
             "Partial: final and validation Dice leave out sites that were not there to be measured."
+        )
+    if comparison.small_sites:
+        notes.append(
+            f"Under {FEW_PATIENTS} test patients at {listing(comparison.small_sites)}. The spread "
+            "is over orders and seeds, and leaves out the chance of which patients those are."
         )
     if comparison.unfinished:
         notes.append(f"{comparison.unfinished} runs are unfinished. The same command resumes them.")
@@ -106,19 +125,15 @@ def comparison_files(comparison: Comparison) -> dict[str, str]:
 def spread_text(spread: Spread | None) -> str:
     if spread is None:
         return "-"
-    return f"{spread.mean:.3f}" + ("" if spread.deviation is None else f" ± {spread.deviation:.3f}")
+    return figure(spread.mean) + ("" if spread.deviation is None else f" ± {spread.deviation:.3f}")
 
 
-def _cells(comparison: Comparison) -> list[list[str]]:
-    keys, behind = columns_of(comparison), distances(comparison)
-    header = ["method", "runs", *(COLUMNS[key] for key in keys), "ms/step", "behind the best"]
-    return [header] + [
+def _cells(comparison: Comparison, columns: dict[str, str]) -> list[list[str]]:
+    return [["method", "runs", *columns.values()]] + [
         [
             row.entrant + " *" * (_has_grid(comparison) and row.chosen),
             str(row.runs),
-            *(spread_text(row.figures.get(key)) for key in keys),
-            f"{1000 * row.figures['seconds_per_step'].mean:.0f}",
-            behind.get(row.entrant, ""),
+            *(spread_text(row.figures.get(key)) for key in columns),
         ]
         for row in comparison.rows
     ]

@@ -69,6 +69,8 @@ def sentence(entry: facts.Entry) -> str:
             return f"{fact.site} applied its order, and serves {serves}"
         case facts.DataArrived():
             return f"{fact.site} has new data, and now {_cases(fact.holdings)}"
+        case facts.DataAmended(added=0, changed=0, removed=0, versions=()):
+            return f"{fact.site} has the same cases, and shares: {listing(fact.holdings.shares)}"
         case facts.DataAmended():
             return (
                 f"{fact.site} has {fact.added} cases added, {fact.changed} changed and "
@@ -81,7 +83,7 @@ def sentence(entry: facts.Entry) -> str:
         case facts.CasesDelivered():
             return f"{fact.to} received {fact.cases} cases of {fact.site} ({fact.sha256[:12]})"
         case facts.CasesPurged():
-            return f"the cases that {fact.site} shared for {fact.purpose} were deleted"
+            return f"what {fact.site} shared for {fact.purpose} was deleted"
         case facts.VersionTrained():
             origin = f" from version {fact.parent}" if fact.parent else ""
             return f"{fact.site} trained version {fact.version}{origin} ({fact.model[:12]})"

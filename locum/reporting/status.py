@@ -7,6 +7,18 @@ from datetime import date
 from locum.audit.facts import Entry, RunStarted
 from locum.audit.state import State
 
+NOTABLE_DROP = 0.01
+
+
+@dataclass(frozen=True)
+class Decline:
+    """The largest of any label, on validation cases, against a version that was served before."""
+
+    label: str
+    dice: float
+    earlier_dice: float
+    earlier_version: int
+
 
 @dataclass(frozen=True)
 class SiteStatus:
@@ -25,6 +37,9 @@ class SiteStatus:
     """Its masks have these, but it has no validation case for them."""
     earlier_versions: list[int]
     """Those that it served before its current one."""
+    model: str | None
+    """The SHA-256 of its version."""
+    decline: Decline | None
 
 
 @dataclass(frozen=True)
@@ -87,4 +102,18 @@ def _site(state: State, name: str) -> SiteStatus:
         awaiting_approval=sorted(site.awaiting),
         unvalidated_labels=[label for label in state.scenario.labels if label in unvalidated],
         earlier_versions=site.earlier_versions,
+        model=state.versions[site.version].model if site.version else None,
+        decline=_decline(state, name, site.version) if site.version else None,
     )
+
+
+def _decline(state: State, name: str, version: int) -> Decline | None:
+    """One that a gate which is off or wide has let through."""
+    now = state.validated(name, version)
+    drops = (
+        Decline(label, now[label], dice, earlier)
+        for earlier in state.sites[name].earlier_versions
+        for label, dice in state.validated(name, earlier).items()
+        if label in now and dice - now[label] > NOTABLE_DROP
+    )
+    return max(drops, key=lambda it: it.earlier_dice - it.dice, default=None)

@@ -1,15 +1,18 @@
 """The status as plain text."""
 
 from collections.abc import Iterator
+from datetime import date
 
 from locum.errors import listing, printable
 from locum.reporting.status import SiteStatus, Status
-from locum.reporting.tables import table
+from locum.reporting.tables import figure, table
 
 
-def status_text(status: Status) -> str:
-    rows = [["site", "serves", "why"], *([name, *_cells(it)] for name, it in status.sites.items())]
-    when = f" on {status.simulated_date} (simulated date)" if status.simulated_date else ""
+def status_text(status: Status, at: date | None = None) -> str:
+    rows = [["site", "serves", "model", "why"]]
+    rows += [[name, *_cells(it)] for name, it in status.sites.items()]
+    when = f" at the end of {at} (UTC)" if at else ""
+    when = f" on {status.simulated_date} (simulated date)" if status.simulated_date else when
     return "\n".join([f"What each site serves{when}", table(rows), *map(printable, notes(status))])
 
 
@@ -22,10 +25,17 @@ def _cells(site: SiteStatus) -> list[str]:
     why = site.refused if site.refused and not site.pinned else site.reason
     if site.awaiting_approval:
         why = f"version {listing(site.awaiting_approval)} passed the gate, and waits for approval"
-    return [", ".join(serves), why]
+    return [", ".join(serves), (site.model or "-")[:12], why]
 
 
 def notes(status: Status) -> Iterator[str]:
+    for name, site in status.sites.items():
+        if (it := site.decline) and site.presence != "left":
+            yield (
+                f"{name} has got worse: {it.label} has {figure(it.dice)} on its validation cases, "
+                f"and had {figure(it.earlier_dice)} in version {it.earlier_version}. "
+                f"`locum rollback --to {it.earlier_version}` restores that."
+            )
     for name, site in status.sites.items():
         if site.unvalidated_labels:
             yield f"Served at {name} without validation there: {listing(site.unvalidated_labels)}."

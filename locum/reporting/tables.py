@@ -21,7 +21,7 @@ def csv_text(rows: Iterable[Sequence[object]]) -> str:
 
 
 def figure(value: float | None) -> str:
-    return "-" if value is None else f"{value:.3f}"
+    return "-" if value is None else f"{value:z.3f}"
 
 
 def _inert(cell: object) -> object:

@@ -11,16 +11,14 @@ from locum.learning.checkpoint import Checkpoint
 from locum.methods.registry import make_method
 from locum.progress import duration, say
 from locum.scenario.timeline import timeline
+from locum.server import previews
 from locum.server.baselines import Baselines
 from locum.server.events import happen, take_stock
 from locum.server.gate import decide_waiting
 from locum.server.lending import Lender, purge
 from locum.server.link import Link
-from locum.server.previews import wanted_from
 from locum.server.scoring import record_scores, stored_model
 from locum.server.turn import Diverged, Turn
-
-LATE_PREVIEWS = 6
 
 
 class Coordinator:
@@ -42,7 +40,8 @@ class Coordinator:
             if site.name in state.sites:
                 purge(self._ledger, site.name, keep=site.shares)
         take_stock(state.online, self._ledger, self._link)
-        self._fetch_previews()
+        for name, number in previews.missing(self._ledger):
+            record_scores(self._ledger, self._link, state.versions[number], [name])
         moments = timeline(state.scenario)
         while True:
             self.settle()
@@ -166,12 +165,3 @@ class Coordinator:
             record_scores(self._ledger, self._link, state.versions[number], wanted[number])
         for decision in decide_waiting(self._ledger):
             say(f"  {decision}")
-
-    def _fetch_previews(self) -> None:
-        """A site that has only now agreed to them scores its newest versions again."""
-        for name in self._state.online:
-            site = self._state.sites[name]
-            if wanted_from(self._state, name) == "patient" and "previews" not in site.lent:
-                numbers = {site.version or 0, *sorted(site.scores)[-LATE_PREVIEWS:]}
-                for number in sorted(numbers & site.scores.keys()):
-                    record_scores(self._ledger, self._link, self._state.versions[number], [name])

@@ -72,7 +72,10 @@ def take_stock(sites: list[str], ledger: Ledger, link: Link) -> None:
             **{key: value for key, value in found if key != "outdated"},
         )
         ledger.append(fact)
-        say(f"{site}: {fact.added} cases added, {fact.changed} changed, {fact.removed} removed")
+        if fact.holdings.shares != known.shares:
+            say(f"{site} now shares: {listing(fact.holdings.shares)}")
+        if fact.added or fact.changed or fact.removed:
+            say(f"{site}: {fact.added} cases added, {fact.changed} changed, {fact.removed} removed")
         if empty := [
             name for name, count in found.holdings.cases.items() if known.cases[name] > count == 0
         ]:

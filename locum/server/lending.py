@@ -7,7 +7,7 @@ from typing import get_args
 from locum import protocol
 from locum.audit import facts
 from locum.audit.ledger import Ledger
-from locum.audit.store import ParcelStore
+from locum.audit.store import REPORT_FILE, ParcelStore
 from locum.progress import say
 from locum.scenario.source import Consent
 from locum.seeds import seed_for
@@ -19,10 +19,12 @@ def purge(ledger: Ledger, site: str, *, keep: Collection[Consent] = ()) -> None:
     for purpose in get_args(Consent):
         folder = ParcelStore(ledger.run, site, purpose).folder
         if purpose not in keep and (folder.exists() or purpose in ledger.state.sites[site].lent):
+            if purpose == "previews":  # The report may hold them too.
+                (ledger.run / REPORT_FILE).unlink(missing_ok=True)
             if folder.exists():
                 shutil.rmtree(folder)
             ledger.append(facts.CasesPurged(site=site, purpose=purpose))
-            say(f"  the cases that {site} shared for {purpose} were deleted")
+            say(f"  what {site} shared for {purpose} was deleted")
 
 
 class Lender:

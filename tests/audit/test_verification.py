@@ -131,3 +131,11 @@ def test_a_bundle_verifies_elsewhere_with_only_the_public_key(
     for index, (message, damage) in enumerate(damages.items()):
         damage(copy := shutil.copytree(bundle, tmp_path / str(index)))
         assert message in locum("audit", "verify", copy, "--key", key, expect=1).err
+
+
+def test_an_export_without_its_seal_fails(run, locum, tmp_path):
+    locum("audit", "export", run, "--out", bundle := tmp_path / "bundle")
+    checked = locum("audit", "verify", bundle, "--key", bundle / "public-key.pem").out
+    assert "summary.html" in checked and "proves nothing" in checked
+    (bundle / "seal.json").unlink()
+    assert "is missing from this export" in locum("audit", "verify", bundle, expect=1).err

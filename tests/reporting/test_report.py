@@ -17,6 +17,7 @@ from locum.clients.site import Site
 from locum.reporting.report.lanes import lanes_of
 from locum.reporting.report.lineage import tree_of
 from locum.reporting.report.plot import Axis
+from locum.server import previews
 from tests.making import facts, scenario_file, sites_in
 from tests.records import add_version, started
 
@@ -124,7 +125,9 @@ def test_a_scan_is_shown_only_with_consent_and_on_request_and_can_be_withdrawn(t
     assert "no site has shared any" in locum("report", run, "--previews", expect=2).err
     sites[0]["shares"] = "previews"
     go()
-    assert not Page(run / "report.html").pictures
+    entries = len(Ledger(run).entries)
+    go()
+    assert len(Ledger(run).entries) == entries and not Page(run / "report.html").pictures
     locum("report", run, "--previews")
     page = Page(run / "report.html")
     assert len(page.pictures) == 3 and "holds patients' images, from a." in page.text
@@ -154,6 +157,20 @@ def test_a_picture_that_was_not_asked_for_is_refused(tmp_path, locum, monkeypatc
     assert "more than its scores" in locum("run", scenario, "--out", tmp_path / "run", expect=1).err
 
 
+def test_a_revoked_site_is_not_counted_and_its_late_picture_is_not_kept(tmp_path):
+    ledger = started(tmp_path, {"a": ["x"], "b": ["x"]})
+    add_version(ledger, "a", {"a": {"x": 0.8}, "b": {"x": 0.6}})
+    site = ledger.state.sites["b"]
+    site.holdings = site.holdings.model_copy(update={"shares": ("previews",)})
+    ledger.append(kinds.SiteEnrolled(site="b", key="k", user="u"))
+    ledger.append(kinds.SiteRevoked(site="b", reason="r", user="u"))
+    text = Page(report(tmp_path).path).text
+    assert "1 of 1 remaining site serves a model, with a test Dice of 0.800 at a." in text
+    previews.keep(ledger, "b", 1, b"a picture")
+    assert [it.fact.kind for it in ledger.entries[-2:]] == ["cases_collected", "cases_purged"]
+    assert not [*tmp_path.glob("shared/**/*.png"), *tmp_path.glob("report.html")]
+
+
 def test_phantoms_get_overlays_and_the_papers_figures(tmp_path, locum):
     sites = [
         {
@@ -179,6 +196,8 @@ def test_phantoms_get_overlays_and_the_papers_figures(tmp_path, locum):
     truth = Image.open(io.BytesIO(base64.b64decode(page.pictures[0].partition(",")[2])))
     red, _, blue = np.moveaxis(np.asarray(truth, int), -1, 0)
     labelled = np.asarray(Image.open(run / "phantoms/a/1.png"))[..., 1] == 1
+    (run / "phantoms/b/1.png").write_bytes(b"")
+    assert len(Page(report(run).path).pictures) == 5
     assert (blue - red)[labelled].mean() > 60 > 5 > abs((blue - red)[~labelled].mean())
 
 
@@ -187,8 +206,10 @@ def test_a_study_has_its_ranking_orders_head_settings_cost_and_a_table_for_paper
     options = ("--methods", "sequential,independent", "--grid", "method.heads=shared,per_site")
     locum("compare", scenario, *options, "--orders", "all", "--out", study)
     page = Page(study / "report.html")
-    assert re.search(r"ends highest, with a final Dice of \d\.\d{3} ± ", page.text)
+    assert re.search(r"ends highest.*?, with a final Dice of \d\.\d{3} ± ", page.text)
     assert "b → a" in page.text and "Highest less lowest" in page.text
     assert page.text.partition("Head settings")[2].count("sequential heads=per_site") == 2
     latex = (study / "summary.tex").read_text()
+    assert "method & runs & a & b & validation & final Dice" in latex
+    assert "Under 5 test patients at a, b" in page.text
     assert r"heads=per\_site" in latex and r"$\pm$" in latex and latex.isascii()

@@ -10,17 +10,18 @@ from locum.reporting.status import SiteStatus, Status
 from locum.reporting.status_text import notes
 from locum.reporting.tables import figure
 
-NOTABLE_DROP = 0.01
 
-
-def answer(status: Status, results: Results) -> Iterator[str]:
+def answer(state: State, status: Status, results: Results) -> Iterator[str]:
     if not results.versions:
         yield "No version has been trained yet."
         return
-    serving = [name for name, it in status.sites.items() if it.version]
+    present = {name: it for name, it in status.sites.items() if it.presence != "left"}
+    serving = {name: it.applied_version for name, it in present.items() if it.applied_version}
     verb = "serves" if len(serving) == 1 else "serve"
-    words = f"{len(serving)} of {counted(len(status.sites), 'site')} {verb} a model"
-    dice = {name: it for name in serving if (it := results.sites[name].served_dice) is not None}
+    sites = counted(len(present), "site" if len(present) == len(status.sites) else "remaining site")
+    words = f"{len(serving)} of {sites} {verb} a model"
+    scores = {name: state.sites[name].scores.get(version) for name, version in serving.items()}
+    dice = {name: it.dice for name, it in scores.items() if it and it.dice is not None}
     if len(dice) > 1:
         lowest = min(dice, key=lambda it: dice[it])
         words += f", with a mean test Dice of {figure(mean_of_measured(dice.values()))}. "
@@ -62,24 +63,7 @@ def _pressing(state: State, name: str, site: SiteStatus) -> Iterator[str]:
         yield "has yet to apply its latest order"
     if site.pinned:
         yield f"is pinned to version {site.version}; it was {site.reason.rstrip('.')}"
-    elif site.version:
-        yield from _shortfalls(state, name, site.version)
-
-
-def _shortfalls(state: State, name: str, version: int) -> Iterator[str]:
-    """Those that a gate which is off or wide has let through. On validation cases, as it sees."""
-    now = state.validated(name, version)
-    drops = [
-        (dice - now[label], label, dice, earlier)
-        for earlier in state.sites[name].earlier_versions
-        for label, dice in state.validated(name, earlier).items()
-        if label in now
-    ]
-    if drops and max(drops)[0] > NOTABLE_DROP:
-        _, label, dice, earlier = max(drops)
-        yield (
-            f"has got worse: {label} has {figure(now[label])} on its validation cases, and had "
-            f"{figure(dice)} in version {earlier}, to which it can be rolled back"
-        )
-    elif poor := [label for label, dice in now.items() if dice < state.scenario.gate.min_dice]:
-        yield f"serves a version that does badly on its validation cases for {listing(poor)}"
+    elif site.version and not site.decline:
+        scores, least = state.validated(name, site.version), state.scenario.gate.min_dice
+        if poor := [label for label, dice in scores.items() if dice < least]:
+            yield f"serves a version that does badly on its validation cases for {listing(poor)}"

@@ -15,7 +15,9 @@ from locum.reporting.log import sentence
 MOST_DATES = 9
 ARRIVALS = {"site_joined": "arrival", "data_arrived": "data"}
 ORDERS = {"rolled_back": "rollback", "released": "release", "approved": "approval"}
-NEW_COLUMN = {*ARRIVALS, *ORDERS, "presence_changed", "version_trained", "recalled"}
+NEW_COLUMN = {*ARRIVALS, *ORDERS, "presence_changed", "version_trained", "recalled", "site_revoked"}
+LATE = {"version_trained", "gate_decided", "applied"}
+"""In a deployment these may come days after their cause."""
 
 
 @dataclass
@@ -74,11 +76,13 @@ def lanes_of(entries: Sequence[facts.Entry]) -> Lanes:
 
     for entry in entries:
         fact, site = entry.fact, getattr(entry.fact, "site", None)
+        day = str(entry.simulated_date or "" if is_simulated else entry.day)
         # An arrival and its visit share a column.
-        if fact.kind in NEW_COLUMN and (fact.kind, site) != ("version_trained", arriving):
+        is_event = fact.kind in NEW_COLUMN and (fact.kind, site) != ("version_trained", arriving)
+        if is_event or (fact.kind in LATE and day != lanes.days[-1]):
             if lanes.days:
                 close_column()
-            lanes.days.append(str(entry.simulated_date or "" if is_simulated else entry.day))
+            lanes.days.append(day)
         if fact.kind in NEW_COLUMN:
             arriving = site if fact.kind in ARRIVALS else None
         state.apply(entry)

@@ -32,7 +32,10 @@ def overlays(run: Path, state: State, name: str, *, of_patients: bool) -> list[O
     colours = list(colours_of(state.scenario.labels, ON_SCANS).values())
     found: list[Overlay] = []
     for version in sorted(kept[:MOST_VERSIONS]):
-        grey, truth, mask = np.moveaxis(np.asarray(Image.open(store.path(version))), -1, 0)
+        try:
+            grey, truth, mask = np.moveaxis(np.asarray(Image.open(store.path(version))), -1, 0)
+        except (OSError, ValueError):  # It is no part of the record.
+            continue
         found = found or [Overlay(None, _painted(grey, truth, truth, colours))]
         found.append(Overlay(version, _painted(grey, truth, mask, colours)))
     return found

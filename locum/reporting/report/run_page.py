@@ -38,7 +38,7 @@ def run_page(
         colours=colours,
         titles={site.name: site.title for site in state.scenario.sites},
         shortened=shortened,
-        answer=" ".join(attention.answer(status, results)),
+        answer=" ".join(attention.answer(state, status, results)),
         concerns=list(attention.concerns(state, status)),
         lanes=lanes,
         tree=tree_of(entries, state),

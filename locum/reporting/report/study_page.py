@@ -5,7 +5,13 @@ from collections.abc import Iterator
 
 from locum.errors import listing
 from locum.reporting.comparison import Comparison
-from locum.reporting.comparison_text import COLUMNS, caveats, columns_of, distances, spread_text
+from locum.reporting.comparison_text import (
+    caveats,
+    columns_of,
+    distances,
+    site_columns,
+    spread_text,
+)
 from locum.reporting.report.colours import colours_of
 from locum.reporting.report.plot import Axis, Point, Series, transfer_plot
 from locum.reporting.report.rendering import render
@@ -30,7 +36,8 @@ def study_page(comparison: Comparison) -> str:
         study=comparison,
         answer=" ".join(_answer(comparison)),
         caveats=caveats(comparison),
-        columns={key: COLUMNS[key] for key in columns_of(comparison)},
+        columns=columns_of(comparison),
+        sites=site_columns(comparison),
         behind=distances(comparison),
         colours=colours,
         axis=Axis.around("Dice", ends, least=0.02),
@@ -50,11 +57,13 @@ def _answer(comparison: Comparison) -> Iterator[str]:
         yield "No run of this study has finished yet."
         return
     dice = spread_text(best.figures.get("final_dice"))
-    yield f"{best.entrant} ends highest, with a final Dice of {dice}."
+    has_grid = not all(row.chosen for row in comparison.rows)
+    among = " of the settings that are best on validation cases" * has_grid
+    yield f"{best.entrant} ends highest{among}, with a final Dice of {dice}."
     pairs = [it for it in comparison.pairs if it.first == best.entrant]
     if ties := [it.second for it in pairs if it.verdict == "tie"]:
         yield f"It ties with {listing(ties)}, since the difference is within its spread."
-    if behind := next((it for it in pairs if it.verdict != "tie"), None):
+    if behind := next((it for it in pairs if it.verdict not in ("tie", "worse")), None):
         yield f"{behind.second} is {spread_text(behind.difference)} behind."
     if pairs and best.runs == 1:
         yield "That is from one run each, which cannot tell a difference from chance."
