@@ -6,7 +6,7 @@ from benchmarks.continual import STEPS
 from benchmarks.harness import Figures, Row, stage
 from benchmarks.own import cold_run
 
-PARTS = {"training_seconds": "training", "seconds": "the whole run"}
+PARTS = {"training": "training", "seconds": "the whole run"}
 
 
 def scenarios() -> Iterator[Row]:

@@ -95,9 +95,10 @@ def _draft(folder: Path, name: str, home: Path, problems: Problems) -> _Draft:
         groups: dict[str, list[str]] = {}
         for case in collection.cases:
             groups.setdefault(re.findall(expression, case.name)[0], []).append(case.name)
+        largest = max(groups.values(), key=len)
         draft.notes.append(
             f"{count} cases. Their names suggest the 'patient' grouping, which takes "
-            f"{listing(max(groups.values(), key=len), most=4)} for one person; check it."
+            f"{listing(largest, most=4)} for one person; check it."
         )
     else:
         draft.notes.append(f"{count} cases. Assumed one patient per case; if not, set 'patient'.")

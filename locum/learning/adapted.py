@@ -43,6 +43,7 @@ class Adapter(nn.Module):
         super().__init__()
         self.own = {it: nn.Parameter(weights[it].detach().clone()) for it in _own_names(weights)}
         self.mixers = {key: nn.Parameter(it) for key, it in _blank_mixers(weights)}
+        self._served: Tensors = {}
         for name, parameter in self.own.items():
             self.register_parameter(_stored(name), parameter)
         for key, parameter in self.mixers.items():
@@ -54,8 +55,12 @@ class Adapter(nn.Module):
 
     def forward(self, features: tuple[Body, Tensor]) -> Tensor:
         body, images = features
-        with torch.autocast(images.device.type, enabled=False):
-            kernels = {name: self._remixed(name, it) for name, it in body.kernels.items()}
+        if not (kernels := self._served):
+            with torch.autocast(images.device.type, enabled=False):
+                kernels = {name: self._remixed(name, it) for name, it in body.kernels.items()}
+        # A frozen network segments thousands of windows with the same kernels.
+        if torch.is_inference_mode_enabled() and not self.output_layer[0].requires_grad:
+            self._served = kernels
         logits: Tensor = functional_call(body.unet, kernels | self.own, images, tie_weights=False)
         return logits
 
