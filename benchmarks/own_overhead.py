@@ -26,8 +26,6 @@ def main(scenario: str, out: str, report: str) -> None:
     start = time.perf_counter()
     from locum.api.run import run
 
-    # MONAI imports MLflow, and that time is the framework's.
-    importlib.import_module("mlflow")
     preflight = as_work(importlib.import_module)("locum.api.preflight")
     from locum.clients.site import Site
 

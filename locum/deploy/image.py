@@ -15,7 +15,7 @@ ARG BASE=python:3.12-slim
 FROM ${{BASE}}
 COPY *.whl constraints.txt /tmp/locum/
 RUN python -m pip install --no-cache-dir --constraint /tmp/locum/constraints.txt /tmp/locum/*.whl
-# MONAI asks for the user's name, which a bare number lacks.
+# PyTorch asks for the user's name, which a bare number lacks.
 ENV HOME=/tmp USER=locum
 USER {UNPRIVILEGED}
 """

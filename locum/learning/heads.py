@@ -7,10 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from locum.learning.loss import regrouped
-from locum.learning.network import Tensors, UNet
+from locum.learning.network import Features, Tensors, UNet, decoded, encoded
 from locum.scenario.training import Task
-
-Features = list[Tensor]
 
 NEVER = -30.0
 """The logit of a label that nothing predicts. Finite, since windows are blended."""
@@ -82,14 +80,11 @@ class UNetBody(nn.Module):
 
     def __init__(self, unet: UNet, split: int) -> None:
         super().__init__()
-        self.encoder = nn.ModuleList([unet.input_block, *unet.downsamples, unet.bottleneck])
+        self.encoder = nn.ModuleList(unet.encoder)
         self.decoder = unet.upsamples[: len(unet.upsamples) - split]
 
     def forward(self, images: Tensor) -> Features:
-        features = [images]
-        for stage in self.encoder:
-            features.append(stage(features[-1]))
-        return _decoded(features[1:], self.decoder)
+        return decoded(encoded(images, self.encoder), self.decoder)
 
 
 class UNetHead(nn.Module):
@@ -99,17 +94,10 @@ class UNetHead(nn.Module):
         self.output = unet.output_block
 
     def forward(self, features: Features) -> Tensor:
-        logits: Tensor = self.output(_decoded(features, self.decoder)[0])
+        logits: Tensor = self.output(decoded(features, self.decoder)[0])
         return logits
 
 
 def branched_unet(unet: UNet, split: int, tasks: Sequence[Task], site: str) -> Branched:
     """Every head starts as a copy of the U-Net's own."""
     return Branched(UNetBody(unet, split), lambda _: deepcopy(UNetHead(unet, split)), tasks, site)
-
-
-def _decoded(features: Features, stages: nn.ModuleList) -> Features:
-    *skips, deepest = features
-    for stage in stages:
-        deepest = stage(deepest, skips.pop())
-    return [*skips, deepest]

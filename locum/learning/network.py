@@ -1,21 +1,23 @@
-"""The U-Net: MONAI's DynUNet, which is nnU-Net's architecture."""
+"""nnU-Net's architecture, with the weights' names of MONAI's DynUNet."""
 
-from collections.abc import Mapping
+from collections import OrderedDict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import torch
-from monai.networks.blocks import UnetUpBlock
-from monai.networks.layers import Norm
-from monai.networks.nets import DynUNet
 from torch import Tensor, nn
 from torch.nn import functional
 
 from locum.scenario.training import Plan
 
 Tensors = dict[str, Tensor]
+Features = list[Tensor]
 
 # An untrained head gives each label odds of about 2%, so no steps go on learning that.
 BACKGROUND_LEAD = 4.0
-NORM = "locum_instance"
+SLOPE = 0.01
+CONVOLUTIONS: dict[int, Any] = {2: nn.Conv2d, 3: nn.Conv3d}
+TRANSPOSED: dict[int, Any] = {2: nn.ConvTranspose2d, 3: nn.ConvTranspose3d}
 
 
 class InstanceNorm(nn.Module):
@@ -34,9 +36,6 @@ class InstanceNorm(nn.Module):
         return torch.cat([self.forward(sample) for sample in features.split(1)])
 
 
-Norm.add_factory_callable(NORM, lambda dimensions: InstanceNorm)
-
-
 class Head(nn.Linear):
     """A 1x1 convolution as a matrix product, which is faster and leaves classes first."""
 
@@ -52,34 +51,42 @@ class Head(nn.Linear):
         return logits.view(-1, len(features), *features.shape[2:]).transpose(0, 1)
 
 
-class UNet(DynUNet):  # type: ignore[misc]
+class UNet(nn.Module):
     """Maps (batch, channel, *axes) to logits for the background and each label."""
 
     def __init__(self, plan: Plan) -> None:
+        super().__init__()
         kernels, strides = (
             [[sizes[axis] for axis in plan.network_axes] for sizes in stages]
             for stages in (plan.kernels, plan.strides)
         )
-        super().__init__(
-            spatial_dims=len(plan.network_axes),
-            in_channels=plan.channels,
-            out_channels=len(plan.labels) + 1,
-            kernel_size=kernels,
-            strides=strides,
-            upsample_kernel_size=strides[1:],
-            filters=plan.features,
-            norm_name=NORM,
+        widths = plan.features
+        first, *middle, last = map(Block, (plan.channels, *widths), widths, kernels, strides)
+        self.input_block = self._entrance(first)
+        self.downsamples, self.bottleneck = nn.ModuleList(middle), last
+        ascent = map(_JoinSkip, widths[:0:-1], widths[-2::-1], kernels[-2::-1], strides[:0:-1])
+        self.upsamples = nn.ModuleList(self._decoder(list(ascent)))
+        self.output_block = Head(widths[0], len(plan.labels) + 1)
+        torch.rand(1)  # As DynUNet does, so that a seed gives the same weights in both.
+        for module in self.modules():
+            if isinstance(module, (*CONVOLUTIONS.values(), *TRANSPOSED.values())):
+                nn.init.kaiming_normal_(module.get_parameter("weight"), a=SLOPE)
+
+    def forward(self, images: Tensor) -> Tensor:
+        logits: Tensor = self.output_block(
+            decoded(encoded(images, self.encoder), self.upsamples)[0]
         )
+        return logits
 
-    def get_output_block(self, index: int) -> nn.Module:
-        return Head(self.filters[index], self.out_channels)
+    @property
+    def encoder(self) -> list[nn.Module]:
+        return [self.input_block, *self.downsamples, self.bottleneck]
 
-    def get_upsamples(self) -> nn.ModuleList:
-        """As in nnU-Net each has its own stage's kernel, where DynUNet takes the next one's."""
-        strides = self.strides[:0:-1]
-        sizes = self.filters[:0:-1], self.filters[-2::-1], self.kernel_size[-2::-1]
-        blocks: nn.ModuleList = self.get_module_list(*sizes, strides, UnetUpBlock, strides)
-        return blocks
+    def _entrance(self, block: "Block") -> nn.Module:
+        return block
+
+    def _decoder(self, stages: list["_JoinSkip"]) -> Sequence[nn.Module]:
+        return stages
 
 
 class SlimUNet(UNet):
@@ -88,26 +95,73 @@ class SlimUNet(UNet):
     The decoder adds each skip instead of joining it, which halves its work.
     """
 
-    def get_input_block(self) -> nn.Module:
-        block = super().get_input_block()
+    def _entrance(self, block: "Block") -> nn.Module:
         return nn.Sequential(block.conv1, block.norm1, block.lrelu)
 
-    def get_upsamples(self) -> nn.ModuleList:
-        *blocks, last = super().get_upsamples()
-        lower = (_AddSkip(block, convolve=True) for block in blocks)
-        return nn.ModuleList([*lower, _AddSkip(last, convolve=False)])
+    def _decoder(self, stages: list["_JoinSkip"]) -> Sequence[nn.Module]:
+        return [_AddSkip(it, convolve=it is not stages[-1]) for it in stages]
+
+
+class Block(nn.Module):
+    """Two convolutions, each with its norm and activation. The first may stride."""
+
+    def __init__(self, inputs: int, outputs: int, kernel: list[int], stride: list[int]) -> None:
+        super().__init__()
+        kind, same = CONVOLUTIONS[len(kernel)], [size // 2 for size in kernel]
+        self.conv1 = _named(kind(inputs, outputs, kernel, stride, same, bias=False))
+        self.conv2 = _named(kind(outputs, outputs, kernel, 1, same, bias=False))
+        self.lrelu = nn.LeakyReLU(SLOPE, inplace=True)
+        self.norm1, self.norm2 = InstanceNorm(outputs), InstanceNorm(outputs)
+
+    def forward(self, features: Tensor) -> Tensor:
+        for convolve, norm in ((self.conv1, self.norm1), (self.conv2, self.norm2)):
+            features = self.lrelu(norm(convolve(features)))
+        return features
+
+
+class _JoinSkip(nn.Module):
+    def __init__(self, inputs: int, outputs: int, kernel: list[int], stride: list[int]) -> None:
+        super().__init__()
+        kind = TRANSPOSED[len(kernel)]
+        self.transp_conv = _named(kind(inputs, outputs, stride, stride, bias=False))
+        self.conv_block = Block(2 * outputs, outputs, kernel, [1] * len(kernel))
+
+    def forward(self, features: Tensor, skip: Tensor) -> Tensor:
+        joined: Tensor = self.conv_block(torch.cat([self.transp_conv(features), skip], dim=1))
+        return joined
 
 
 class _AddSkip(nn.Module):
-    def __init__(self, block: UnetUpBlock, *, convolve: bool) -> None:
+    def __init__(self, block: _JoinSkip, *, convolve: bool) -> None:
         super().__init__()
-        self.kernel = block.transp_conv.conv.weight
+        self.kernel = block.transp_conv.get_parameter("conv.weight")
         layers = block.conv_block
         self.finish = nn.Sequential(*[layers.conv2] * convolve, layers.norm2, layers.lrelu)
 
     def forward(self, features: Tensor, skip: Tensor) -> Tensor:
         finished: Tensor = self.finish(add_upsampled(skip, features, self.kernel))
         return finished
+
+
+def _named(convolution: nn.Module) -> nn.Module:
+    """Stored models have this level in their weights' names."""
+    return nn.Sequential(OrderedDict(conv=convolution))
+
+
+def encoded(images: Tensor, stages: Iterable[nn.Module]) -> Features:
+    """Each stage's output, the deepest last."""
+    features = [images]
+    for stage in stages:
+        features.append(stage(features[-1]))
+    return features[1:]
+
+
+def decoded(features: Features, stages: Iterable[nn.Module]) -> Features:
+    """The skips that are left, and the last stage's output."""
+    *skips, deepest = features
+    for stage in stages:
+        deepest = stage(deepest, skips.pop())
+    return [*skips, deepest]
 
 
 def add_upsampled(skip: Tensor, features: Tensor, kernel: Tensor) -> Tensor:
@@ -126,7 +180,6 @@ def unet(plan: Plan) -> UNet:
 
 
 def tensors_of(network: nn.Module) -> Tensors:
-    """Every live tensor, once each: DynUNet lists its blocks under two names."""
     return {**dict(network.named_parameters()), **dict(network.named_buffers())}
 
 
