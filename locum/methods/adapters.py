@@ -25,14 +25,14 @@ class Adapters(Method):
     """Each site learns a small adapter of its own, on a shared body that learns slowly.
 
     The first site trains the whole U-Net, and no site changes another's adapter. Every few steps
-    the batch also goes through an earlier adapter, whose answers the body must keep. What the body
-    learns within that bound is of use to the earlier sites too.
+    the batch also goes through an earlier adapter, whose answers the body must keep. All sites
+    share what the body learns within that bound.
     """
 
     rate: PositiveFloat = 1.0
     """A factor on the adapter's learning rate."""
     body_rate: float = Field(default=0.1, ge=0)
-    """The same for the body, divided by the number of other sites. At 0 nothing is forgotten."""
+    """The same for the body, divided by the number of other sites. At 0 it stays still."""
     distillation: float = Field(default=10.0, ge=0)
     """The weight of keeping an earlier adapter's answers."""
     mixers: bool = True
@@ -92,9 +92,8 @@ class Adapters(Method):
                 earlier = others[turn % len(others)]
                 (logits,) = visit.logits(network, latest[0], earlier.site)
                 (target,) = visit.logits(visit.arrived, latest[0], earlier.site)
-                (
-                    self.distillation * drift(logits, target, earlier.labels, visit.task.labels)
-                ).backward()
+                moved = drift(logits, target, earlier.labels, visit.task.labels)
+                (self.distillation * moved).backward()
 
         return [Stage(list(rates), loss, before_update=replay, rates=rates, undecayed=body)]
 

@@ -38,7 +38,7 @@ def answer(state: State, status: Status, results: Results) -> Iterator[str]:
         else:
             change = f"{'gained' if bwt > 0 else 'lost'} {figure(abs(bwt))} on average"
             change = change if round(bwt, 3) else "changed by under 0.001 on average"
-            yield f"{words}. At the earlier sites it has {change} since their visits."
+            yield f"{words}. At the earlier sites it has {change}."
 
 
 def concerns(state: State, status: Status) -> Iterator[str]:
@@ -51,7 +51,7 @@ def concerns(state: State, status: Status) -> Iterator[str]:
         yield f"Offline: {listing(offline, most=50)}."
     for name, site in present.items():
         if site.version and site.refused and not site.pinned:
-            yield f"{name} {site.refused}. It stays on version {site.version}."
+            yield f"{name} {site.refused}. It keeps version {site.version}."
 
 
 def _pressing(state: State, name: str, site: SiteStatus) -> Iterator[str]:
