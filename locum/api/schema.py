@@ -15,6 +15,7 @@ def schema() -> dict[str, Any]:
     rules = []
     for name, settings in methods.items():
         found["$defs"] |= settings.pop("$defs", {})
+        settings["description"] = settings.get("description", "").partition("\n")[0]
         settings["properties"]["name"] = {}
         chosen = {"properties": {"name": {"const": name}}}
         required = [] if name == MethodChoice().name else ["name"]
