@@ -9,10 +9,10 @@ from pathlib import Path
 
 from locum.api.origin import Start, start_of
 from locum.api.preflight import Preflight, load, missing_consent, preflight
-from locum.api.report import report
 from locum.api.run import Runtime, claimed, federate, record
 from locum.audit import facts
 from locum.audit.ledger import Ledger
+from locum.audit.store import REPORT_FILE
 from locum.audit.study import Study, Trial
 from locum.errors import Problems, RunError, UserError, listing, suggestion
 from locum.files import digest_of, write_durably
@@ -22,6 +22,7 @@ from locum.progress import say
 from locum.reporting.comparison import Comparison, compare_runs
 from locum.reporting.comparison_text import comparison_files
 from locum.reporting.follower import following
+from locum.reporting.report.study_page import study_page
 from locum.scenario import study as design
 from locum.scenario.schema import MethodChoice, Scenario
 from locum.scenario.timeline import arrivals
@@ -80,7 +81,7 @@ def compare(
         comparison = compare_runs(folder)
         for name, text in comparison_files(comparison).items():
             write_durably(folder / name, f"{text}\n".encode())
-        report(folder)
+        write_durably(folder / REPORT_FILE, study_page(comparison).encode())
     if failures:
         raise RunError(
             f"{len(failures)} of {len(trials)} runs failed; `locum results {folder}` shows the "

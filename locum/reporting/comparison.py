@@ -78,6 +78,15 @@ class Comparison:
     small_sites: list[str]
     """Those with fewer than `FEW_PATIENTS` test patients."""
 
+    @property
+    def has_grid(self) -> bool:
+        return not all(row.chosen for row in self.rows)
+
+    @property
+    def best(self) -> Row | None:
+        """Among the chosen settings."""
+        return next((row for row in self.rows if row.chosen), None)
+
 
 def compare_runs(folder: Path) -> Comparison:
     study = Study.read(folder)

@@ -57,7 +57,7 @@ def summary_latex(comparison: Comparison) -> str:
 def columns_of(comparison: Comparison) -> dict[str, str]:
     """The headings of the figures that rank it."""
     keys = [key for key in COLUMNS if any(key in row.figures for row in comparison.rows)]
-    return {key: COLUMNS[key] for key in keys if _has_grid(comparison) or key != "validation_dice"}
+    return {key: COLUMNS[key] for key in keys if comparison.has_grid or key != "validation_dice"}
 
 
 def site_columns(comparison: Comparison) -> dict[str, str]:
@@ -66,13 +66,13 @@ def site_columns(comparison: Comparison) -> dict[str, str]:
 
 def distances(comparison: Comparison) -> dict[str, str]:
     """How far each chosen entrant is behind the best."""
-    best = next((row.entrant for row in comparison.rows if row.chosen), None)
+    best = comparison.best and comparison.best.entrant
     return {it.second: _behind(it) for it in comparison.pairs if it.first == best}
 
 
 def caveats(comparison: Comparison) -> list[str]:
     notes = ["Differences are paired by order and seed, and one within its spread is a tie."]
-    if _has_grid(comparison):
+    if comparison.has_grid:
         notes.append("* marks the setting that is best on validation cases. Report that one.")
     if any(run.is_partial for run in comparison.runs):
         notes.append(
@@ -131,16 +131,12 @@ def spread_text(spread: Spread | None) -> str:
 def _cells(comparison: Comparison, columns: dict[str, str]) -> list[list[str]]:
     return [["method", "runs", *columns.values()]] + [
         [
-            row.entrant + " *" * (_has_grid(comparison) and row.chosen),
+            row.entrant + " *" * (comparison.has_grid and row.chosen),
             str(row.runs),
             *(spread_text(row.figures.get(key)) for key in columns),
         ]
         for row in comparison.rows
     ]
-
-
-def _has_grid(comparison: Comparison) -> bool:
-    return not all(row.chosen for row in comparison.rows)
 
 
 def _behind(pair: Pair) -> str:

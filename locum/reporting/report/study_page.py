@@ -53,12 +53,11 @@ def study_page(comparison: Comparison) -> str:
 
 
 def _answer(comparison: Comparison) -> Iterator[str]:
-    if not (best := next((row for row in comparison.rows if row.chosen), None)):
+    if not (best := comparison.best):
         yield "No run of this study has finished yet."
         return
     dice = spread_text(best.figures.get("final_dice"))
-    has_grid = not all(row.chosen for row in comparison.rows)
-    among = " of the settings that are best on validation cases" * has_grid
+    among = " of the settings that are best on validation cases" * comparison.has_grid
     yield f"{best.entrant} ends highest{among}, with a final Dice of {dice}."
     pairs = [it for it in comparison.pairs if it.first == best.entrant]
     if ties := [it.second for it in pairs if it.verdict == "tie"]:
