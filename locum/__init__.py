@@ -7,7 +7,7 @@ from locum.errors import RunError, UserError
 from locum.switches import set_switches
 
 __all__ = ["Run", "RunError", "ScenarioFile", "Study", "UserError", "compare", "load", "run"]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 LIBRARIES = ("torch", "numpy", "scipy", "flwr")
 """Those whose versions a model's last bits depend on."""
 

@@ -12,7 +12,7 @@ from flwr.app import Context, RecordDict
 from flwr.supercore.task_identity import TaskIdentity
 from ruamel.yaml import YAML
 
-from locum import protocol
+from locum import __version__, protocol
 from locum.audit.ledger import Ledger
 from locum.clients.app import app
 from locum.clients.site import Site
@@ -101,7 +101,8 @@ def test_a_kits_wheel_is_this_locum(deployment, tmp_path):
     options = ["--no-deps", "--no-index", "--quiet", "--target", tmp_path / "target"]
     subprocess.run([sys.executable, "-m", "pip", "install", *options, wheel], check=True)
     assert (tmp_path / "target/locum_scenarios/demo.yaml").exists()
-    assert b"locum.methods" in zipfile.ZipFile(wheel).read("locum-0.2.0.dist-info/entry_points.txt")
+    entry_points = zipfile.ZipFile(wheel).read(f"locum-{__version__}.dist-info/entry_points.txt")
+    assert b"locum.methods" in entry_points
 
 
 def test_an_order_is_applied_when_the_site_is_next_connected(deployment, network, locum, tmp_path):
