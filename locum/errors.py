@@ -1,5 +1,6 @@
 """The two ways in which a command fails, and a way to report many mistakes at once."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -30,6 +31,19 @@ class Problems(list[str]):
     def raise_if_any(self) -> None:
         if self:
             raise UserError(*dict.fromkeys(self))
+
+
+def is_unicode(text: object) -> bool:
+    """Python keeps a byte that it could not decode as a lone surrogate, which nothing can store."""
+    return not re.search("[\ud800-\udfff]", str(text))
+
+
+def refuse_garbled_names(paths: Iterable[object]) -> None:
+    Problems(
+        f"{path}: has a name that is not UTF-8. Rename it."
+        for path in paths
+        if not is_unicode(path)
+    ).raise_if_any()
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

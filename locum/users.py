@@ -2,9 +2,11 @@
 
 import getpass
 
+from locum.errors import printable
+
 
 def current_user() -> str:
     try:
-        return getpass.getuser()
+        return printable(getpass.getuser())
     except (KeyError, OSError):  # A container's user may have no name.
         return "unknown"

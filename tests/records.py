@@ -1,5 +1,8 @@
 """Ledgers with chosen scores, for testing what is derived from them."""
 
+import hashlib
+import json
+
 from locum.audit import facts
 from locum.audit.ledger import Ledger
 from locum.audit.store import ModelStore
@@ -75,3 +78,11 @@ def add_baseline(ledger, name, trained_at, scores):
     for site, dice in scores.items():
         fields = {"site": site, "validation": {}, "test": dice, "traffic": TRAFFIC}
         ledger.append(facts.BaselineScored(baseline=name, model=trained.model, **fields))
+
+
+def signed_line(ledger, signer, **fields):
+    """The next line, by the documented format and with none of the ledger's checks."""
+    body = ledger.entries[-1].model_dump(mode="json", exclude={"hash", "signature"})
+    body |= {"index": len(ledger.entries) + 1, "previous": ledger.entries[-1].hash, **fields}
+    digest = hashlib.sha256(json.dumps(body)[:-1].encode()).hexdigest()
+    return json.dumps(body | {"hash": digest, "signature": signer.sign(digest)}).encode() + b"\n"

@@ -15,7 +15,7 @@ from locum.deploy.certificates import make_site_key, read_public_key
 from locum.deploy.folders import Connection, Headquarters, Kit
 from locum.deploy.image import write_context
 from locum.deploy.services import coordinator_services, site_service, write_compose
-from locum.errors import UserError, suggestion
+from locum.errors import UserError, refuse_garbled_names, suggestion
 from locum.files import refuse_unless_empty
 from locum.scenario.document import write_yaml
 from locum.scenario.schema import Scenario, Site
@@ -48,6 +48,7 @@ def init(
     connection = Connection.at(address, f"locum-{wanted.name[:24]}-{uuid.uuid4().hex[:6]}")
     start = start_of(wanted, {})
     refuse_unless_empty(out)
+    refuse_garbled_names([out.resolve()])
     home = Headquarters(out.resolve() / "coordinator")
     home.create(connection)
     home.certificates.issue(connection.host)

@@ -8,7 +8,7 @@ from locum.audit.card import Card
 from locum.audit.ledger import Ledger
 from locum.audit.state import State
 from locum.audit.store import ModelStore
-from locum.errors import Problems, UserError, counted
+from locum.errors import Problems, UserError, counted, refuse_garbled_names
 from locum.imaging.case import Case
 from locum.imaging.formats import mask_suffix, write_mask
 from locum.imaging.formats.names import is_dicom
@@ -64,6 +64,7 @@ def write_masks(
     """An image that cannot be read is reported at the end, after the others have their masks."""
     problems = Problems()
     cases = find_inputs(images, card.channels[site], problems)
+    refuse_garbled_names([out, *(path for case in cases for path in case.files)])
     targets = _targets(cases, out, problems, overwrite=overwrite, dicom_seg=dicom_seg)
     problems.raise_if_any()
 

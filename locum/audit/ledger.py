@@ -5,18 +5,19 @@ import json
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, date, datetime
 from pathlib import Path
 
 from locum.audit import facts, keys
 from locum.audit.facts import Entry, Fact
 from locum.audit.state import State
-from locum.errors import RunError, UserError
+from locum.errors import RunError, UserError, refuse_garbled_names
 from locum.files import write_durably
 from locum.users import current_user
 
-FORMAT = 1
+FORMAT = 2
+"""Each format only adds facts and fields with defaults, so earlier lines are read as they are."""
 FILE_NAME = "ledger.jsonl"
 WRITER_LOCK = ".ledger.lock"
 COORDINATOR_LOCK = ".coordinator.lock"
@@ -102,6 +103,7 @@ class Ledger:
         """What must be on record before anything else is added."""
         remarks: list[Fact] = []
         if is_first := not self._signer:
+            refuse_garbled_names([self.run.resolve()])
             remarks += self.compare_with_known_heads()
         self._signer = self._signer or keys.Signer()
         if self.torn_line:
@@ -150,8 +152,14 @@ class Ledger:
         }
         start = json.dumps(body).encode().removesuffix(b"}")
         digest = hashlib.sha256(start).hexdigest()
+        line = start + SEAL.format(digest, self._signer.sign(digest)).encode()
+        if not (entry := _entry_in(line)) or entry.fact.model_dump(mode="json") != body["fact"]:
+            raise UserError(
+                f"{self.path}: cannot hold this '{fact.kind}' entry unchanged, so it was not "
+                "written. Look for text that is not UTF-8, or a number that is not finite."
+            )
         with self.path.open("ab") as file:
-            file.write(start + SEAL.format(digest, self._signer.sign(digest)).encode() + b"\n")
+            file.write(line + b"\n")
             file.flush()
             os.fsync(file.fileno())
         self.refresh()
@@ -159,13 +167,9 @@ class Ledger:
         keys.Head(folder=self.run.resolve(), run=run, index=index, hash=digest).save()
 
     def _parsed(self, line: bytes) -> Entry:
-        try:
-            entry = Entry.model_validate_json(line)
-        except ValueError:
-            entry = None
         if (found := _format_of(line)) > FORMAT:
             raise UserError(f"{self.path}: has format {found}. Upgrade Locum.")
-        if not entry:
+        if not (entry := _entry_in(line)):
             raise self._broken("is not a valid entry")
         digest = hashlib.sha256(line[:-SEAL_LENGTH]).hexdigest()
         if line[-SEAL_LENGTH:] != SEAL.format(digest, entry.signature).encode():
@@ -197,10 +201,20 @@ class Ledger:
         return RunError(f"{self.path}: entry {index} {cause}. Restore the file from a backup.")
 
 
+def _entry_in(line: bytes) -> Entry | None:
+    with suppress(ValueError):
+        return Entry.model_validate_json(line)
+    # Format 1 could hold an undecoded byte in a reason. It is read as a question mark.
+    with suppress(ValueError, RecursionError):
+        text = json.dumps(json.loads(line), ensure_ascii=False)
+        return Entry.model_validate_json(text.encode(errors="replace"))
+    return None
+
+
 def _format_of(line: bytes) -> int:
     """Only of a line that is whole, so that an edit cannot pass for a newer format."""
-    if line.startswith(b'{"format": %d,' % FORMAT):
+    found = re.match(rb'\{"format": (\d{1,9}),', line)
+    if not found or int(found[1]) <= FORMAT:
         return FORMAT
     is_whole = hashlib.sha256(line[:-SEAL_LENGTH]).hexdigest().encode() in line[-SEAL_LENGTH:]
-    found = re.match(rb'\{"format": (\d{1,9}),', line)
-    return int(found[1]) if found and is_whole else FORMAT
+    return int(found[1]) if is_whole else FORMAT

@@ -76,7 +76,7 @@ class Document:
             return [self._convert(item, (*key, index)) for index, item in enumerate(node.value)]
         if isinstance(node, MappingNode):
             return self._convert_mapping(node, key)
-        return None if str(node.tag).endswith(":null") else node.value
+        return None if str(node.tag).endswith(":null") else _text(node, self.place(key))
 
     def _convert_mapping(self, node: MappingNode, key: Key) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
@@ -84,7 +84,7 @@ class Document:
             place = f"{self.name}:{name.start_mark.line + 1}"
             if not isinstance(name.value, str):
                 raise UserError(f"{place}: has a key that is not text. Quote values with braces.")
-            if name.value in mapping:
+            if _text(name, place) in mapping:
                 raise UserError(f"{place}: '{name.value}' is given twice. Keep one.")
             self.places[(*key, name.value)] = place
             mapping[name.value] = self._convert(value, (*key, name.value))
@@ -94,6 +94,14 @@ class Document:
                 raise UserError(f"{self.place((*key, '<<'))}: '<<' needs a mapping. Remove it.")
             mapping = inherited | mapping
         return mapping
+
+
+def _text(node: Node, place: str) -> str:
+    """An escape can spell half of a UTF-16 pair. JSON writes an emoji as a whole one."""
+    try:
+        return str(node.value).encode("utf-16", "surrogatepass").decode("utf-16")
+    except UnicodeDecodeError:
+        raise UserError(f"{place}: has an escape that is no character. Remove it.") from None
 
 
 def write_yaml(path: Path, content: Any, note: str) -> None:

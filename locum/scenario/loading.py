@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from locum.errors import Problems, UserError, suggestion
+from locum.errors import Problems, UserError, is_unicode, suggestion
 from locum.scenario.document import Document, Key
 from locum.scenario.events import Event
 from locum.scenario.schema import SHORTHANDS, MethodChoice, Origin, Scenario, Site
@@ -111,6 +111,8 @@ def _apply(override: str, document: Document) -> None:
     dotted_key, equals, text = override.partition("=")
     if not (dotted_key and equals):
         raise UserError(f"{place}: is not KEY=VALUE. Write it like training.steps=100.")
+    if not is_unicode(override):
+        raise UserError(f"{place}: is not UTF-8. Set your terminal to UTF-8, or edit the file.")
     *parents, last = dotted_key.strip().split(".")
     node = document.content
     key: Key = ()

@@ -5,7 +5,7 @@ from typing import Any
 from locum.audit import facts
 from locum.audit.ledger import Ledger
 from locum.audit.store import ModelStore
-from locum.errors import UserError, listing
+from locum.errors import UserError, is_unicode, listing
 from locum.server.gate import objection_to
 from locum.users import current_user
 
@@ -57,4 +57,9 @@ def recall(ledger: Ledger, *, version: int, reason: str) -> facts.Recalled:
 def signed(reason: str) -> dict[str, Any]:
     if not reason.strip():
         raise UserError("--reason is empty. Say why, since an auditor will ask.")
+    if not is_unicode(reason):
+        raise UserError(
+            "--reason has a character that is not UTF-8, so nothing was recorded. Set your "
+            "terminal to UTF-8, or write it in ASCII."
+        )
     return {"reason": reason, "user": current_user()}

@@ -1,11 +1,10 @@
 """Finds a site's cases in the folders that it already has. Nothing there is changed."""
 
-import re
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from locum.errors import Problems, UserError
+from locum.errors import Problems, UserError, refuse_garbled_names
 from locum.imaging.case import Collection
 from locum.imaging.layouts import attributes
 from locum.imaging.layouts.decathlon import find_described
@@ -13,8 +12,6 @@ from locum.imaging.layouts.folders import find_paired
 from locum.imaging.layouts.manifest import find_in_manifest
 from locum.imaging.layouts.patterns import find_by_patterns
 from locum.scenario.source import Source, names_a_table
-
-UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 def find_cases(source: Source, problems: Problems) -> Collection:
@@ -31,8 +28,7 @@ def find_cases(source: Source, problems: Problems) -> Collection:
         for case in cases
         if not case.masks
     )
-    if garbled := [path for case in cases for path in case.files if UNDECODED.search(str(path))]:
-        raise UserError(*(f"{path}: has a name that is not UTF-8. Rename it." for path in garbled))
+    refuse_garbled_names(path for case in cases for path in case.files)
     uses = Counter(case.name for case in cases)
     problems.extend(
         f"{case.path}: shares the name '{case.name}' with another case. Rename or remove one."
