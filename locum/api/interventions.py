@@ -1,4 +1,4 @@
-"""Change what sites serve. Each works while a run is going."""
+"""Change what sites serve, or whose entries count. Each works while a run is going."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from locum.api.report import report
-from locum.audit import facts
+from locum.audit import facts, keys
 from locum.audit.ledger import Ledger
 from locum.audit.store import REPORT_FILE
 from locum.progress import say
@@ -14,7 +14,7 @@ from locum.reporting.follower import following
 from locum.server import interventions
 from locum.server.gate import decide_waiting
 
-Order = TypeVar("Order", facts.RolledBack, facts.Released, facts.Approved, facts.Recalled)
+Order = TypeVar("Order", bound=facts.Fact)
 
 
 def rollback(run: Path, *, site: str, reason: str, to: int | None = None) -> int:
@@ -34,6 +34,14 @@ def approve(run: Path, *, site: str, version: int, reason: str) -> None:
 def recall(run: Path, *, version: int, reason: str) -> tuple[int, ...]:
     """Returns the versions that are withdrawn: that one and its descendants."""
     return _order(run, partial(interventions.recall, version=version, reason=reason)).versions
+
+
+def trust(run: Path, *, key: str, reason: str) -> list[str]:
+    """Record that other signers are known. `key` is a PEM file or a key's digits."""
+    public_keys = keys.public_keys_in(key)
+    for public in public_keys:
+        _order(run, partial(interventions.trust, key=public, reason=reason))
+    return public_keys
 
 
 def _order(run: Path, decide: Callable[[Ledger], Order]) -> Order:

@@ -311,6 +311,13 @@ class SignerChanged(Settings):
     user: str
 
 
+class KeyTrusted(Intervention):
+    """Whoever trusts this entry's signer may trust that key too."""
+
+    kind: Literal["key_trusted"] = "key_trusted"
+    key: Digest
+
+
 class OlderCopyContinued(Settings):
     """The signer had taken this run further in another folder."""
 
@@ -332,7 +339,7 @@ Fact = (
     | (VersionScored | BaselineScored | GateDecided)
     | (Approved | RolledBack | Released | Recalled)
     | (SiteEnrolled | SiteRevoked | Applied)
-    | (SignerChanged | OlderCopyContinued | TornLineSetAside)
+    | (SignerChanged | KeyTrusted | OlderCopyContinued | TornLineSetAside)
 )
 
 

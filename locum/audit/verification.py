@@ -3,12 +3,13 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
-from locum.audit import keys
+from locum.audit import facts, keys
 from locum.audit.ledger import Ledger
 from locum.audit.store import ModelStore
-from locum.errors import RunError
+from locum.errors import RunError, listing
 from locum.files import digest_of
 from locum.scenario.fields import Settings
 
@@ -41,15 +42,23 @@ class Verified:
     """The last entry's hash."""
     signers: list[str]
     trusted: bool
-    """A trusted key or head vouches for every entry. Otherwise they are only consistent."""
+    """A trusted key has signed every entry. Otherwise they are only consistent."""
     complete: bool
     """A trusted head shows that the end was not cut off."""
     sealed: list[str]
     """In an export, the other files that were checked."""
+    inherited: tuple[str, ...] = ()
+    """The keys that signed before this machine first did, and that no one has trusted."""
 
     @property
     def findings(self) -> list[str]:
         counts = f"{self.entries} entries and {self.models} models"
+        if self.inherited:
+            return [
+                f"{counts} are consistent. The first entries are signed by a key that you have",
+                f"not trusted: {listing(self.inherited)}. If you know its owner, record that with",
+                "`locum audit trust`.",
+            ]
         if not self.trusted:
             return [
                 f"{counts} are consistent. Only consistency was checked: with no key or head to",
@@ -72,28 +81,51 @@ def verify(run: Path, *, public_keys: Sequence[str] = (), head: str | None = Non
             "that sets the line aside and records the repair."
         )
     seal = _checked_seal(ledger)
-    own = {keys.Signer().public} if keys.key_path().exists() else set()
-    trusted = set(public_keys) or own
+    roots = set(public_keys) or ({keys.Signer().public} if keys.key_path().exists() else set())
+    if head and not public_keys:
+        roots.add(entries[0].signer)  # The head fixes the first entry, and so whose run it is.
+    trusted = _trusted_keys(roots, entries)
     head = head or (seal.head if seal and seal.signer in trusted else None)
     anchor = _index_of(head, ledger) if head else _known_head(ledger)
-    if not public_keys:
-        # The chain fixes all before a trusted entry, and so who signed it.
-        vouched = max([anchor, *(it.index for it in entries if it.signer in own)])
-        trusted = own | {entry.signer for entry in entries[:vouched]} if vouched else set()
-    if stranger := next((it for it in entries if trusted and it.signer not in trusted), None):
-        raise RunError(
-            f"{ledger.path}: entry {stranger.index} is signed by the unknown key "
-            f"{stranger.signer}. If you trust its owner, give every signer's key with --key."
-        )
+    signers = list(dict.fromkeys(entry.signer for entry in entries))
+    # A run that came from another machine has a past that this one cannot judge.
+    past = [] if public_keys else list(takewhile(lambda old: old.signer not in trusted, entries))
+    for entry in entries[len(past) :]:
+        if entry.signer not in trusted:
+            raise RunError(
+                f"{ledger.path}: entry {entry.index} is signed by the unknown key {entry.signer}. "
+                "If you know its owner, give every signer's key with --key, or record your trust "
+                "with `locum audit trust`."
+            )
     for model in state.models:
         ModelStore(run).get(model)
     others = [] if head or keys.heads_at(run) else keys.heads_of(entries[0].hash)
     complete = bool(anchor) and all(map(ledger.holds, others))
-    signers = list(dict.fromkeys(entry.signer for entry in entries))
-    sealed = sorted(seal.files) if seal and seal.signer in (trusted or [seal.signer]) else []
+    is_all_unknown = len(past) == len(entries)
+    is_sealed = seal and (seal.signer in trusted or is_all_unknown)
     return Verified(
-        len(entries), len(state.models), entries[-1].hash, signers, bool(trusted), complete, sealed
+        entries=len(entries),
+        models=len(state.models),
+        head=entries[-1].hash,
+        signers=signers,
+        trusted=not past,
+        complete=complete,
+        sealed=sorted(seal.files) if seal and is_sealed else [],
+        inherited=() if is_all_unknown else tuple(dict.fromkeys(entry.signer for entry in past)),
     )
+
+
+def _trusted_keys(roots: set[str], entries: Sequence[facts.Entry]) -> set[str]:
+    """The roots, and every key that a trusted signer has named in the ledger."""
+    grants = [
+        (entry.signer, entry.fact.key)
+        for entry in entries
+        if isinstance(entry.fact, facts.KeyTrusted)
+    ]
+    trusted = set(roots)
+    while granted := {key for signer, key in grants if signer in trusted} - trusted:
+        trusted |= granted
+    return trusted
 
 
 def _index_of(head: str, ledger: Ledger) -> int:

@@ -22,7 +22,7 @@ NOTHING_LOST = "Nothing on record is lost, and the same command resumes."
 GROUPS: dict[str, tuple[str, list[Callable[..., None]]]] = {
     "audit": (
         "Check, read or hand over the record.",
-        [auditing.verify, auditing.log, auditing.export, auditing.key],
+        [auditing.verify, auditing.log, auditing.export, auditing.key, auditing.trust],
     ),
     "deploy": (
         "The coordinator's side of a real deployment.",

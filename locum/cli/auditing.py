@@ -82,3 +82,15 @@ def key() -> None:
     pem, digits = audit.public_key()
     print(pem, end="")
     print(f"As digits: {digits}", file=sys.stderr)
+
+
+def trust(
+    run: options.Run,
+    key: Annotated[str, Option(help="Another signer's public key: a PEM file or 64 digits.")],
+    reason: options.Reason,
+) -> None:
+    """Record that you trust another signer of this run, such as a colleague."""
+    from locum.api import interventions
+
+    for public in interventions.trust(run, key=key, reason=reason):
+        print(f"In this run, whoever trusts your key now trusts {public} too.")

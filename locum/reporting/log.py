@@ -111,6 +111,8 @@ def sentence(entry: facts.Entry) -> str:
             return f"{fact.user} recalled version {listing(fact.versions, most=100)}: {fact.reason}"
         case facts.SignerChanged():
             return f"{fact.user} signs from here on, with the key {entry.signer}"
+        case facts.KeyTrusted():
+            return f"{fact.user} trusts the key {fact.key}: {fact.reason}"
         case facts.OlderCopyContinued():
             return f"{fact.user} goes on with a copy that lacks the entry {fact.head[:12]}"
         case facts.TornLineSetAside():

@@ -54,6 +54,10 @@ def recall(ledger: Ledger, *, version: int, reason: str) -> facts.Recalled:
     return facts.Recalled(versions=tuple(versions), **signed(reason))
 
 
+def trust(ledger: Ledger, *, key: str, reason: str) -> facts.KeyTrusted:
+    return facts.KeyTrusted(key=key, **signed(reason))
+
+
 def signed(reason: str) -> dict[str, Any]:
     if not reason.strip():
         raise UserError("--reason is empty. Say why, since an auditor will ask.")

@@ -100,6 +100,35 @@ def test_a_new_signer_is_recorded_and_must_be_trusted(run, locum, another_machin
     locum("audit", "verify", run, "--key", first, "--key", second)
 
 
+def test_only_a_recorded_act_makes_a_strangers_key_trusted(run, locum, monkeypatch, tmp_path):
+    owner = keys.Signer().public
+
+    def as_stranger(*arguments):
+        with monkeypatch.context() as patch:
+            patch.setenv("LOCUM_CONFIG", str(tmp_path / "stranger"))
+            locum(*arguments, "--reason", "unasked")
+            return keys.Signer().public, locum("audit", "verify", run).out
+
+    def is_refused(*options):
+        return f"unknown key {stranger}" in locum("audit", "verify", run, *options, expect=1).err
+
+    stranger, verdict_there = as_stranger("rollback", run, "--site", "north")
+    assert f"not trusted: {owner}" in verdict_there and "intact" not in verdict_there
+    locum("rollback", run, "--site", "south", "--reason", "vouches for nothing")
+    assert is_refused() and is_refused("--head", Ledger(run).entries[-1].hash)
+    assert "fails verification" in (run / "report.html").read_text()
+    locum("audit", "export", run, "--out", tmp_path / "bundle", expect=1)
+    with monkeypatch.context() as patch:
+        patch.setenv("LOCUM_CONFIG", str(tmp_path / "stranger"))
+        locum("audit", "trust", run, "--key", stranger, "--reason", "trusts itself")
+    assert is_refused() and is_refused("--key", owner)
+
+    locum("audit", "trust", run, "--key", stranger, "--reason", "a colleague's laptop")
+    for options in ((), ("--key", owner)):
+        assert "signed by a trusted key" in locum("audit", "verify", run, *options).out
+    assert f"trusts the key {stranger}: a colleague's laptop" in locum("audit", "log", run).out
+
+
 def test_copies_go_their_own_ways_and_an_older_one_says_so(run, locum, tmp_path):
     twin, old = (shutil.copytree(run, tmp_path / name) for name in ("twin", "old"))
     locum("rollback", run, "--site", "north", "--reason", "here")
