@@ -3,13 +3,16 @@
 import hashlib
 import json
 import os
+import stat
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
 from locum.errors import UserError
+
+OWNER_ONLY = 0o600
 
 
 @contextmanager
@@ -29,6 +32,18 @@ def write_durably(path: Path, content: bytes, *, mode: int = 0o666) -> None:
         file.write(content)
         file.flush()
         os.fsync(file.fileno())
+
+
+def make_private(path: Path) -> None:
+    """Close a file or a folder to other logins. What is missing, or not ours, stays as it is."""
+    with suppress(OSError):
+        if (mode := stat.S_IMODE(path.stat().st_mode)) & 0o077:
+            path.chmod(mode & 0o700)
+
+
+def make_private_folder(path: Path) -> None:
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    make_private(path)
 
 
 def refuse_unless_empty(out: Path) -> None:

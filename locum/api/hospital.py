@@ -20,7 +20,7 @@ from locum.deploy.certificates import make_site_key
 from locum.deploy.folders import Kit
 from locum.deploy.services import Service, site_service, write_compose
 from locum.errors import UserError
-from locum.files import is_locked
+from locum.files import is_locked, make_private, make_private_folder
 from locum.progress import relaying, say
 from locum.scenario.loading import load_scenario
 from locum.scenario.schema import Site
@@ -67,8 +67,7 @@ def start(folder: Path, *, docker: bool = False, device: str = "auto") -> None:
             f"--docker: in a container, {kit.connection.host} is the container itself. Run `deploy "
             "init` with an --address that containers reach, such as 172.17.0.1 on one machine."
         )
-    if os.name == "posix" and kit.key.stat().st_mode & 0o077:
-        kit.key.chmod(0o600)  # Unpacking a kit may have opened it to others.
+    make_private(kit.key)
     with _claimed(kit):
         (kit.state / PROGRESS).unlink(missing_ok=True)
         site, inventory = _survey(kit)
@@ -146,7 +145,7 @@ def predictions(
 
 
 def _claimed(kit: Kit) -> AbstractContextManager[object]:
-    kit.state.mkdir(exist_ok=True)
+    make_private_folder(kit.state)
     try:
         return FileLock(kit.state / ".lock").acquire(blocking=False)
     except Timeout:

@@ -71,6 +71,7 @@ def write_masks(
     from locum.api.segmenter import Segmenter
 
     segmenter = Segmenter(card, model, site=site, device=device)
+    out.mkdir(mode=0o700, parents=True, exist_ok=True)  # Masks and their names are patient data.
     for case, target in track(zip(cases, targets, strict=True), "Segmenting", len(cases)):
         with problems.gathering():
             _write(target, *segmenter(case), case, card, dicom_seg=dicom_seg)

@@ -8,7 +8,7 @@ from locum.audit.store import REPORT_FILE
 from locum.audit.study import Study
 from locum.audit.verification import Verified, verify
 from locum.errors import RunError, UserError
-from locum.files import write_durably
+from locum.files import OWNER_ONLY, write_durably
 from locum.reporting.comparison import compare_runs
 from locum.reporting.report.run_page import run_page
 from locum.reporting.report.study_page import study_page
@@ -41,5 +41,6 @@ def report(folder: Path, *, out: Path | None = None, previews: bool = False) -> 
         checked: Verified | str = verify(folder)
     except RunError as error:
         checked = str(error).replace(str(folder), folder.name)
-    write_durably(path, run_page(ledger, checked, phantoms=True, previews=previews).encode())
+    page = run_page(ledger, checked, phantoms=True, previews=previews)
+    write_durably(path, page.encode(), mode=OWNER_ONLY if previews else 0o666)
     return Report(path, checked if isinstance(checked, str) else None)

@@ -13,9 +13,10 @@ from locum.api.report import report
 from locum.audit import facts
 from locum.audit.ledger import FILE_NAME, Ledger
 from locum.audit.state import State
-from locum.audit.store import ModelStore
+from locum.audit.store import SITES_FOLDER, ModelStore
 from locum.audit.study import Study
 from locum.errors import Problems, RunError, UserError
+from locum.files import make_private_folder
 from locum.reporting.follower import following
 from locum.scenario.amendment import amendments, changes_to_the_past
 from locum.scenario.loading import load_scenario
@@ -79,7 +80,7 @@ def claimed(folder: Path, *, is_study: bool = False) -> Iterator[None]:
         and any(not path.name.startswith(".") for path in folder.iterdir())
     ):
         raise UserError(f"{folder}: holds other files. Choose a new or empty folder with --out.")
-    (folder / "sites").mkdir(parents=True, exist_ok=True)
+    make_private_folder(folder / SITES_FOLDER)
     try:
         held = FileLock(folder / LOCK_NAME).acquire(blocking=False)
     except Timeout:
@@ -156,8 +157,9 @@ def federate(
     state = Ledger.open(run).state
     gone = {name for name, site in state.sites.items() if site.presence == "left"}
     sites = [site.name for site in state.scenario.sites if site.name not in gone]
+    make_private_folder(run / SITES_FOLDER)
     for name in sites:
-        (run / "sites" / name).mkdir(parents=True, exist_ok=True)
+        (run / SITES_FOLDER / name).mkdir(exist_ok=True)
     settings = {
         protocol.RUN_FOLDER: str(run.resolve()),
         protocol.STUDY_FOLDER: str(study or ""),

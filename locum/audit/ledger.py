@@ -12,6 +12,7 @@ from pathlib import Path
 from locum.audit import facts, keys
 from locum.audit.facts import Entry, Fact
 from locum.audit.state import State
+from locum.audit.store import close_patient_data
 from locum.errors import RunError, UserError, refuse_garbled_names
 from locum.files import write_durably
 from locum.users import current_user
@@ -43,6 +44,8 @@ class Ledger:
         self._bytes_read = 0
         self._locked = False
         self.refresh()
+        if self.entries:
+            close_patient_data(run)
 
     @classmethod
     def open(cls, run: Path, *, every_signature: bool = False) -> "Ledger":

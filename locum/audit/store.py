@@ -4,9 +4,19 @@ import hashlib
 from pathlib import Path
 
 from locum.errors import RunError
-from locum.files import write_durably
+from locum.files import make_private, make_private_folder, write_durably
 
 REPORT_FILE = "report.html"
+SITES_FOLDER = "sites"
+SHARED_FOLDER = "shared"
+
+
+def close_patient_data(folder: Path) -> None:
+    """Take a run's or a study's patient data from other logins, however it came to be open."""
+    make_private(folder / SITES_FOLDER)
+    make_private(folder / SHARED_FOLDER)
+    if any(folder.glob(f"{SHARED_FOLDER}/*/previews")):
+        make_private(folder / REPORT_FILE)
 
 
 class _Store:
@@ -43,16 +53,28 @@ class ParcelStore(_Store):
     """The cases that one site shares: patient data, which is apart so that it can be deleted."""
 
     def __init__(self, run: Path, site: str, purpose: str) -> None:
-        super().__init__(run / "shared" / site / purpose)
+        self._shared = run / SHARED_FOLDER
+        super().__init__(self._shared / site / purpose)
+
+    def create(self) -> None:
+        make_private_folder(self._shared)
+
+    def put(self, content: bytes) -> str:
+        self.create()
+        return super().put(content)
 
 
 class PreviewStore:
     """One site's pictures of masks, by version. A patient's are purged as its parcels are."""
 
     def __init__(self, run: Path, site: str, *, of_patients: bool) -> None:
-        self.folder = (
-            ParcelStore(run, site, "previews").folder if of_patients else run / "phantoms" / site
-        )
+        self._parcels = ParcelStore(run, site, "previews") if of_patients else None
+        self.folder = self._parcels.folder if self._parcels else run / "phantoms" / site
 
     def path(self, version: int) -> Path:
         return self.folder / f"{version}.png"
+
+    def put(self, version: int, picture: bytes) -> None:
+        if self._parcels:
+            self._parcels.create()
+        write_durably(self.path(version), picture)

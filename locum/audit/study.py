@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from locum.audit.store import close_patient_data
 from locum.errors import UserError
 from locum.files import write_durably
 from locum.scenario.fields import Identifier, Settings
@@ -38,6 +39,7 @@ class Study(Settings):
 
     @classmethod
     def read(cls, folder: Path) -> "Study":
+        close_patient_data(folder)
         try:
             return cls.model_validate_json((folder / FILE_NAME).read_bytes())
         except ValueError:

@@ -12,11 +12,10 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat, PublicFormat
 
 from locum.errors import UserError
-from locum.files import write_durably
+from locum.files import OWNER_ONLY, write_durably
 from locum.network import LOOPBACK
 
 VALID_FOR = timedelta(days=3653)
-OWNER_ONLY = 0o600
 
 
 @dataclass(frozen=True)

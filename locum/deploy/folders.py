@@ -10,7 +10,7 @@ from pydantic import PositiveFloat
 
 from locum.deploy.certificates import Certificates
 from locum.errors import UserError
-from locum.files import write_durably
+from locum.files import make_private, write_durably
 from locum.network import LOOPBACK
 from locum.scenario.fields import Identifier, Settings
 
@@ -58,6 +58,7 @@ class _Folder:
     def open(cls, path: Path) -> Self:
         for candidate in (path, path / "coordinator"):
             if (candidate / cls.marker).is_file():
+                make_private(candidate)  # Unpacking or copying may have opened it to others.
                 return cls(candidate.resolve())
         raise UserError(f"{path}: has no {cls.marker}. {cls.remedy}")
 

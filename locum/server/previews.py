@@ -8,7 +8,6 @@ from locum.audit import facts
 from locum.audit.ledger import Ledger
 from locum.audit.state import State
 from locum.audit.store import PreviewStore
-from locum.files import write_durably
 from locum.server.lending import purge
 
 NEWEST = 6
@@ -42,8 +41,7 @@ def keep(ledger: Ledger, site: str, version: int, picture: bytes) -> None:
                 )
             )
         if shows and ledger.state.sites[site].presence != "left":
-            store = PreviewStore(ledger.run, site, of_patients=shows == "patient")
-            write_durably(store.path(version), picture)
+            PreviewStore(ledger.run, site, of_patients=shows == "patient").put(version, picture)
         else:  # It was revoked, or withdrew its consent, while it scored.
             purge(ledger, site, keep=("rehearsal", "pooling"))
 

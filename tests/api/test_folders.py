@@ -1,0 +1,66 @@
+"""Patient data is closed to other logins, and no folder of a user's own is written into."""
+
+import os
+import shutil
+
+import pytest
+
+from tests.deployments import Deployment, small_scenario
+from tests.making import paired_site, scenario_file, sites_in
+
+TINY = {"training": {"steps": 2}, "plan": {"width": 4}, "gate": False}
+
+
+@pytest.fixture(autouse=True)
+def _usual_umask():
+    before = os.umask(0o022)
+    yield
+    os.umask(before)
+
+
+def open_to_others(folder):
+    """The files below it that another login can read."""
+    for path in folder.iterdir():
+        if path.stat().st_mode & 0o055:
+            yield from open_to_others(path) if path.is_dir() else [path]
+
+
+def patient_data_in(folder):
+    return [
+        path
+        for path in open_to_others(folder)
+        if {"sites", "shared", "state"} & set(path.relative_to(folder).parts)
+        or b"case0" in path.read_bytes()
+        or b"holds patients' images" in path.read_bytes()
+    ]
+
+
+def open_up(folder):
+    for path in (folder, *folder.rglob("*")):
+        path.chmod(0o755 if path.is_dir() else 0o644)
+
+
+def test_no_other_login_reads_a_runs_patient_data(tmp_path, locum):
+    sites = sites_in(tmp_path, "ab", shares=["rehearsal", "previews"])
+    scenario, out = scenario_file(tmp_path, sites, method="rehearsal", **TINY), tmp_path / "out"
+    locum("run", scenario, "--out", out / "run")
+    locum("compare", scenario, "--methods", "rehearsal", "--out", out / "study")
+    locum("report", out / "run", "--previews")
+    locum("report", out / "run", "--previews", "--out", out / "page.html")
+    locum("predict", out / "run", tmp_path / "a/images", "--site", "a", "--out", out / "masks")
+    assert not patient_data_in(out) and out / "masks/case0.png" not in open_to_others(out)
+    assert out / "run/ledger.jsonl" in open_to_others(out)
+
+    for name in ("run", "study"):
+        open_up(out / name)
+        assert patient_data_in(out / name)
+        locum("results", out / name)
+        assert not patient_data_in(out / name)
+
+
+def test_an_unpacked_kit_is_closed_again(tmp_path, locum):
+    kit = Deployment(locum, small_scenario(tmp_path, "a")).kit("a")
+    locum("site", "check", kit)
+    open_up(kit)
+    locum("site", "log", kit)
+    assert not list(open_to_others(kit.parent))
