@@ -8,8 +8,9 @@ from itertools import product
 from pathlib import Path
 
 from locum.api.origin import Start, start_of
+from locum.api.output import claimed
 from locum.api.preflight import Preflight, load, missing_consent, preflight
-from locum.api.run import Runtime, claimed, federate, record
+from locum.api.run import Runtime, federate, record
 from locum.audit import facts
 from locum.audit.ledger import Ledger
 from locum.audit.store import REPORT_FILE

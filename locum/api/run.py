@@ -1,20 +1,18 @@
 """Run a scenario, or carry on with one that was started."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from filelock import FileLock, Timeout
-
 from locum import __version__
+from locum.api.output import claimed
 from locum.api.report import report
 from locum.audit import facts
-from locum.audit.ledger import FILE_NAME, Ledger
+from locum.audit.ledger import Ledger
 from locum.audit.state import State
 from locum.audit.store import SITES_FOLDER, ModelStore
-from locum.audit.study import Study
 from locum.errors import Problems, RunError, UserError
 from locum.files import make_private_folder
 from locum.reporting.follower import following
@@ -27,8 +25,6 @@ if TYPE_CHECKING:
     from locum.api.origin import Start
 
 Runtime = Literal["local", "ray"]
-
-LOCK_NAME = ".run.lock"
 
 
 def run(
@@ -68,27 +64,6 @@ def run(
             raise
         report(folder)
     return folder
-
-
-@contextmanager
-def claimed(folder: Path, *, is_study: bool = False) -> Iterator[None]:
-    if (folder / FILE_NAME).exists() if is_study else Study.is_in(folder):
-        raise UserError(f"{folder}: holds a {'run' if is_study else 'study'}. Use another --out.")
-    if folder.is_file() or (
-        folder.is_dir()
-        and not any((folder / name).exists() for name in (LOCK_NAME, FILE_NAME, "sites"))
-        and any(not path.name.startswith(".") for path in folder.iterdir())
-    ):
-        raise UserError(f"{folder}: holds other files. Choose a new or empty folder with --out.")
-    make_private_folder(folder / SITES_FOLDER)
-    try:
-        held = FileLock(folder / LOCK_NAME).acquire(blocking=False)
-    except Timeout:
-        raise UserError(f"{folder}: is in use by another Locum. Wait for it.") from None
-    with held:
-        for draft in (*folder.glob("models/.*"), *folder.glob("shared/*/*/.*")):
-            draft.unlink()  # A killed run leaves the file that it was writing.
-        yield
 
 
 def _refuse_changes_to_the_past(ledger: Ledger, wanted: Scenario, until: date | None) -> None:

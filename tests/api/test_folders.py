@@ -64,3 +64,27 @@ def test_an_unpacked_kit_is_closed_again(tmp_path, locum):
     open_up(kit)
     locum("site", "log", kit)
     assert not list(open_to_others(kit.parent))
+
+
+@pytest.mark.parametrize("command", ["run", "compare"])
+@pytest.mark.parametrize(
+    "own_file", ["sites/north/notes.txt", "report.html", "runs/notes.txt", "ledger.jsonl"]
+)
+def test_a_folder_with_a_users_files_is_left_as_it_is(tmp_path, locum, command, own_file):
+    sites = [{"name": "north", "data": paired_site(tmp_path / "north", suffix=".png")}]
+    (file := tmp_path / "out" / own_file).parent.mkdir(parents=True)
+    file.write_text("mine")
+    before = {path: path.stat().st_ctime_ns for path in (tmp_path / "out").rglob("*")}
+    refusal = locum(command, scenario_file(tmp_path, sites), "--out", tmp_path / "out", expect=2)
+    assert "holds other files" in refusal.err
+    assert before == {path: path.stat().st_ctime_ns for path in (tmp_path / "out").rglob("*")}
+
+
+def test_a_run_that_was_refused_may_be_tried_again_in_its_folder(tmp_path, locum):
+    scenario, run = scenario_file(tmp_path, sites_in(tmp_path, "a"), **TINY), tmp_path / "run"
+    shutil.move(tmp_path / "a/labels/case0.png", tmp_path)
+    locum("run", scenario, "--out", run, expect=2, mlflow=True)
+    shutil.move(tmp_path / "case0.png", tmp_path / "a/labels")
+    locum("run", scenario, "--out", run)
+    locum("audit", "export", run, "--out", tmp_path / "bundle")
+    assert "holds an export" in locum("run", scenario, "--out", tmp_path / "bundle", expect=2).err
