@@ -13,7 +13,7 @@ from locum.api import report as reporting
 from locum.api import run as running
 from locum.audit.ledger import Ledger
 from locum.audit.verification import Verified
-from locum.errors import UserError
+from locum.errors import RunError, UserError
 from locum.reporting.comparison import compare_runs
 from locum.reporting.comparison_text import run_rows, summary_rows
 from locum.reporting.results import Summary
@@ -108,7 +108,9 @@ class Run:
 
     def report(self, *, out: Where | None = None, previews: bool = False) -> Path:
         """Write the HTML report. `previews` shows scans from the sites that share them."""
-        return reporting.report(self.path, out=_path(out) if out else None, previews=previews).path
+        return _written(
+            reporting.report(self.path, out=_path(out) if out else None, previews=previews)
+        )
 
 
 class Study:
@@ -131,7 +133,7 @@ class Study:
         return _frame(run_rows(compare_runs(self.path)))
 
     def report(self, *, out: Where | None = None) -> Path:
-        return reporting.report(self.path, out=_path(out) if out else None).path
+        return _written(reporting.report(self.path, out=_path(out) if out else None))
 
 
 def load(scenario: Where, overrides: Mapping[str, object] | None = None) -> ScenarioFile:
@@ -193,6 +195,12 @@ def compare(
         device=device,
     )
     return Study(folder)
+
+
+def _written(report: reporting.Report) -> Path:
+    if report.fault:
+        raise RunError(f"The record fails verification, as {report.path} says. {report.fault}")
+    return report.path
 
 
 def _source(scenario: ScenarioFile | Where) -> tuple[Where, tuple[str, ...]]:

@@ -59,6 +59,10 @@ def test_verify_names_the_first_bad_entry_and_nothing_is_added(run, locum, chang
     rewrite(run, change)
     assert message in locum("audit", "verify", run, expect=1).err
     locum("recall", run, "--version", 1, "--reason", "would vouch for it", expect=1)
+    assert "intact, and signed" in (run / "report.html").read_text()
+    locum("report", run, "--out", run / "other.html", expect=1)
+    for page in ((run / name).read_text() for name in ("report.html", "other.html")):
+        assert message in page and "intact, and signed" not in page
 
 
 def test_a_changed_model_is_found_and_never_used(run, finished, locum, tmp_path):

@@ -61,6 +61,11 @@ def run_page(
     )
 
 
+def failure_page(name: str, fault: str) -> str:
+    """For a record that cannot be read, of which nothing else can be shown."""
+    return render("failure.html", name=name, fault=fault)
+
+
 def _overlays(ledger: Ledger, sites: list[str], *, of_patients: bool) -> dict[str, Any]:
     if not sites:
         return {}
