@@ -59,7 +59,7 @@ def export(run: Path, out: Path) -> Seal:
     out.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".", dir=out.parent) as scratch:
         (bundle := Path(scratch, "bundle")).mkdir()
-        with ledger.writing():
+        with ledger.unchanging():
             verified = verification.verify(run)
             shutil.copyfile(ledger.path, bundle / ledger.path.name)
         for model in ledger.state.models:

@@ -1,11 +1,12 @@
 """An append-only JSON Lines file. Each entry holds the hash of the one before it, and is signed."""
 
+import errno
 import hashlib
 import json
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, date, datetime
 from pathlib import Path
 
@@ -94,6 +95,17 @@ class Ledger:
                 yield
             finally:
                 self._locked = False
+
+    @contextmanager
+    def unchanging(self) -> Iterator[None]:
+        """Keep writers out. A run that is read-only cannot be locked, and needs no lock."""
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(self.writing())
+            except OSError as error:
+                if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
+                    raise
+            yield
 
     def append(self, fact: Fact, *, day: date | None = None, scripted: bool = False) -> None:
         """`day` moves the simulated clock on. `scripted` marks an event of the timeline as done."""

@@ -4,7 +4,7 @@ import logging
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +41,8 @@ class MlflowStore:
         """Whether stored weights are fetched and compared, which a run has no time for."""
         self.experiment = ""
         self._artifacts = (self._folder / "artifacts").as_uri()
-        self._lock = FileLock(folder / ".mlflow.lock")
+        # A run that is only compared may be read-only.
+        self._lock = FileLock(folder / ".mlflow.lock") if repairs else nullcontext()
         self._client: MlflowClient = None
 
     def sync(self) -> str:
