@@ -11,8 +11,9 @@ from locum.imaging.geometry import Array, Grid, Turn
 from locum.imaging.inputs import frames_of
 from locum.imaging.preprocessing import misfit, prepare
 from locum.imaging.samples import read_image
+from locum.imaging.scan import too_large
 from locum.learning.checkpoint import Checkpoint
-from locum.learning.device import Device
+from locum.learning.device import Device, is_out_of_memory
 from locum.learning.inference import segment
 from locum.methods.registry import make_method
 from locum.methods.visiting import served_network
@@ -29,6 +30,14 @@ class Segmenter:
 
     def __call__(self, case: Case) -> tuple[Array, Grid]:
         """A mask per time frame, on the image's own grid."""
+        try:
+            return self._segment(case)
+        except (MemoryError, RuntimeError) as error:
+            if is_out_of_memory(error):
+                raise too_large(case.path) from None
+            raise
+
+    def _segment(self, case: Case) -> tuple[Array, Grid]:
         scan, plan = read_image(case), self._plan
         grid, turn = scan.grid, Turn.to_standard(scan.grid)
         standard = turn.grid(grid)

@@ -92,6 +92,9 @@ def main(arguments: list[str] | None = None) -> None:
     except RunError as error:
         print(f"error: {printable(str(error))}", file=sys.stderr)
         sys.exit(1)
+    except MemoryError:
+        print(f"error: There is too little memory. Free some. {NOTHING_LOST}", file=sys.stderr)
+        sys.exit(1)
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         remedy = (

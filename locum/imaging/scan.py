@@ -61,13 +61,22 @@ def check_size(path: Path, shape: tuple[int, ...]) -> None:
         )
 
 
+def too_large(path: Path) -> UserError:
+    return UserError(
+        f"{path}: needs more memory than is free. Free some or crop the image, or export it again "
+        "if its header declares a wrong size."
+    )
+
+
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Decoders raise all kinds of errors for a damaged file, and none of them names a remedy."""
     try:
         yield
-    except (UserError, MemoryError):
+    except UserError:
         raise
+    except MemoryError:
+        raise too_large(path) from None
     except PermissionError:
         raise UserError(f"{path}: may not be read. Give this user permission to read it.") from None
     except Exception as error:

@@ -1,8 +1,12 @@
 """Patient data is closed to other logins, and no folder of a user's own is written into."""
 
+import gzip
 import os
 import shutil
+import subprocess
+import sys
 
+import nibabel
 import pytest
 
 from tests.deployments import Deployment, small_scenario
@@ -88,3 +92,40 @@ def test_a_run_that_was_refused_may_be_tried_again_in_its_folder(tmp_path, locum
     locum("run", scenario, "--out", run)
     locum("audit", "export", run, "--out", tmp_path / "bundle")
     assert "holds an export" in locum("run", scenario, "--out", tmp_path / "bundle", expect=2).err
+
+
+def confined(*arguments):
+    """A command with 6 GB of memory, which as root cannot write a read-only file either."""
+    command = ["prlimit", f"--as={6 << 30}", sys.executable, "-m", "locum", *map(str, arguments)]
+    as_others = ["setpriv", "--bounding-set=-dac_override,-fowner", "--inh-caps=-all"]
+    return subprocess.run(
+        as_others + command if os.getuid() == 0 else command, capture_output=True, text=True
+    )
+
+
+needs_linux = pytest.mark.skipif(not shutil.which("prlimit"), reason="needs util-linux")
+
+
+@needs_linux
+def test_a_read_only_run_is_exported(run, locum, tmp_path):
+    for path in (run, *run.rglob("*")):
+        path.chmod(path.stat().st_mode & 0o555)
+    assert confined("audit", "export", run, "--out", tmp_path / "bundle").returncode == 0
+    assert "trusted key" in locum("audit", "verify", tmp_path / "bundle").out
+
+
+@needs_linux
+def test_a_header_that_declares_too_much_gets_a_clear_error(finished, tmp_path):
+    header = nibabel.Nifti1Header()
+    header.set_data_shape((1280, 1280, 1280))
+    (tmp_path / "cut.nii").write_bytes(header.binaryblock + bytes(100))
+    (tmp_path / "packed.nii.gz").write_bytes(gzip.compress(header.binaryblock + bytes(100)))
+    with (tmp_path / "whole.nii").open("wb") as sparse:
+        sparse.write(header.binaryblock)
+        sparse.truncate(5 * 1280**3)
+    done = confined(
+        "predict", finished / "run", tmp_path, "--site", "north", "--out", tmp_path / "m"
+    )
+    cut, packed, whole = done.stderr.splitlines()
+    assert done.returncode == 2 and "truncated" in cut and "truncated" in packed
+    assert "whole.nii: needs more memory" in whole

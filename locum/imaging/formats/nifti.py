@@ -1,6 +1,7 @@
 """NIfTI through nibabel. ITK's reader silently pads a truncated file and turns NaN into 0."""
 
 import gzip
+import math
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,8 @@ from locum.imaging.scan import Scan, check_size
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 MILLIMETRES_PER = {"meter": 1000.0, "micron": 0.001}
 CHUNK_BYTES = 1 << 22
+MOST_INFLATION = 1032
+"""The most that deflate can shrink anything."""
 
 
 def read_nifti(path: Path) -> Scan:
@@ -22,6 +25,9 @@ def read_nifti(path: Path) -> Scan:
         header = _read_header(file)
         shape = (*header.get_data_shape(), 1, 1)
         check_size(path, header.get_data_shape())
+        declared = math.prod(map(int, shape)) * header.get_data_dtype().itemsize
+        if declared > path.stat().st_size * (MOST_INFLATION if _is_packed(path) else 1):
+            raise EOFError("it ends before its last voxel")
         file.seek(max(header.get_data_offset(), header.single_vox_offset))
         voxels = np.empty(shape[::-1], header.get_data_dtype())
         # In chunks, since one large read would hold the scan twice.
@@ -63,8 +69,12 @@ def write_nifti(path: Path, voxels: Array, grid: Grid, *, like: Path | None = No
         image.to_stream(file)
 
 
+def _is_packed(path: Path) -> bool:
+    return path.name.lower().endswith(".gz")
+
+
 def _open(path: Path, mode: str) -> Any:
-    if not path.name.lower().endswith(".gz"):
+    if not _is_packed(path):
         return path.open(mode)
     # Inflating is most of the time spent on a large scan, and ISA-L is faster at it than zlib.
     # With no time stamp, equal masks make equal files.
