@@ -1,7 +1,8 @@
 """Whatever a user types is refused, or is read back from the record as it was typed."""
 
 import json
-from contextlib import suppress
+from contextlib import nullcontext
+from copy import deepcopy
 
 import pytest
 from hypothesis import example, given, settings
@@ -56,7 +57,6 @@ def waiting_for_orders(folder):
     return ledger
 
 
-@settings(max_examples=60)
 @given(st.sampled_from(list(ORDERS)), ANY_TEXT)
 @example("rollback", "zu gro\udcdf")
 @example("recall", "zu gro\xdf \U0001fac0\n\u2028\0")
@@ -65,7 +65,7 @@ def test_a_reason_is_refused_or_read_back_equal(tmp_path_factory, order, reason)
     before = ledger.path.read_bytes()
     try:
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("locum.reporting.follower._start", lambda _: suppress())
+            patch.setattr("locum.reporting.follower._start", nullcontext)
             getattr(interventions, order)(ledger.run, reason=reason, **ORDERS[order])
     except UserError as error:
         assert "--reason" in str(error) and ledger.path.read_bytes() == before
@@ -77,11 +77,7 @@ def test_a_reason_is_refused_or_read_back_equal(tmp_path_factory, order, reason)
 @settings(max_examples=200)
 @given(st.data(), ANY_TEXT)
 def test_a_scenario_is_refused_or_read_back_equal(tmp_path_factory, data, text):
-    folder, content, overrides = (
-        tmp_path_factory.mktemp("run"),
-        json.loads(json.dumps(SCENARIO)),
-        [],
-    )
+    folder, content, overrides = tmp_path_factory.mktemp("run"), deepcopy(SCENARIO), []
     if key := data.draw(st.none() | st.sampled_from(["sites.a.title", "labels", "method.other"])):
         overrides = [f"{key}={text}"]
     else:
