@@ -70,7 +70,7 @@ def compare(
                 range(seeds), sequences, zip(entrants, plans, strict=True)
             )
         ]
-        Study(name=base.name, trials=tuple(trials)).write(folder)
+        Study(name=base.name, trials=tuple(trials)).save(folder)
         runs = [trial.folder(folder).resolve() for trial in trials]
         failures = []
         with following(folder):

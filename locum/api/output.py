@@ -42,7 +42,7 @@ def _other_content(folder: Path, is_study: bool) -> str | None:
     if (folder / SEAL_NAME).exists():
         return "an export"
     if Study.is_in(folder):
-        Study.read(folder)
+        Study.open(folder)
         return None if is_study else "a study"
     if Ledger(folder).entries:
         return "a run" if is_study else None

@@ -17,7 +17,7 @@ from locum.learning.heads import Branched
 
 class Model:
     def __init__(self, folder: Path) -> None:
-        self._card = Card.model_validate_json((folder / FILE_NAME).read_bytes())
+        self._card = Card.read(folder / FILE_NAME)
         self._weights = ModelStore(folder).get(self._card.model)
         self._segmenters: dict[str, Segmenter] = {}
 

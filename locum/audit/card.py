@@ -2,16 +2,17 @@
 
 from locum.audit.facts import Channels, Digest
 from locum.audit.state import State
-from locum.scenario.fields import Settings
+from locum.audit.stored import Stored
+from locum.scenario.fields import Identifier
 from locum.scenario.schema import MethodChoice
 from locum.scenario.training import Plan, Precision, Task
 
 FILE_NAME = "card.json"
 
 
-class Card(Settings):
-    format: int = 1
-    name: str
+class Card(Stored):
+    format: int = 2
+    name: Identifier
     version: int
     model: Digest
     plan: Plan

@@ -14,6 +14,7 @@ from locum.audit import facts, keys
 from locum.audit.facts import Entry, Fact
 from locum.audit.state import State
 from locum.audit.store import close_patient_data
+from locum.audit.stored import refuse_newer
 from locum.errors import RunError, UserError, refuse_garbled_names
 from locum.files import write_durably
 from locum.users import current_user
@@ -182,8 +183,7 @@ class Ledger:
         keys.Head(folder=self.run.resolve(), run=run, index=index, hash=digest).save()
 
     def _parsed(self, line: bytes) -> Entry:
-        if (found := _format_of(line)) > FORMAT:
-            raise UserError(f"{self.path}: has format {found}. Upgrade Locum.")
+        refuse_newer(self.path, _format_of(line), FORMAT)
         if not (entry := _entry_in(line)):
             raise self._broken("is not a valid entry")
         digest = hashlib.sha256(line[:-SEAL_LENGTH]).hexdigest()

@@ -3,11 +3,9 @@
 from pathlib import Path
 
 from locum.audit.store import close_patient_data
-from locum.errors import UserError
-from locum.files import write_durably
+from locum.audit.stored import Stored
 from locum.scenario.fields import Identifier, Settings
 
-FORMAT = 1
 FILE_NAME = "study.json"
 
 
@@ -28,8 +26,8 @@ class Trial(Settings):
         return study / "runs" / self.run
 
 
-class Study(Settings):
-    format: int = FORMAT
+class Study(Stored):
+    format: int = 2
     name: str
     trials: tuple[Trial, ...]
 
@@ -38,12 +36,9 @@ class Study(Settings):
         return (folder / FILE_NAME).is_file()
 
     @classmethod
-    def read(cls, folder: Path) -> "Study":
+    def open(cls, folder: Path) -> "Study":
         close_patient_data(folder)
-        try:
-            return cls.model_validate_json((folder / FILE_NAME).read_bytes())
-        except ValueError:
-            raise UserError(f"{folder / FILE_NAME}: is damaged. Run `compare` again.") from None
+        return cls.read(folder / FILE_NAME, "Delete it, and run `compare` again")
 
-    def write(self, folder: Path) -> None:
-        write_durably(folder / FILE_NAME, self.model_dump_json(indent=1).encode())
+    def save(self, folder: Path) -> None:
+        self.write(folder / FILE_NAME)

@@ -9,19 +9,18 @@ from pathlib import Path
 from locum.audit import facts, keys
 from locum.audit.ledger import Ledger
 from locum.audit.store import ModelStore
-from locum.errors import RunError, listing
+from locum.audit.stored import Stored
+from locum.errors import RunError, UserError, listing
 from locum.files import digest_of
-from locum.scenario.fields import Settings
 
 SEAL_NAME = "seal.json"
 SUMMARY_NAME = "summary.html"
 KEYS_NAME = "public-key.pem"
 
 
-class Seal(Settings):
+class Seal(Stored):
     """Closes an exported bundle, so that a public key alone shows if its end is cut off."""
 
-    format: int = 1
     entries: int
     head: str
     files: dict[str, str]
@@ -166,10 +165,10 @@ def _checked_seal(ledger: Ledger) -> Seal | None:
             raise RunError(f"{path}: is missing from this export. Ask for the bundle again.")
         return None
     try:
-        seal = Seal.model_validate_json(path.read_bytes())
-    except ValueError:
-        seal = None
-    if not (seal and keys.is_signed(seal.digest, seal.signature, seal.signer)):
+        seal = Seal.read(path, "Ask for the bundle again")
+    except UserError as error:
+        raise RunError(str(error)) from None
+    if not keys.is_signed(seal.digest, seal.signature, seal.signer):
         raise RunError(f"{path}: was changed after it was signed. Ask for the bundle again.")
     _index_of(seal.head, ledger)
     for name, digest in seal.files.items():

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.lib import format as npy
 
 from locum import __version__
+from locum.audit.stored import Stored
 from locum.clients.findings import Finding, stamp_of
-from locum.clients.folder import SiteFolder, SiteSettings, Stored, load
+from locum.clients.folder import SiteFolder, SiteSettings, load
 from locum.clients.inventory import Inventory, Item
 from locum.errors import UserError
 from locum.files import digest_of, replacing

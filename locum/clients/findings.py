@@ -6,7 +6,8 @@ from pathlib import Path
 from pydantic import Field
 
 from locum import __version__
-from locum.clients.folder import SiteFolder, SiteSettings, Stored, load, save
+from locum.audit.stored import Stored
+from locum.clients.folder import SiteFolder, SiteSettings, load
 from locum.errors import Problems, UserError
 from locum.files import digest_of
 from locum.imaging.case import Case, Collection
@@ -68,7 +69,7 @@ def examine(
             stamp, key, current[key] = outcome
             examined.append((case, stamp, current[key]))
     if current.keys() != known.keys():
-        save(folder.findings, _Known(findings=current))
+        _Known(findings=current).write(folder.findings)
     return examined
 
 

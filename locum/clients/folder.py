@@ -4,17 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from locum.errors import UserError
-from locum.files import write_durably
+from locum.audit.stored import Stored
 from locum.imaging.labels import Alignment
-from locum.scenario.fields import Settings
 from locum.scenario.source import Source
-
-FORMAT = 1
-
-
-class Stored(Settings):
-    format: int = FORMAT
 
 
 class SiteSettings(Stored):
@@ -103,13 +95,5 @@ class SiteFolder:
         return self.path / "site.log"
 
 
-def save(path: Path, content: Stored) -> None:
-    write_durably(path, content.model_dump_json(indent=1).encode())
-
-
 def load(path: Path, kind: type[Content]) -> Content:
-    try:
-        return kind.model_validate_json(path.read_bytes())
-    except ValueError:
-        remedy = "Delete it" if path.parent.name == "cache" else "Restore it from a backup"
-        raise UserError(f"{path}: is damaged. {remedy}.") from None
+    return kind.read(path, "Delete it") if path.parent.name == "cache" else kind.read(path)

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from locum.audit.facts import Channels, Holdings
+from locum.audit.stored import Stored
 from locum.clients.findings import Finding
-from locum.clients.folder import Stored
 from locum.files import digest_of
 from locum.imaging.case import SUBSETS, Case, Collection, Subset
 from locum.imaging.fingerprint import Fingerprint, Measurements, aggregate

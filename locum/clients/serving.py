@@ -8,11 +8,13 @@ from pathlib import Path
 
 from locum.audit.card import Card
 from locum.audit.store import ModelStore
-from locum.clients.folder import SiteFolder, Stored, load, save
+from locum.audit.stored import Stored
+from locum.clients.folder import SiteFolder, load
 from locum.imaging.case import Case
 
 
 class Order(Stored):
+    format: int = 2
     card: Card | None = None
     recalled: tuple[str, ...] = ()
     """By the models' hashes."""
@@ -43,7 +45,7 @@ class Serving:
         digest = self.store.put(model) if model else None
         if digest == (order.card and order.card.model):
             recalled = tuple(sorted({*self.order.recalled, *order.recalled}))
-            save(self._order, Order(card=order.card, recalled=recalled))
+            Order(card=order.card, recalled=recalled).write(self._order)
         return digest
 
     def note(self, card: Card, case: Case, mask: Path) -> None:

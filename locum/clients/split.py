@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 
 from pydantic import Field
 
-from locum.clients.folder import SiteSettings, Stored
+from locum.audit.stored import Stored
+from locum.clients.folder import SiteSettings
 from locum.errors import Problems, UserError
 from locum.imaging.case import SUBSETS, Case, Subset
 from locum.scenario.source import Source

@@ -3,9 +3,10 @@
 from typing import Any
 
 from locum import protocol
+from locum.audit.stored import Stored
 from locum.clients.cache import CachedSample, cached_samples
 from locum.clients.checks import misfits
-from locum.clients.folder import SiteFolder, SiteSettings, Stored, load, save
+from locum.clients.folder import SiteFolder, SiteSettings, load
 from locum.clients.inventory import Inventory
 from locum.errors import Problems, UserError
 from locum.imaging.case import SUBSETS, Subset
@@ -59,9 +60,8 @@ class Stock:
             for item in inventory.items
         }
         training = tuple(item.digest for item in self.inventory.of("training"))
-        save(
-            self._folder.history / f"{holdings.digest}.json",
-            _Register(cases=now, training=training),
+        _Register(cases=now, training=training).write(
+            self._folder.history / f"{holdings.digest}.json"
         )
         registers = {it.stem: load(it, _Register) for it in self._folder.history.glob("[!.]*.json")}
         before = registers[known].cases if known in registers else {}

@@ -6,7 +6,7 @@ from dataclasses import replace
 from locum.clients.cache import purge
 from locum.clients.checks import odd_ones_out, repeated_scans
 from locum.clients.findings import examine
-from locum.clients.folder import SiteFolder, SiteSettings, load, save
+from locum.clients.folder import SiteFolder, SiteSettings, load
 from locum.clients.inventory import Inventory, Item
 from locum.clients.split import Split, draw_split, extend_split, refuse_empty_subsets
 from locum.errors import Problems, UserError, listing
@@ -69,9 +69,9 @@ def survey(
         _refuse_untrainable(inventory, settings)
     purge(inventory, folder)
     seen = (kept.scans if kept else {}) | {it: subsets[name] for name, it in scans.items()}
-    save(folder.split, split.model_copy(update={"scans": seen}))
-    save(folder.settings, settings)
-    save(folder.inventory, inventory)
+    split.model_copy(update={"scans": seen}).write(folder.split)
+    settings.write(folder.settings)
+    inventory.write(folder.inventory)
     return inventory
 
 

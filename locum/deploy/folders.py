@@ -8,17 +8,17 @@ from typing import ClassVar, Self
 
 from pydantic import PositiveFloat
 
+from locum.audit.stored import Stored
 from locum.deploy.certificates import Certificates
 from locum.errors import UserError
-from locum.files import make_private, write_durably
+from locum.files import make_private
 from locum.network import LOOPBACK
-from locum.scenario.fields import Identifier, Settings
+from locum.scenario.fields import Identifier
 
 DEFAULT_PORT = 8443
 
 
-class Connection(Settings):
-    format: int = 1
+class Connection(Stored):
     name: Identifier
     """Of the deployment's containers."""
     host: str
@@ -64,14 +64,11 @@ class _Folder:
 
     @property
     def connection(self) -> Connection:
-        try:
-            return Connection.model_validate_json((self.path / self.marker).read_bytes())
-        except ValueError:
-            raise UserError(f"{self.path / self.marker}: is damaged. Restore it.") from None
+        return Connection.read(self.path / self.marker)
 
     def create(self, connection: Connection) -> None:
         self.path.mkdir(mode=0o700, parents=True)
-        write_durably(self.path / self.marker, connection.model_dump_json(indent=1).encode())
+        connection.write(self.path / self.marker)
 
     @property
     def certificates(self) -> Certificates:

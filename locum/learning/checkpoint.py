@@ -1,12 +1,15 @@
 """A version's content, as one safetensors file."""
 
+import json
 from dataclasses import dataclass, field
 
 import safetensors.torch
 
+from locum.audit.stored import refuse_newer
 from locum.learning.network import Tensors, by_prefix, prefixed
 
 FORMAT = 1
+"""Fixes what the plan leaves unsaid about how weights turn an image into a mask."""
 
 
 @dataclass(frozen=True)
@@ -19,7 +22,13 @@ class Checkpoint:
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "Checkpoint":
-        return cls(**by_prefix(safetensors.torch.load(content)))
+        # safetensors reads metadata only from a file. Its header is JSON, after its length.
+        tensors = safetensors.torch.load(content)
+        header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+        refuse_newer(
+            "The model", int(header.get("__metadata__", {}).get("locum_format", 1)), FORMAT
+        )
+        return cls(**by_prefix(tensors))
 
     def to_bytes(self) -> bytes:
         tensors = {key: it.cpu().contiguous() for key, it in prefixed(**vars(self)).items()}

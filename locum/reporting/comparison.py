@@ -89,7 +89,7 @@ class Comparison:
 
 
 def compare_runs(folder: Path) -> Comparison:
-    study = Study.read(folder)
+    study = Study.open(folder)
     outcomes, simulated, small = [], set(), set()
     for trial in study.trials:
         state = Ledger.open(trial.folder(folder)).state

@@ -14,7 +14,7 @@ TRIAL_TAG = "locum.trial"
 class StudyView(MlflowStore):
     def __init__(self, folder: Path, *, repairs: bool = True) -> None:
         super().__init__(folder, repairs=repairs)
-        self._study = Study.read(folder)
+        self._study = Study.open(folder)
         self._shown: set[tuple[str, int]] = set()
 
     def _reconcile(self) -> Iterator[str]:

@@ -10,6 +10,7 @@ from safetensors import SafetensorError
 from locum.audit.facts import Holdings
 from locum.audit.scores import Scores
 from locum.audit.state import State
+from locum.errors import UserError
 from locum.learning.checkpoint import Checkpoint
 from locum.learning.network import Tensors, by_prefix, tensors_of
 from locum.methods.registry import make_method
@@ -32,7 +33,7 @@ def checked_model(request: Train, sent: Checkpoint | None, payload: bytes | None
         raise SiteFailure(site, "sent a model that is too large")
     try:
         model = Checkpoint.from_bytes(payload or b"")
-    except (SafetensorError, TypeError, ValueError):
+    except (SafetensorError, TypeError, ValueError, UserError):
         raise SiteFailure(site, "sent no readable model") from None
     snapshots, known = by_prefix(model.snapshots), _forms(sent.memory if sent else {})
     if (

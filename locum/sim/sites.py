@@ -9,8 +9,9 @@ from urllib.parse import quote
 
 import numpy as np
 
+from locum.audit.stored import Stored
 from locum.clients.findings import stamp_of
-from locum.clients.folder import SiteFolder, Stored, load, save
+from locum.clients.folder import SiteFolder, load
 from locum.errors import Problems, UserError
 from locum.files import digest_of, replacing
 from locum.imaging.case import Case, Collection
@@ -72,7 +73,8 @@ def _share(site: Site, scenario: Scenario, kept: Path, problems: Problems) -> Co
     if kept.exists():
         deal = {it: seed_for(it) % parts for it in dealt} | load(kept, _Deal).parts
     else:
-        save(kept, _Deal(parts=(deal := {it: index % parts for index, it in enumerate(dealt)})))
+        deal = {patient: index % parts for index, patient in enumerate(dealt)}
+        _Deal(parts=deal).write(kept)
     mine = {patient for patient, its in deal.items() if its == part - 1}
     cases = [case for case in collection.cases if case.patient in mine]
     if not cases:

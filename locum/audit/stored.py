@@ -1,0 +1,34 @@
+"""JSON files that carry the number of their format."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from locum.errors import UserError
+from locum.files import write_durably
+from locum.scenario.fields import Settings
+
+
+class Stored(Settings):
+    """A later format only adds fields with defaults, so earlier files are read as they are."""
+
+    format: int = 1
+
+    @classmethod
+    def read(cls, path: Path, remedy: str = "Restore it from a backup") -> Self:
+        content, known = path.read_bytes(), cls.model_fields["format"].default
+        with suppress(ValueError):
+            if (stored := cls.model_validate_json(content)).format <= known:
+                return stored
+        with suppress(ValueError, LookupError, TypeError, RecursionError):
+            refuse_newer(path, json.loads(content)["format"], known)
+        raise UserError(f"{path}: is damaged. {remedy}.")
+
+    def write(self, path: Path) -> None:
+        write_durably(path, self.model_dump_json(indent=1).encode())
+
+
+def refuse_newer(place: object, found: int, known: int) -> None:
+    if found > known:
+        raise UserError(f"{place}: has format {found}. Upgrade Locum.")
