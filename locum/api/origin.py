@@ -71,6 +71,7 @@ def _misfits(
         ours = tensors_of(method.network(plan, tasks, tasks[-1].site))
         weights, sites = Checkpoint.from_bytes(start.model).weights, [it.site for it in tasks]
         fits = ours.keys() == method.adopt(weights, sites).keys()
+        fits = fits and method.reads_like(make_method(was))
     if not fits:
         yield (
             f"holds a model that {scenario.method.name} cannot continue. "

@@ -36,11 +36,13 @@ def load(
     with_data: bool = True,
     recorded: MethodChoice | None = None,
 ) -> Scenario:
-    """If the scenario names no method, a run keeps the one that it `recorded`."""
+    """What the scenario leaves unsaid about the method is as the run `recorded` it."""
 
     def resolved(choice: MethodChoice, document: Document) -> MethodChoice:
-        if recorded and "name" not in choice.model_fields_set:
-            choice = choice.model_copy(update={"name": recorded.name})
+        if recorded and (choice.name == recorded.name or "name" not in choice.model_fields_set):
+            choice = MethodChoice(**recorded.model_dump() | (choice.model_extra or {}))
+            if make_method(choice, document) == make_method(recorded):
+                return recorded  # Without the settings that a later release has added.
         return with_defaults(choice, document)
 
     loaded = load_scenario(scenario, overrides, resolve_method=resolved, with_data=with_data)

@@ -7,17 +7,25 @@ square matrix near the identity, and so moves every weight with a few percent as
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import torch
+from pydantic import PositiveFloat
 from torch import Tensor, nn
 from torch.func import functional_call
 
 from locum.learning.heads import Branched, head_key
 from locum.learning.network import Tensors, UNet, tensors_of
+from locum.scenario.fields import Fraction, Settings
 from locum.scenario.training import Task
 
-# Of the U-Net's weights, for each site. The rest of a tenth is for their names in the file.
-BUDGET = 0.094
-# How far a step moves each kind of mixer. Taps have fewer numbers, so each counts for more.
-REACH = {"outputs": 0.4, "inputs": 0.4, "taps": 0.2}
+
+class Mixers(Settings):
+    """How an adapter remixes kernels. Records that name none were made with these defaults."""
+
+    budget: Fraction = 0.094
+    """An adapter's share of the U-Net's weights. The rest of a tenth is for their names."""
+    outputs: PositiveFloat = 0.4
+    inputs: PositiveFloat = 0.4
+    taps: PositiveFloat = 0.2
+    """The factor on each kind of mixer. Taps have fewer numbers, so each counts for more."""
 
 
 class Body(nn.Module):
@@ -39,10 +47,11 @@ class Body(nn.Module):
 class Adapter(nn.Module):
     """A site's first convolution, norm layers and output layer, and its mixers."""
 
-    def __init__(self, weights: Mapping[str, Tensor]) -> None:
+    def __init__(self, weights: Mapping[str, Tensor], mixers: Mixers) -> None:
         super().__init__()
+        self._reach = mixers
         self.own = {it: nn.Parameter(weights[it].detach().clone()) for it in _own_names(weights)}
-        self.mixers = {key: nn.Parameter(it) for key, it in _blank_mixers(weights)}
+        self.mixers = {key: nn.Parameter(it) for key, it in _blank_mixers(weights, mixers.budget)}
         self._served: Tensors = {}
         for name, parameter in self.own.items():
             self.register_parameter(_stored(name), parameter)
@@ -70,22 +79,22 @@ class Adapter(nn.Module):
         mixed = kernel.flatten(1, -2)
         if (mixer := self.mixers.get((name, "taps"))) is not None:
             mixers = mixer[:, 0].expand(len(mixed), -1, -1)
-            mixed = torch.baddbmm(mixed, mixers, mixed, alpha=REACH["taps"])
+            mixed = torch.baddbmm(mixed, mixers, mixed, alpha=self._reach.taps)
         if (mixer := self.mixers.get((name, "inputs"))) is not None:
             rows = mixed.flatten(0, 1)
-            mixed = torch.addmm(rows, rows, mixer[:, 0], alpha=REACH["inputs"])
+            mixed = torch.addmm(rows, rows, mixer[:, 0], alpha=self._reach.inputs)
         if (mixer := self.mixers.get((name, "outputs"))) is not None:
             rows = mixed.reshape(len(kernel), -1)
-            mixed = torch.addmm(rows, mixer[:, 0], rows, alpha=REACH["outputs"])
+            mixed = torch.addmm(rows, mixer[:, 0], rows, alpha=self._reach.outputs)
         return mixed.reshape(kernel.shape).movedim(-1, 1)
 
 
 class Adapted(Branched):
     """Every adapter starts as the U-Net's own parts, and mixes nothing."""
 
-    def __init__(self, unet: UNet, tasks: Sequence[Task], site: str) -> None:
+    def __init__(self, unet: UNet, mixers: Mixers, tasks: Sequence[Task], site: str) -> None:
         weights = tensors_of(unet)
-        super().__init__(Body(unet), lambda _: Adapter(weights), tasks, site)
+        super().__init__(Body(unet), lambda _: Adapter(weights, mixers), tasks, site)
 
     def adapter(self, site: str) -> Adapter:
         adapter = self.head(site)
@@ -93,11 +102,11 @@ class Adapted(Branched):
         return adapter
 
 
-def adapted_weights(plain: Tensors, sites: Iterable[str]) -> Tensors:
+def adapted_weights(plain: Tensors, mixers: Mixers, sites: Iterable[str]) -> Tensors:
     """A U-Net's weights as those of an `Adapted` that gives the same masks at all these sites."""
     weights = {f"body.unet.{name}": it for name, it in plain.items() if not _is_own(name, it)}
     for site in sites:
-        adapter = tensors_of(Adapter(plain))
+        adapter = tensors_of(Adapter(plain, mixers))
         weights |= {f"heads.{head_key(site)}.{name}": it.detach() for name, it in adapter.items()}
     return weights
 
@@ -110,9 +119,11 @@ def _own_names(weights: Mapping[str, Tensor]) -> list[str]:
     return sorted(name for name, it in weights.items() if _is_own(name, it))
 
 
-def _blank_mixers(weights: Mapping[str, Tensor]) -> Iterator[tuple[tuple[str, str], Tensor]]:
+def _blank_mixers(
+    weights: Mapping[str, Tensor], budget: float
+) -> Iterator[tuple[tuple[str, str], Tensor]]:
     """The smallest first, as many as the budget holds. Those are the layers nearest the image."""
-    room = BUDGET * sum(it.numel() for it in weights.values())
+    room = budget * sum(it.numel() for it in weights.values())
     room -= sum(weights[name].numel() for name in _own_names(weights))
     wanted = []
     for name, kernel in weights.items():

@@ -3,7 +3,7 @@ from collections.abc import Sequence
 from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 
-from locum.learning.adapted import Adapted, adapted_weights
+from locum.learning.adapted import Adapted, Mixers, adapted_weights
 from locum.learning.checkpoint import Checkpoint
 from locum.learning.heads import has_heads, routes
 from locum.learning.loss import drift
@@ -37,16 +37,20 @@ class Adapters(Method):
     """The weight of keeping an earlier adapter's answers."""
     mixers: bool = True
     """Without them a site learns only its first convolution, norm layers and output layer."""
+    mixing: Mixers = Mixers()
 
     def network(self, plan: Plan, tasks: Sequence[Task], site: str) -> nn.Module:
-        return Adapted(unet(plan), tasks, site)
+        return Adapted(unet(plan), self.mixing, tasks, site)
 
     def needs(self, tasks: Sequence[Task], site: str) -> Sequence[Task]:
         used = routes(tasks, site)
         return [task for task in tasks if task.site in used]
 
     def adopt(self, weights: Tensors, sites: Sequence[str]) -> Tensors:
-        return weights if has_heads(weights) else adapted_weights(weights, sites)
+        return weights if has_heads(weights) else adapted_weights(weights, self.mixing, sites)
+
+    def reads_like(self, other: Method) -> bool:
+        return not isinstance(other, Adapters) or other.mixing == self.mixing
 
     def conduct(self, arrival: Arrival, model: Checkpoint | None) -> Checkpoint:
         if model:

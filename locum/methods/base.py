@@ -128,6 +128,10 @@ class Method(Settings):
         """Weights that another method trained at `sites`, in this one's form if it has one."""
         return weights
 
+    def reads_like(self, other: "Method") -> bool:
+        """Whether weights of the same names give the same answers as in `other`'s network."""
+        return True
+
     def inherit(self, network: nn.Module, arrived: nn.Module, visit: Visit) -> None:
         """Fill the network, which already has this site's parts, from the one that arrived."""
         load_weights(network, tensors_of(network) | tensors_of(arrived))

@@ -17,9 +17,8 @@ class Refit(Adapters):
     def conduct(self, arrival: Arrival, model: Checkpoint | None) -> Checkpoint:
         model = super().conduct(arrival, model)
         sites = [it for it in arrival.earlier if it in arrival.online and it != arrival.site]
-        adapter_only = MethodChoice(
-            name="adapters", rate=self.refit_rate, body_rate=0, mixers=self.mixers
-        )
+        shape = self.model_dump(include={"mixers", "mixing"})
+        adapter_only = MethodChoice(name="adapters", rate=self.refit_rate, body_rate=0, **shape)
         if sites and (steps := round(self.extra_steps * arrival.steps / len(sites))):
             for site in sites:
                 weights = arrival.train(

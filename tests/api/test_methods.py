@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
+from locum.audit.card import Card
 from locum.audit.ledger import Ledger
 from locum.audit.store import ModelStore
 from locum.clients import lending
@@ -291,3 +292,14 @@ def test_a_run_keeps_its_method_when_the_default_changes_and_another_can_adopt_i
     later, results = run_with(locum, tmp_path, sites[2:], "later", start_from=origin)
     assert facts(later, "version_trained")[0].visited == ("a", "b", "c")
     assert results["summary"]["final_dice"] > 0.5
+
+
+def test_the_record_and_not_the_code_says_how_adapters_mix(tmp_path, locum):
+    mixing = {"budget": 0.5, "outputs": 2.0, "inputs": 0.1, "taps": 1.0}
+    sites = sites_in(tmp_path, "ab")
+    run, results = run_with(locum, tmp_path, sites, method={"mixing": mixing}, gate=False)
+    assert Card.of(Ledger(run).state, 2).method.mixing == mixing
+    assert results["versions"][1]["dice"]["b"] > 0.5
+    other = {"start_from": "run", "method": {"mixing": mixing | {"taps": 0.2}}}
+    refusal = locum("run", scenario_file(tmp_path, sites, **other), "--out", run / "2", expect=2)
+    assert "cannot continue" in refusal.err

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from locum.imaging.presets import PRESETS
-from locum.learning.adapted import REACH, Adapted, adapted_weights
+from locum.learning.adapted import Adapted, Mixers, adapted_weights
 from locum.learning.checkpoint import Checkpoint
 from locum.learning.heads import by_head
 from locum.learning.loss import drift
@@ -27,23 +27,24 @@ def test_an_adopted_unet_gives_the_same_logits_at_every_site(slim):
     plan = small_plan(slim=slim, labels=["x", "y", "z"], features=[16, 32, 32])
     plain, adapted, images = (
         unet(plan),
-        Adapted(unet(plan), SAME, "a"),
+        Adapted(unet(plan), Mixers(), SAME, "a"),
         torch.randn(1, 1, 8, 16, 16),
     )
-    load_weights(adapted, adapted_weights(weights_of(plain), "abc"))
+    load_weights(adapted, adapted_weights(weights_of(plain), Mixers(), "abc"))
     assert adapted.adapter("c").mixers
     assert torch.allclose(adapted(images, "c"), plain(images), atol=1e-5)
 
 
 def test_a_kernel_is_mixed_along_its_three_modes():
-    network = Adapted(unet(small_plan(features=[16, 32, 64])), SAME[:1], "a")
+    reaches = {"outputs": 0.5, "inputs": 0.3, "taps": 0.1}
+    network = Adapted(unet(small_plan(features=[16, 32, 64])), Mixers(**reaches), SAME[:1], "a")
     adapter, name = network.adapter("a"), "downsamples.0.conv1.conv.weight"
     kernel = network.body.kernels[name]
     with torch.no_grad():
         mix = {
             mode: torch.eye(len(mixer := adapter.mixers[name, mode]))
             + reach * mixer.normal_()[:, 0]
-            for mode, reach in REACH.items()
+            for mode, reach in reaches.items()
         }
         expected = torch.einsum(
             "po,st,oit,ij->pjs", mix["outputs"], mix["taps"], kernel.flatten(2), mix["inputs"]
@@ -63,7 +64,7 @@ def test_a_site_adds_at_most_a_tenth_of_the_network_in_numbers_and_in_bytes(pres
         slim=preset.slim,
     )
     plain = weights_of(unet(plan))
-    models = [plain, *(adapted_weights(plain, sites) for sites in ("a", "ab"))]
+    models = [plain, *(adapted_weights(plain, Mixers(), sites) for sites in ("a", "ab"))]
     for size in (
         lambda it: sum(tensor.numel() for tensor in it.values()),
         lambda it: len(Checkpoint(it).to_bytes()),
