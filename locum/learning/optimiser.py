@@ -3,7 +3,7 @@
 torch.optim's Muon takes only matrices, and its first use imports the compiler.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -15,61 +15,89 @@ MOMENTUM = 0.9
 ADAM_BETAS = (0.9, 0.99)
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 
+Factors = Mapping[nn.Parameter, float]
+
 
 class Optimiser:
+    """A weight that gets no gradient in a step stays as it is, without decay or momentum."""
+
     def __init__(
         self,
         parameters: Sequence[nn.Parameter],
         recipe: Recipe,
-        rates: Mapping[nn.Parameter, float] = {},
+        rates: Factors = {},
         undecayed: Sequence[nn.Parameter] = (),
     ) -> None:
         """`rates` are factors on some parameters' learning rate."""
-        self._rates = rates
-        self._decay = dict.fromkeys(parameters, recipe.weight_decay) | dict.fromkeys(undecayed, 0)
+        rates = dict.fromkeys(parameters, 1.0) | dict(rates)
+        decays = {weight: recipe.weight_decay if weight.ndim > 1 else 0.0 for weight in parameters}
+        decays |= dict.fromkeys(undecayed, 0.0)
         uses_muon = recipe.optimiser == "muon"
-        self._kernels = [p for p in parameters if uses_muon and _is_kernel(p)]
-        self._others = [p for p in parameters if not (uses_muon and _is_kernel(p))]
-        self._velocities = [torch.zeros_like(kernel) for kernel in self._kernels]
-        self._sizes = [other.numel() for other in self._others]
-        self._mean = parameters[0].new_zeros(sum(self._sizes))
-        self._square = torch.zeros_like(self._mean)
-        self._steps = torch.zeros((), dtype=torch.int64)
+        kernels = [weight for weight in parameters if uses_muon and _is_kernel(weight)]
+        others = [weight for weight in parameters if not (uses_muon and _is_kernel(weight))]
+        self._parts: list[_Muon | _Adam] = [_Muon(kernels, rates, decays)]
+        if others:
+            self._parts.append(_Adam(others, rates, decays))
 
     @property
     def state(self) -> Tensors:
-        velocities = {str(index): it for index, it in enumerate(self._velocities)}
-        return {"mean": self._mean, "square": self._square, "steps": self._steps, **velocities}
+        return {name: tensor for part in self._parts for name, tensor in part.state.items()}
 
     @torch.no_grad()
-    def step(self, rate: float) -> None:
+    def step(self, rate: float | Tensor) -> None:
         """Apply the gradients, and clear them."""
-        self._steps += 1
-        for kernel, velocity in zip(self._kernels, self._velocities, strict=True):
-            if kernel.grad is None:  # Another site's head, in joint training.
+        for part in self._parts:
+            part.step(rate)
+
+
+class _Muon:
+    def __init__(self, kernels: Sequence[nn.Parameter], rates: Factors, decays: Factors) -> None:
+        self._rates, self._decays = rates, decays
+        self._velocities = {kernel: torch.zeros_like(kernel) for kernel in kernels}
+        self.state: Tensors = {
+            str(index): velocity for index, velocity in enumerate(self._velocities.values())
+        }
+
+    def step(self, rate: float | Tensor) -> None:
+        for kernel, velocity in self._velocities.items():
+            if kernel.grad is None:  # It belongs to a head that this step did not use.
                 continue
-            gradient, own_rate = _take_gradient(kernel), rate * self._rates.get(kernel, 1)
+            gradient = _take_gradient(kernel)
             velocity.lerp_(gradient, 1 - MOMENTUM)
             # With channels last, this order of axes is a view.
             direction = gradient.lerp_(velocity, MOMENTUM).movedim(1, -1)
             update = orthogonalised(direction.flatten(1)).view(direction.shape).movedim(-1, 1)
-            kernel.mul_(1 - own_rate * self._decay[kernel]).sub_(update, alpha=own_rate)
-        if self._others:
-            self._adam(rate)
+            update.add_(kernel, alpha=self._decays[kernel])
+            kernel.sub_(update.mul_(rate), alpha=self._rates[kernel])
 
-    def _adam(self, rate: float) -> None:
-        """On one flat vector, since the tensors are many and tiny."""
-        (first, second), steps = ADAM_BETAS, int(self._steps)
-        gradient = torch.cat([_take_gradient(other).flatten() for other in self._others])
-        self._mean.lerp_(gradient, 1 - first)
-        self._square.lerp_(gradient.square_(), 1 - second)
-        spread = (self._square / (1 - second**steps)).sqrt_().add_(1e-8)
-        updates = (self._mean / spread).split(self._sizes)
-        for other, update in zip(self._others, updates, strict=True):
-            own_rate = rate * self._rates.get(other, 1)
-            if other.ndim > 1:
-                other.mul_(1 - own_rate * self._decay[other])
-            other.sub_(update.view(other.shape), alpha=own_rate / (1 - first**steps))
+
+class _Adam:
+    """On one flat vector, since the tensors are many and tiny."""
+
+    def __init__(self, weights: Sequence[nn.Parameter], rates: Factors, decays: Factors) -> None:
+        self._weights = weights
+        self._rates, self._decays = (
+            _flat(torch.full_like(weight, factors[weight]) for weight in weights)
+            for factors in (rates, decays)
+        )
+        self._paces = 1 - self._rates.new_tensor(ADAM_BETAS)[:, None]
+        self._moments = self._rates.new_zeros(2, len(self._rates))
+        # The share of each moving average that is no longer its starting zero.
+        self._filled = torch.zeros_like(self._moments)
+        self.state: Tensors = {"moments": self._moments, "filled": self._filled}
+
+    def step(self, rate: float | Tensor) -> None:
+        gradient = _flat(map(_take_gradient, self._weights))
+        is_used = gradient != 0
+        paces = self._paces * is_used
+        self._moments.lerp_(torch.stack([gradient, gradient.square()]), paces)
+        self._filled.addcmul_(1 - self._filled, paces)
+        mean, square = self._moments / self._filled.clamp(min=1e-30)
+        updates = (mean / (square.sqrt() + 1e-8)).addcmul_(self._decays, _flat(self._weights))
+        updates *= self._rates * is_used * rate
+        sizes = [weight.numel() for weight in self._weights]
+        for weight, update in zip(self._weights, updates.split(sizes), strict=True):
+            weight.sub_(update.view(weight.shape))
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:
@@ -91,6 +119,10 @@ def orthogonalised(matrix: Tensor) -> Tensor:
 
 def _is_kernel(parameter: Tensor) -> bool:
     return parameter.ndim > 2 and parameter[0, 0].numel() > 1
+
+
+def _flat(tensors: Iterable[Tensor]) -> Tensor:
+    return torch.cat([tensor.flatten() for tensor in tensors])
 
 
 def _take_gradient(parameter: Tensor) -> Tensor:

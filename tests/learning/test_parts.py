@@ -93,6 +93,20 @@ def test_adam_is_pytorchs():
     assert torch.allclose(ours, theirs, atol=1e-6)
 
 
+@pytest.mark.parametrize("name", ["muon", "adam"])
+def test_weights_without_a_gradient_stay_as_they_are(name):
+    kernel, head, used = (torch.nn.Parameter(torch.ones(*it)) for it in ([4, 4, 3], [3, 4], [3, 4]))
+    optimiser = Optimiser([kernel, head, used], small_recipe(optimiser=name, weight_decay=0.1))
+    (kernel.sum() + head.sum() + used.sum()).backward()
+    optimiser.step(0.07)
+    before = [weight.detach().clone() for weight in (kernel, head, used)]
+    for _ in range(100):
+        used[0].sum().backward()
+        optimiser.step(0.07)
+    assert torch.equal(kernel, before[0]) and torch.equal(head, before[1])
+    assert torch.equal(used[1:], before[2][1:]) and used[0].max() < 0
+
+
 @given(st.integers(0, 10_000), st.sampled_from([(1, 1, 1), (5, 1, 1), (2, 0.7)]))
 def test_a_pose_is_a_small_turn_in_millimetres_and_never_a_mirror(seed, spacing):
     pose = random_pose(spacing, 5, np.random.default_rng(seed))
