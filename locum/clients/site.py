@@ -24,7 +24,7 @@ from locum.learning.checkpoint import Checkpoint
 from locum.learning.device import Device
 from locum.learning.inference import segment
 from locum.learning.patches import Patches
-from locum.methods.registry import make_method
+from locum.methods.registry import code_digest, make_method
 from locum.methods.visiting import Visitor, served_network
 from locum.progress import track
 
@@ -153,11 +153,11 @@ class Site:
     def _grouping(self) -> tuple[tuple[str, ...], int]:
         return self.settings.source.group_by, self.settings.source.smallest_group
 
-    def _key(self, request: protocol.Work[Any], model: bytes | None) -> str:
+    def _key(self, request: protocol.Train | protocol.Score, model: bytes | None) -> str:
         """All that an answer depends on."""
         environment = _environment(self._device_for(request))
         content = hashlib.sha256(model or b"").hexdigest()
-        return digest_of([request.model_dump(), content, environment])
+        return digest_of([request.model_dump(), content, environment, code_digest(request.method)])
 
     def _device_for(self, request: protocol.Work[Any]) -> Device:
         return Device.choose(self._device, request.recipe.precision)

@@ -25,7 +25,7 @@ class Optimiser:
         self,
         parameters: Sequence[nn.Parameter],
         recipe: Recipe,
-        rates: Factors = {},
+        rates: Mapping[nn.Parameter, float] = {},
         undecayed: Sequence[nn.Parameter] = (),
     ) -> None:
         """`rates` are factors on some parameters' learning rate."""

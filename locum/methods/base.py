@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, Protocol, final
+from inspect import isfunction
+from typing import Any, ClassVar, Protocol, final
 
 from numpy.random import Generator
 from torch import Tensor, nn
@@ -156,6 +157,19 @@ class Method(Settings):
     def bare(self, sites: int) -> MethodChoice | None:
         """A plainer method that trains from scratch just as this does.
 
-        Baselines use it, and methods that name the same one share their first visit.
+        Baselines use it, and methods that name the same one share their first visit. A subclass
+        that overrides any hook inherits no such promise, and must make its own.
         """
         return None
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "bare" not in vars(cls) and _changes_hooks(cls):
+            cls.bare = Method.bare  # type: ignore[method-assign]
+
+
+def _changes_hooks(kind: type[Method]) -> bool:
+    """Whether it has a function of its own, or from a mixin, beside those of its `bare`'s class."""
+    promising = next(base for base in kind.__mro__ if "bare" in vars(base))
+    added = (base for base in kind.__mro__ if base not in promising.__mro__)
+    return any(isfunction(member) for base in added for member in vars(base).values())

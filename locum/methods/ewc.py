@@ -10,6 +10,8 @@ from locum.learning.network import Tensors
 from locum.learning.training import Stage
 from locum.methods.anchored import Anchored
 from locum.methods.base import Visit
+from locum.methods.headed import Headed
+from locum.scenario.schema import MethodChoice
 
 
 class EWC(Anchored):
@@ -38,3 +40,7 @@ class EWC(Anchored):
 
     def fold(self, memory: Tensors, measured: Tensors) -> Tensors:
         return {name: fisher + memory.get(name, 0) for name, fisher in measured.items()}
+
+    def bare(self, sites: int) -> MethodChoice | None:
+        """A first visit has no anchor."""
+        return Headed.bare(self, sites)

@@ -16,8 +16,6 @@ from locum.scenario.training import Plan, Task
 
 
 class Headed(Method):
-    """A subclass must train its first visit as plain fine-tuning does, or override `bare`."""
-
     heads: Literal["shared", "per_site"] = "shared"
     split: int = Field(default=0, ge=0)
     """How many decoder stages belong to a head, besides the output layer."""

@@ -11,6 +11,7 @@ from locum.learning.patches import Batch
 from locum.learning.training import Stage
 from locum.methods.base import Visit
 from locum.methods.headed import Headed
+from locum.scenario.schema import MethodChoice
 from locum.scenario.training import Task
 
 
@@ -59,3 +60,7 @@ class LwF(Headed):
     def drift(self, logits: Tensor, target: Tensor, earlier: Task, here: Task) -> Tensor:
         settings = {"temperature": self.temperature, "regression": self.regression}
         return drift(logits, target, earlier.labels, here.labels, **settings)
+
+    def bare(self, sites: int) -> MethodChoice | None:
+        """A first visit has no teacher."""
+        return Headed.bare(self, sites)

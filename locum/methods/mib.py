@@ -10,6 +10,7 @@ from locum.learning.patches import Batch
 from locum.learning.training import Stage
 from locum.methods.base import Visit
 from locum.methods.headed import Headed
+from locum.scenario.schema import MethodChoice
 
 
 class MiB(Headed):
@@ -44,6 +45,10 @@ class MiB(Headed):
             return fit + self.strength * unbiased_distillation(logits, target, learnt, new)
 
         return [Stage(self.learners(network, visit), loss)]
+
+    def bare(self, sites: int) -> MethodChoice | None:
+        """A first visit has no teacher."""
+        return Headed.bare(self, sites)
 
 
 def unbiased_distillation(

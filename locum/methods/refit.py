@@ -26,3 +26,7 @@ class Refit(Adapters):
                 ).weights
                 model = Checkpoint(weights)
         return model
+
+    def bare(self, sites: int) -> MethodChoice | None:
+        """A first visit has no earlier site."""
+        return Adapters.bare(self, sites)

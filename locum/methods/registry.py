@@ -1,9 +1,13 @@
 """From a method's name and settings to the method."""
 
+import sys
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
+from inspect import getfile
+from pathlib import Path
 
 from locum.errors import UserError, suggestion
+from locum.files import digest_of
 from locum.methods.base import Method
 from locum.scenario.document import Document
 from locum.scenario.schema import MethodChoice
@@ -24,6 +28,19 @@ def make_method(choice: MethodChoice, document: Document | None = None) -> Metho
         )
     kind: type[Method] = methods[choice.name].load()
     return validate(kind, choice.model_extra, document, under=("method",))
+
+
+def code_digest(choice: MethodChoice) -> str | None:
+    """Of the Python files of another package's method, which may change under one name."""
+    kind = installed_methods()[choice.name].load()
+    bases = set(kind.__mro__) - set(Method.__mro__)
+    packages = {base.__module__.partition(".")[0] for base in bases} - {"locum"}
+    files: list[Path] = []
+    for name in sorted(packages):
+        module = sys.modules[name]
+        folders = getattr(module, "__path__", None)
+        files += sorted(Path(folders[0]).rglob("*.py")) if folders else [Path(getfile(module))]
+    return digest_of([file.read_bytes() for file in files]) if files else None
 
 
 def with_defaults(choice: MethodChoice, document: Document) -> MethodChoice:

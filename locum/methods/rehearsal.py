@@ -7,6 +7,7 @@ from locum.learning.training import Stage
 from locum.methods.base import Visit
 from locum.methods.headed import Headed
 from locum.scenario.fields import Fraction
+from locum.scenario.schema import MethodChoice
 from locum.scenario.source import Consent
 
 
@@ -28,3 +29,7 @@ class Rehearsal(Headed):
         unknown = visit.learnt if self.share else []
         learners = self.learners(network, visit)
         return [Stage(learners, lambda batch: visit.task_loss(network, batch, unknown=unknown))]
+
+    def bare(self, sites: int) -> MethodChoice | None:
+        """A first visit has no earlier cases."""
+        return Headed.bare(self, sites)

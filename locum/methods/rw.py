@@ -9,6 +9,8 @@ from locum.learning.network import Tensors, by_prefix, prefixed
 from locum.learning.training import Stage
 from locum.methods.anchored import Anchored, gradients_of
 from locum.methods.base import Visit
+from locum.methods.headed import Headed
+from locum.scenario.schema import MethodChoice
 
 STEPS_PER_SCORE = 10
 
@@ -53,6 +55,10 @@ class RiemannianWalk(Anchored):
 
     def fold(self, memory: Tensors, measured: Tensors) -> Tensors:
         return memory | {name: (it + memory.get(name, it)) / 2 for name, it in measured.items()}
+
+    def bare(self, sites: int) -> MethodChoice | None:
+        """A first visit has no anchor."""
+        return Headed.bare(self, sites)
 
 
 class Path:
