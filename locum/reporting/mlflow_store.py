@@ -1,10 +1,9 @@
 """Where a run's or a study's MLflow view is kept, and what the two views share."""
 
 import logging
-import sqlite3
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, nullcontext
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -12,24 +11,13 @@ from filelock import FileLock
 from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 
 from locum.errors import listing
+from locum.reporting.mlflow_database import mend_database
 from locum.reporting.tracking import DATABASE, team_server, tracking_uri
 from mlflow import MlflowClient
 
 logging.getLogger("mlflow").setLevel(logging.WARNING)
 logging.getLogger("alembic").setLevel(logging.WARNING)
 
-OWN_LOCATIONS = (
-    "SELECT artifact_location FROM experiments WHERE artifact_location LIKE 'file:%/artifacts'"
-)
-MOVES = [
-    f"UPDATE {table} SET {column} = replace({column}, :was, :now)"
-    for table, column in [
-        ("experiments", "artifact_location"),
-        ("runs", "artifact_uri"),
-        ("model_versions", "source"),
-        ("model_versions", "storage_location"),
-    ]
-]
 BATCH = 100
 
 
@@ -40,17 +28,18 @@ class MlflowStore:
         self.is_thorough = True
         """Whether stored weights are fetched and compared, which a run has no time for."""
         self.experiment = ""
+        self.unmended: list[str] = []
+        """The differences that a sync leaves, since mending them would delete someone's work."""
         self._artifacts = (self._folder / "artifacts").as_uri()
         # A run that is only compared may be read-only.
         self._lock = FileLock(folder / ".mlflow.lock") if repairs else nullcontext()
         self._client: MlflowClient = None
 
-    def sync(self) -> str:
-        """Make MLflow show what the record says, and return the experiment's id."""
+    def sync(self) -> None:
+        """Make MLflow show what the record says."""
         self.connect()
         with self._lock:
             self.differences()
-        return self.experiment
 
     def connect(self) -> None:
         if self._client:
@@ -58,7 +47,7 @@ class MlflowStore:
         # Two processes that create one database at once break it.
         with self._lock:
             if self._repairs and not self.is_remote:
-                self._mend_database()
+                mend_database(self._folder / DATABASE, self._artifacts)
             self._client = MlflowClient(tracking_uri(self._folder), tracking_uri(self._folder))
 
     def differences(self) -> list[str]:
@@ -84,6 +73,13 @@ class MlflowStore:
             [self.experiment], f"tags.`{tag}` = '{value}'", ViewType.ALL
         )
         return runs[0] if runs else None
+
+    def _retire(self, run: Run, tag: str) -> None:
+        """Without its tag, so that it is never found again."""
+        if run.info.lifecycle_stage != "active":
+            self._client.restore_run(run.info.run_id)
+        self._client.delete_tag(run.info.run_id, tag)
+        self._client.delete_run(run.info.run_id)
 
     def _match_run(
         self,
@@ -125,24 +121,13 @@ class MlflowStore:
         moment = max([int(time.time() * 1000), *(it.timestamp + 1 for it in history)])
         return Metric(key, value, moment, max([step, *(it.step for it in history)]))
 
-    def _mend_database(self) -> None:
-        """MLflow stores absolute paths, which a move outdates. A damaged file is set aside."""
-        if not (path := self._folder / DATABASE).exists():
-            return
-        try:
-            with closing(sqlite3.connect(path, timeout=20)) as database, database:
-                (_,) = database.execute("SELECT version_num FROM alembic_version").fetchone()
-                for (was,) in database.execute(OWN_LOCATIONS).fetchall():
-                    if was != self._artifacts:
-                        for statement in MOVES:
-                            database.execute(statement, {"was": was, "now": self._artifacts})
-        except (sqlite3.DatabaseError, TypeError) as error:
-            if "locked" in str(error):
-                raise
-            path.replace(path.with_suffix(".damaged"))
+
+def has_other_params(run: Run, params: Mapping[str, str]) -> bool:
+    """MLflow lets no one change them back, so such a run is replaced."""
+    return any(run.data.params.get(key, text) != text for key, text in params.items())
 
 
-def every_page(search: Callable[..., Any], query: str) -> Iterator[Any]:
+def every_page(search: Callable[..., Any], query: object) -> Iterator[Any]:
     token = None
     while True:
         yield from (page := search(query, page_token=token))
