@@ -6,35 +6,52 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from locum.audit.ledger import Ledger
 from locum.audit.study import Study
-from locum.errors import RunError, UserError
+from locum.errors import RunError, UserError, listing
 from locum.network import LOOPBACK, listens
 from locum.reporting.tracking import cause_of, team_server, tracking_uri, view_of
 
+if TYPE_CHECKING:
+    from locum.reporting.mlflow_store import MlflowStore
 
-def sync(run: Path) -> str:
-    """Restore MLflow from the record, and return the experiment's page."""
+
+def sync(run: Path) -> None:
+    """Restore MLflow from the record."""
+    if unmended := _synced(run).unmended:
+        raise RunError(
+            f"MLflow still differs from the ledger: {listing(unmended)}. Delete the model versions "
+            "that Locum did not register, and sync again."
+        )
+
+
+def _synced(run: Path) -> "MlflowStore":
     if not Study.is_in(run):
         Ledger.open(run)
     try:
-        experiment = view_of(run).sync()
+        view = view_of(run)
+        view.sync()
     except Exception as error:
         raise RunError(f"MLflow was not updated: {cause_of(error)}.") from None
+    return view
+
+
+def _page(run: Path) -> str:
     # Without the query MLflow opens its view for language models.
-    return f"#/experiments/{experiment}/runs?workflowType=machine_learning"
+    return f"#/experiments/{_synced(run).experiment}/runs?workflowType=machine_learning"
 
 
 @contextmanager
 def serving(run: Path, *, port: int) -> Iterator[str]:
     """Serve on loopback, and yield the address once it answers. A team's server already does."""
     if (address := team_server()) and address.startswith("http"):
-        yield f"{address.rstrip('/')}/{sync(run)}"
+        yield f"{address.rstrip('/')}/{_page(run)}"
         return
     if listens(port):
         raise UserError(f"Port {port} is in use. Choose another with --port.")
-    page = sync(run)
+    page = _page(run)
     command = [
         *(sys.executable, "-P", "-m", "mlflow", "server", "--workers", "1"),
         *("--host", LOOPBACK, "--port", str(port), "--backend-store-uri", tracking_uri(run)),

@@ -1,7 +1,7 @@
 """What MLflow should show for a version."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from locum.audit.facts import Entry, VersionTrained
@@ -11,6 +11,8 @@ from locum.reporting.tables import figure
 from locum.reporting.transfer import transfers
 
 ENTRY_TAG = "locum.entry"
+OWN_TAGS = ("recalled", "gate", "served", "data_sha256")
+OWN_METRICS = ("dice", "validation_dice", "forgetting", "label_dice")
 # MLflow's columns hold no more.
 LONGEST_TEXT = 4900
 
@@ -23,6 +25,21 @@ class Expected:
     params: dict[str, str]
     metrics: dict[str, float]
     description: str
+    rescoring: tuple[str, ...]
+    """The sites whose cases have changed since they scored it. Their old scores may stay."""
+
+    def false_tags(self, tags: Iterable[str]) -> list[str]:
+        """Those of Locum's kinds that the ledger does not give. A user's own are left alone."""
+        return [key for key in tags if key.partition("/")[0] in OWN_TAGS and key not in self.tags]
+
+    def false_metrics(self, metrics: Iterable[str]) -> list[str]:
+        return [
+            key
+            for key in metrics
+            if (words := key.split("/"))[0] in OWN_METRICS
+            and key not in self.metrics
+            and set(words[1:2]).isdisjoint(self.rescoring)
+        ]
 
 
 def expected(state: State, entry: Entry) -> Expected:
@@ -67,6 +84,7 @@ def expected(state: State, entry: Entry) -> Expected:
         {key: str(value)[:LONGEST_TEXT] for key, value in params.items()},
         {key: value for key, value in _metrics(state, version) if value is not None},
         _description(state, version, rows),
+        tuple(name for name, site in state.sites.items() if site.stale),
     )
 
 

@@ -4,7 +4,7 @@ One pass finds how MLflow differs from the ledger. A sync repairs that, and `ver
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,7 +21,7 @@ from locum.audit.ledger import Ledger
 from locum.audit.store import ModelStore
 from locum.files import write_durably
 from locum.reporting.mlflow_expected import ENTRY_TAG, expected
-from locum.reporting.mlflow_store import MlflowStore, every_page
+from locum.reporting.mlflow_store import MlflowStore, every_page, has_other_params
 from locum.reporting.tracking import tracking_uri
 from mlflow import pyfunc
 
@@ -47,16 +47,51 @@ class RunView(MlflowStore):
             model = client.create_registered_model(name, {RUN_TAG: ledger.entries[0].hash})
         if not self.experiment:
             return
-        found = every_page(client.search_model_versions, f"name = '{name}'")
-        registered = {it.tags.get(ENTRY_TAG): it for it in found}
+        found = list(every_page(client.search_model_versions, f"name = '{name}'"))
         entries = [it for it in ledger.entries if isinstance(it.fact, facts.VersionTrained)]
+        registered, foreign = _by_entry(found, entries)
         touched = self._touched()
         for number, entry in enumerate(entries, start=1):
             if number in touched or entry.hash not in registered:
                 for difference in self._version(name, entry, registered):
                     yield f"version {number}: {difference}"
-        for site, state in ledger.state.sites.items():
-            served = registered.get(entries[state.version - 1].hash) if state.version else None
+        yield from self._match_aliases(model, entries, registered)
+        misnumbered = [
+            f"version {number}: it is registered as {version.version}"
+            for number, entry in enumerate(entries, start=1)
+            if (version := registered.get(entry.hash)) and int(version.version) != number
+        ]
+        strangers = [f"its version {number} is not in the ledger" for number in foreign]
+        yield from (*strangers, *misnumbered)
+        self.unmended = strangers + misnumbered if strangers else []
+        if self._repairs and misnumbered and not strangers:
+            self._register_again(name, [registered[entry.hash] for entry in entries])
+        self._shown = count
+
+    def _register_again(self, name: str, versions: Sequence[ModelVersion]) -> None:
+        """MLflow never gives a number twice, but to a new model. Users' own notes carry over."""
+        client = self._client
+        model = client.get_registered_model(name)
+        versions = [client.get_model_version(name, version.version) for version in versions]
+        client.delete_registered_model(name)
+        client.create_registered_model(name, model.tags, model.description)
+        for old in versions:
+            new = client.create_model_version(
+                name, old.source, old.run_id, old.tags, description=old.description
+            )
+            for alias in old.aliases:
+                client.set_registered_model_alias(name, alias, new.version)
+
+    def _match_aliases(
+        self,
+        model: RegisteredModel,
+        entries: Sequence[facts.Entry],
+        registered: dict[str, ModelVersion],
+    ) -> Iterator[str]:
+        client, name, sites = self._client, model.name, self._ledger.state.sites
+        for site in (site.name for site in self._ledger.state.scenario.sites):
+            number = sites[site].version if site in sites else None
+            served = registered.get(entries[number - 1].hash) if number else None
             wanted, actual = served and str(served.version), model.aliases.get(site)
             if wanted != (actual and str(actual)):
                 yield f"the alias '{site}' is not on what the site serves"
@@ -64,7 +99,6 @@ class RunView(MlflowStore):
                     client.set_registered_model_alias(name, site, wanted)
                 elif self._repairs:
                     client.delete_registered_model_alias(name, site)
-        self._shown = count
 
     def _registered_model(self) -> tuple[str, RegisteredModel | None]:
         """On a team's server, another run may have the name already."""
@@ -89,7 +123,7 @@ class RunView(MlflowStore):
                 case facts.GateDecided():
                     history = state.sites[fact.site].history
                     ended = (a.version for a, b in pairwise(history) if b.version == fact.version)
-                    touched |= {fact.version, *filter(None, ended)}
+                    touched |= {*state.with_descendants({fact.version}), *filter(None, ended)}
                 case facts.SiteJoined() if self._has_usual_channels(fact):
                     pass
                 case facts.PresenceChanged() | facts.CasesDelivered() | facts.CasesCollected():
@@ -109,13 +143,10 @@ class RunView(MlflowStore):
         assert isinstance(entry.fact, facts.VersionTrained)
         run = self._find_run(ENTRY_TAG, entry.hash)
         end = int(entry.time.timestamp() * 1000)
-        if run and any(run.data.params.get(key, it) != it for key, it in wanted.params.items()):
-            yield "its settings differ"
-            if self._repairs:  # MLflow lets no one change them back.
-                if run.info.lifecycle_stage != "active":
-                    client.restore_run(run.info.run_id)
-                client.delete_tag(run.info.run_id, ENTRY_TAG)
-                client.delete_run(run.info.run_id)
+        if run and (has_other_params(run, wanted.params) or wanted.false_metrics(run.data.metrics)):
+            yield "its run has settings or scores that the ledger does not"
+            if self._repairs:
+                self._retire(run, ENTRY_TAG)
                 run = None
         if not run:
             yield "its run is missing"
@@ -129,6 +160,10 @@ class RunView(MlflowStore):
         yield from self._match_run(
             run, wanted.tags, wanted.params, wanted.metrics, end=end, step=entry.fact.version
         )
+        for key in wanted.false_tags(run.data.tags):
+            yield f"its run's tag {key} is false"
+            if self._repairs:
+                client.delete_tag(run.info.run_id, key)
         yield from self._match_files(run, card.Card.of(self._ledger.state, entry.fact.version))
         source, version = f"{run.info.artifact_uri}/model", registered.get(entry.hash)
         if not version or version.source != source:
@@ -146,6 +181,10 @@ class RunView(MlflowStore):
                 yield f"its tag {key} differs"
                 if self._repairs:
                     client.set_model_version_tag(name, version.version, key, text)
+        for key in wanted.false_tags(version.tags):
+            yield f"its tag {key} is false"
+            if self._repairs:
+                client.delete_model_version_tag(name, version.version, key)
         if version.description != wanted.description:
             yield "its description differs"
             if self._repairs:
@@ -167,6 +206,25 @@ class RunView(MlflowStore):
                     yield f"its file {name.name} is missing or differs"
                     if self._repairs:
                         files.log_artifact(str(file), name.parent.as_posix())
+
+
+def _by_entry(
+    versions: Sequence[ModelVersion], entries: Sequence[facts.Entry]
+) -> tuple[dict[str, ModelVersion], list[int]]:
+    """Each entry's model version, and the numbers of those that stand for no entry."""
+    hashes, registered, foreign = {entry.hash for entry in entries}, {}, []
+    for version in sorted(versions, key=lambda version: int(version.version)):
+        entry = version.tags.get(ENTRY_TAG)
+        if entry not in hashes and int(version.version) <= len(entries):  # Its tag was edited.
+            placed = entries[int(version.version) - 1]
+            entry = (
+                placed.hash if version.tags.get("sha256") == dict(placed.fact)["model"] else None
+            )
+        if entry in hashes and entry not in registered:
+            registered[entry] = version
+        else:
+            foreign.append(int(version.version))
+    return registered, foreign
 
 
 def _stored(files: ArtifactRepository, name: Path, folder: Path) -> bytes | None:

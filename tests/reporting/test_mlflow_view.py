@@ -1,10 +1,11 @@
 import json
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -30,6 +31,7 @@ def shown(run, name="trial"):
     numbers = {str(it.version): int(it.tags["locum.version"]) for it in versions}
     runs = client.search_runs([client.get_experiment_by_name(name).experiment_id])
     assert len(runs) == len(versions)
+    assert all(str(number) == registered for registered, number in numbers.items())
     return {
         "tags": [version.tags for version in versions],
         "descriptions": [version.description for version in versions],
@@ -133,6 +135,10 @@ def vandalise(run):
     client.set_registered_model_alias("trial", "north", "3")
     client.log_metric(first.run_id, "dice/north", 0.123, step=99)
     client.set_model_version_tag("trial", "1", "parent", "7")
+    client.set_model_version_tag("trial", "1", "recalled", "by no one")
+    client.set_tag(first.run_id, "served/elsewhere", "always")
+    client.log_metric(client.get_model_version("trial", "2").run_id, "dice/west", 0.99)
+    client.log_metric(client.get_model_version("trial", "2").run_id, "dice/elsewhere", 0.99)
     client.delete_model_version("trial", "2")
     with TemporaryDirectory() as folder:
         Path(folder, "card.json").write_text("{}")
@@ -146,6 +152,9 @@ def check_repair(run, locum, before):
     for words in (
         "1: its metrics differ: dice/north",
         "1: its tag parent",
+        "1: its tag recalled is false",
+        "1: its run's tag served/elsewhere is false",
+        "2: its run has settings or scores",
         "1: its file card.json",
         "2: it is not registered",
         "3: its run was deleted",
@@ -161,11 +170,46 @@ def test_edits_are_reported_and_undone(run, finished, locum):
     check_repair(run, locum, shown(finished / "run"))
 
 
-def test_a_damaged_view_is_rebuilt(run, finished, locum):
-    (run / "mlflow.db").write_bytes(b"not a database" * 99)
+def test_a_users_own_notes_and_versions_outlast_a_sync(run, locum):
+    locum("sync", run)
+    client = client_of(run)
+    client.set_model_version_tag("trial", "3", "note", "mine")
+    client.set_registered_model_alias("trial", "favourite", "3")
+    client.delete_model_version("trial", "2")
+    own = client.create_model_version("trial", client.get_model_version("trial", "1").source)
+    assert "its version 4 is not in the ledger" in locum("sync", run, expect=1).err
+    assert "version 2: it is registered as 5" in locum("audit", "verify", run).out
+    client.delete_model_version("trial", own.version)
+    locum("sync", run)
+    assert shown(run)["tags"][2]["note"] == "mine" and shown(run)["aliases"]["favourite"] == 3
+
+
+def put_a_migration_behind(file):
+    with closing(sqlite3.connect(file)) as database, database:
+        database.execute("UPDATE alembic_version SET version_num = '451aebb31d03'")
+
+
+@pytest.mark.parametrize(
+    "spoil", [lambda file: file.write_bytes(b"not a database" * 99), put_a_migration_behind]
+)
+def test_a_view_that_cannot_be_opened_is_kept_and_rebuilt(run, finished, locum, spoil):
+    spoil(run / "mlflow.db")
+    spoilt = (run / "mlflow.db").read_bytes()
     shutil.rmtree(run / "artifacts")
     locum("sync", run)
-    assert shown(run) == shown(finished / "run")
+    assert shown(run) == shown(finished / "run") and (run / "mlflow.old1").read_bytes() == spoilt
+
+
+def test_a_database_that_cannot_be_written_is_not_called_damaged(run):
+    """A moved run's paths are rewritten, and no file may grow, as on a full disk."""
+    script = (
+        "import pathlib, resource, sys; from locum.reporting.mlflow_database import mend_database;"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0));"
+        "mend_database(pathlib.Path(sys.argv[1]), 'file:///moved/artifacts')"
+    )
+    done = subprocess.run([sys.executable, "-c", script, run / "mlflow.db"], capture_output=True)
+    assert b"sqlite3.OperationalError" in done.stderr
+    assert [file.name for file in run.glob("mlflow.*")] == ["mlflow.db"]
 
 
 @pytest.mark.slow
