@@ -7,6 +7,7 @@ from functools import partial
 from itertools import product
 from pathlib import Path
 
+from locum import __version__
 from locum.api.origin import Start, start_of
 from locum.api.output import claimed
 from locum.api.preflight import Preflight, load, missing_consent, preflight
@@ -18,12 +19,13 @@ from locum.audit.study import Study, Trial
 from locum.errors import Problems, RunError, UserError, listing, suggestion
 from locum.files import digest_of, write_durably
 from locum.learning.device import Device
-from locum.methods.registry import installed_methods, make_method
+from locum.methods.registry import code_digest, installed_methods, make_method
 from locum.progress import say
 from locum.reporting.comparison import Comparison, compare_runs
 from locum.reporting.comparison_text import comparison_files
 from locum.reporting.follower import following
 from locum.reporting.report.study_page import study_page
+from locum.reporting.trials import finished_trials, joined
 from locum.scenario import study as design
 from locum.scenario.schema import MethodChoice, Scenario
 from locum.scenario.timeline import arrivals
@@ -61,6 +63,9 @@ def compare(
     Problems(it for entrant in entrants for it in missing_consent(entrant.scenario)).raise_if_any()
     workers = cluster(device) if runtime == "ray" else nullcontext(map)
     with claimed(folder, is_study=True), workers as each:
+        earlier = finished_trials(folder)
+        if "independent" in {*names, *(trial.method for trial in earlier)}:
+            entrants = [_with_independent(entrant) for entrant in entrants]
         found = preflight(entrants[0].scenario, folder)
         # Refusals first, so that none comes after hours of training.
         plans = [_plan(entrant.scenario, found) for entrant in entrants]
@@ -70,7 +75,7 @@ def compare(
                 range(seeds), sequences, zip(entrants, plans, strict=True)
             )
         ]
-        Study(name=base.name, trials=tuple(trials)).save(folder)
+        Study(name=base.name, trials=joined(folder, earlier, trials)).save(folder)
         runs = [trial.folder(folder).resolve() for trial in trials]
         failures = []
         with following(folder):
@@ -124,15 +129,19 @@ def _entrants(
     known = {f"method.{field}" for its in fields.values() for field in its}
     if unknown := [key for key in grid if key.startswith("method.") and key not in known]:
         raise UserError(f"--grid {unknown[0]}: no method has it. {suggestion(unknown[0], known)}")
-    # With `independent` in the study, every method's forward transfer comes at no cost.
-    baselines = tuple(dict.fromkeys([*base.baselines, *{"independent"} & {*methods}]))
     for name in methods:
         # The scenario's own method keeps its settings.
         chosen = [] if name == base.method.name else [f"method={name}"]
         kept = [it for it in overrides if it.partition("=")[0] not in ("method", "method.name")]
         for setting in design.settings_for(name, fields[name], grid):
             given = [*chosen, *(kept if chosen else overrides), *map("=".join, setting.items())]
-            yield _Entrant(setting, load(path, given).model_copy(update={"baselines": baselines}))
+            yield _Entrant(setting, load(path, given))
+
+
+def _with_independent(entrant: _Entrant) -> _Entrant:
+    """With that method in the study, every method's forward transfer comes at no cost."""
+    baselines = tuple(dict.fromkeys([*entrant.scenario.baselines, "independent"]))
+    return _Entrant(entrant.setting, entrant.scenario.model_copy(update={"baselines": baselines}))
 
 
 def _plan(scenario: Scenario, found: Preflight) -> tuple[facts.PlanFixed, Start | None]:
@@ -157,9 +166,11 @@ def _start(
     """Its folder is named by all that it depends on, so that no change meets an old run."""
     scenario = design.reordered(entrant.scenario, order).model_copy(update={"seed": seed}).public()
     data = {name: inventory.digest for name, inventory in found.inventories.items()}
-    digest = digest_of(
-        [scenario.model_dump(), planned.model_dump(), data, start and start.provenance.model]
-    )
+    inputs = {"data": digest_of(data)[:8]}
+    if code := code_digest(scenario.method):
+        inputs["method.code"] = code[:8]
+    origin = start and start.provenance.model
+    digest = digest_of([scenario.model_dump(), planned.model_dump(), inputs, origin, __version__])
     method = scenario.method.name
     trial = Trial(
         method=method,
@@ -167,6 +178,7 @@ def _start(
         order=order,
         seed=seed,
         run=f"{method}-{digest[:12]}",
+        inputs=inputs,
     )
     trial.folder(study).mkdir(parents=True, exist_ok=True)
     ledger = Ledger(trial.folder(study))

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from pydantic import Field
+
 from locum.audit.store import close_patient_data
 from locum.audit.stored import Stored
 from locum.scenario.fields import Identifier, Settings
@@ -15,6 +17,8 @@ class Trial(Settings):
     order: tuple[str, ...]
     seed: int
     run: Identifier
+    inputs: dict[str, str] = Field(default_factory=dict)
+    """Digests of what shapes it beside its scenario: the data, and another package's code."""
 
     @property
     def entrant(self) -> str:

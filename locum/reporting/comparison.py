@@ -123,7 +123,7 @@ def outcome_of(trial: Trial, state: State) -> Outcome | None:
     figures |= {BY_SITE + name: it.final_dice for name, it in sorted(results.sites.items())}
     figures["steps"] = sum(it.steps for it in state.versions.values())
     figures["training_seconds"] = sum(it.seconds for it in state.versions.values())
-    fields = trial.model_dump()
+    fields = trial.model_dump(exclude={"inputs"})
     return Outcome(trial.entrant, **fields, figures=figures, is_partial=bool(partial))
 
 

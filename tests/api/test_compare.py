@@ -1,10 +1,13 @@
 import csv
 import json
+import sys
+from importlib.metadata import EntryPoint
 
 import psutil
 import pytest
 
 from locum.audit.ledger import Ledger
+from locum.methods.registry import installed_methods
 from locum.methods.visiting import Visitor
 from locum.reporting.tracking import tracking_uri
 from mlflow import MlflowClient
@@ -107,3 +110,64 @@ def test_ray_gives_the_same_models_and_leaves_no_process(scenario, tmp_path, loc
     )
     assert local == ray and len(ray) == 2
     assert not psutil.wait_procs(set(psutil.Process().children(recursive=True)) - before, 10)[1]
+
+
+def rows_of(study):
+    """Final Dice by name, if the table, its files and MLflow agree."""
+    runs = list(csv.DictReader((study / "runs.csv").read_text().splitlines()))
+    rows = {row["method"]: float(row["final_dice"]) for row in runs}
+    client = MlflowClient(tracking_uri(study))
+    tracked = client.search_runs([client.get_experiment_by_name("trial-study").experiment_id])
+    named = {run.info.run_name: run.data.metrics["final_dice"] for run in tracked}
+    assert named == {f"{name}, seed 0": dice for name, dice in rows.items()}
+    assert len(runs) == len(tracked) == (study / "summary.tex").read_text().count(" & 1 & ")
+    return rows
+
+
+def test_a_study_only_grows_and_names_what_tells_its_runs_apart(scenario, tmp_path, locum):
+    command = ("compare", scenario, "--out", study := tmp_path / "study", "--methods")
+    locum(*command, "sequential,ewc", mlflow=True)
+    first = rows_of(study)
+    locum(*command, "ewc", "--set", "training.steps=3")
+    locum(*command, "independent,sequential")
+    locum(*command, "sequential", mlflow=True)
+    rows = rows_of(study)
+    assert rows.keys() == {
+        *(f"{name} training.steps=6" for name in ("sequential", "ewc", "independent")),
+        "ewc training.steps=3",
+    }
+    assert first == {name: rows[f"{name} training.steps=6"] for name in first}
+    assert len((study / "pairs.csv").read_text().splitlines()) == 1 + 3
+
+
+PLUG_IN = """
+from torch import nn
+from locum.learning.training import Stage
+from locum.methods.sequential import Sequential
+
+class OwnNetwork(Sequential):
+    def network(self, plan, tasks, site):
+        return nn.Conv2d(1, 2, 3, padding=1)
+
+class OwnLoss(Sequential):
+    def stages(self, network, visit):
+        def loss(batch):
+            return visit.task_loss(network, batch) + 0.1 * next(network.parameters()).sum()
+        return [Stage(list(network.parameters()), loss)]
+"""
+
+
+def test_a_subclass_is_never_handed_another_methods_work(scenario, tmp_path, locum, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    for name in ("OwnNetwork", "OwnLoss"):
+        entry = EntryPoint(name.lower(), f"plug_in:{name}", "locum.methods")
+        monkeypatch.setitem(installed_methods(), entry.name, entry)
+    for source in (PLUG_IN, PLUG_IN.replace("0.1 *", "-0.5 *")):
+        (tmp_path / "plug_in.py").write_text(source)
+        monkeypatch.delitem(sys.modules, "plug_in", raising=False)
+        methods = ("--methods", "sequential,ownnetwork,ownloss")
+        locum("compare", scenario, *methods, "--out", tmp_path / "study")
+    firsts = [
+        models(run)[0] for name in ("seq", "ownloss") for run in tmp_path.glob(f"*/runs/{name}*")
+    ]
+    assert len(set(firsts)) == len(firsts) == 3
