@@ -62,11 +62,10 @@ class Headed(Method):
         """Other sites' heads stay as they are."""
         if not visit.earlier:
             return list(network.parameters())
-        head = list(self.head(network, visit.task.site).parameters())
         if self.body == "frozen":
-            return head
+            return list(self.head(network, visit.task.site).parameters())
         if isinstance(network, Branched):
-            return [*network.body.parameters(), *head]
+            return [*network.body.parameters(), *network.head(visit.task.site).parameters()]
         return list(network.parameters())
 
     def _branches(self, sites: int) -> bool:
