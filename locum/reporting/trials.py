@@ -19,13 +19,15 @@ IDLE_SITE_KEYS = {"name", "title", "shares", "joins", "leaves"}
 
 
 def finished_trials(folder: Path) -> list[Trial]:
-    """Every finished run in the folder, even one that its list has lost."""
+    """With those of format 1, whose list held only the latest command's."""
     listed = Study.open(folder).trials if Study.is_in(folder) else ()
     known, found = {trial.run: trial for trial in listed}, []
     for path in sorted(folder.glob("runs/*/")):
-        if (ledger := Ledger(path)).entries:
-            trial = known.get(path.name) or _unlisted(ledger)
-            found += [trial] if outcome_of(trial, ledger.state) else []
+        ledger, trial = Ledger(path), known.get(path.name)
+        if ledger.entries and ledger.entries[0].format == 1:
+            trial = _of_format_1(ledger, trial.setting if trial else {})
+        if trial and ledger.entries and outcome_of(trial, ledger.state):
+            found.append(trial)
     return found
 
 
@@ -92,12 +94,14 @@ def _scope(trial: Trial, key: str) -> str:
     return trial.method if key.startswith("method.") else ""
 
 
-def _unlisted(ledger: Ledger) -> Trial:
+def _of_format_1(ledger: Ledger, setting: dict[str, str]) -> Trial:
     scenario = ledger.state.scenario
+    data = {name: site.holdings.digest for name, site in ledger.state.sites.items()}
     return Trial(
         method=scenario.method.name,
-        setting={},
+        setting=setting,
         order=tuple(site.name for site in arrivals(scenario) if site.trains),
         seed=scenario.seed,
         run=ledger.run.name,
+        inputs={"data": digest_of(data)[:8]},
     )
