@@ -40,6 +40,7 @@ def start_of(scenario: Scenario, inventories: Mapping[str, Inventory]) -> Start 
         model=version.model,
         method=state.scenario.method,
         tasks=tuple(map(state.task, version.visited)),
+        withheld=tuple(state.withheld_labels(version.version)),
         data={
             site: it for step in state.ancestry(version.version) for site, it in step.data.items()
         },

@@ -80,6 +80,8 @@ class StartedFrom(Settings):
     method: MethodChoice
     tasks: tuple[Task, ...]
     data: dict[str, str]
+    withheld: tuple[str, ...] = ()
+    """The labels that no gate there had passed."""
 
 
 class ClockAdvanced(Settings):

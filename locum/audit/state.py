@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import date
 
-from locum.audit import facts
+from locum.audit import criteria, facts
 from locum.audit.facts import Entry, VersionTrained
 from locum.audit.site_state import SiteState
 from locum.errors import UserError, listing, suggestion
@@ -37,6 +37,8 @@ class State:
     outdated: dict[int, set[str]] = field(default_factory=dict)
     """Versions that learnt from cases which were changed or removed since, and at which sites."""
     torn: set[str] = field(default_factory=set)
+    _verdicts: dict[int, dict[str, bool]] = field(default_factory=dict)
+    """By version, each label that a gate has judged, and whether any has passed it."""
     _learnt: dict[int, set[str]] = field(default_factory=dict)
 
     @property
@@ -109,6 +111,25 @@ class State:
         scores = scored.validation.items() if scored else ()
         return {label: dice for label, dice in scores if dice is not None and label in learnt}
 
+    def failed_labels(self, site: str, version: int) -> dict[str, str]:
+        """Those that the site's gate would object to now, with the reasons."""
+        served = {number: self.validated(site, number) for number in self.sites[site].has_served}
+        return criteria.failed_labels(self.scenario.gate, self.validated(site, version), served)
+
+    def withheld_labels(self, version: int) -> list[str]:
+        """Those that no gate has passed. One that none could judge is as in the parent."""
+        verdicts: dict[str, bool] = {}
+        if self.origin:
+            labels = self.scenario.labels
+            taught = {labels[value - 1] for task in self.origin.tasks for value in task.labels}
+            verdicts = dict.fromkeys(taught - set(self.origin.withheld), True)
+        for ancestor in self.ancestry(version):
+            verdicts |= self._verdicts.get(ancestor.version, {})
+        learnt = self.learnt_labels(version) if self.scenario.gate.enabled else ()
+        return [
+            label for label in self.scenario.labels if label in learnt and not verdicts.get(label)
+        ]
+
     def baselines_of(self, name: str) -> list[facts.BaselineTrained]:
         return [it for it in self.baselines if it.baseline == name]
 
@@ -139,6 +160,7 @@ class State:
                 site = self.sites[fact.site]
                 site.decisions[fact.version] = fact
                 site.undecided.remove(fact.version)
+                self._judge_labels(fact)
                 if fact.serves:
                     site.serve(fact.version, fact.reason, entry)
                 elif fact.waits:
@@ -197,6 +219,15 @@ class State:
                 self.planned = fact
             case facts.TornLineSetAside():
                 self.torn.add(fact.sha256)
+
+    def _judge_labels(self, decision: facts.GateDecided) -> None:
+        """A label can pass in a version that is refused for another, or at a pinned site."""
+        site, version = decision.site, decision.version
+        verdicts = self._verdicts.setdefault(version, {})
+        if pending := [label for label in self.validated(site, version) if not verdicts.get(label)]:
+            has_passed = decision.serves or decision.waits
+            failed = () if has_passed else self.failed_labels(site, version)
+            verdicts |= {label: label not in failed for label in pending}
 
     def _offer(self, site: SiteState) -> None:
         """Only the travelling model is a candidate, and only once."""

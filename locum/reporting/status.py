@@ -40,6 +40,8 @@ class SiteStatus:
     model: str | None
     """The SHA-256 of its version."""
     decline: Decline | None
+    withheld_labels: list[str]
+    """Its version has learnt these, but no gate has passed them, so its masks lack them."""
 
 
 @dataclass(frozen=True)
@@ -88,9 +90,10 @@ def _site(state: State, name: str) -> SiteStatus:
     site = state.sites[name]
     last = site.decisions.get(max(site.decisions.keys() - state.recalled.keys(), default=0))
     refused = last and not (last.serves or last.waits) and last.version > (site.version or 0)
-    unvalidated = set()
+    unvalidated, withheld = set(), state.withheld_labels(site.version) if site.version else []
     if site.version:
         unvalidated = state.learnt_labels(site.version) - set(state.validated(name, site.version))
+        unvalidated -= set(withheld)
     return SiteStatus(
         version=site.version,
         applied_version=site.applied[0] if state.is_deployed else site.version,
@@ -104,6 +107,7 @@ def _site(state: State, name: str) -> SiteStatus:
         earlier_versions=site.earlier_versions,
         model=state.versions[site.version].model if site.version else None,
         decline=_decline(state, name, site.version) if site.version else None,
+        withheld_labels=withheld,
     )
 
 

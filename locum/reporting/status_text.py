@@ -37,6 +37,9 @@ def notes(status: Status) -> Iterator[str]:
                 f"`locum rollback --to {it.earlier_version}` restores that."
             )
     for name, site in status.sites.items():
+        if site.withheld_labels:
+            withheld = listing(site.withheld_labels)
+            yield f"Left out of the masks at {name}, since no gate has passed it: {withheld}."
         if site.unvalidated_labels:
             yield f"Served at {name} without validation there: {listing(site.unvalidated_labels)}."
     if status.recalled_versions:

@@ -1,6 +1,7 @@
 import pytest
 
 from locum.audit.facts import RolledBack
+from locum.reporting.status import status_of
 from tests.records import add_version, started
 
 
@@ -38,3 +39,18 @@ def test_a_pin_holds_even_with_the_gate_off(tmp_path):
     assert add_version(ledger, "a", {"a": {"x": 0.1}})[0].serves
     ledger.append(RolledBack(site="a", version=1, reason="r", user="u"))
     assert not add_version(ledger, "a", {"a": {"x": 1.0}})[0].serves
+
+
+def test_a_label_is_withheld_until_a_gate_has_passed_it(tmp_path):
+    ledger = started(tmp_path, {"a": "x", "b": "yz"})
+    steps = [
+        ("a", {"y": 0.0, "z": 0.0}, []),  # Neither was taught.
+        ("b", {"y": 0.1, "z": 0.9}, ["y"]),  # One passes, although the version is refused there.
+        ("a", None, ["y"]),  # With no one to judge, the parent's verdicts stand.
+        ("b", {"y": 0.9, "z": 0.9}, []),
+        ("a", {"y": 0.9, "z": 0.6}, ["z"]),
+    ]
+    for version, (site, at_b, withheld) in enumerate(steps, start=1):
+        add_version(ledger, site, {"a": {"x": 0.9}} | ({"b": at_b} if at_b else {}))
+        status = status_of(ledger.state).sites["a"]
+        assert (status.version, status.withheld_labels) == (version, withheld)
