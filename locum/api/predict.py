@@ -8,13 +8,13 @@ from locum.audit.card import Card
 from locum.audit.ledger import Ledger
 from locum.audit.state import State
 from locum.audit.store import ModelStore
-from locum.errors import Problems, UserError, counted, refuse_garbled_names
+from locum.errors import Problems, UserError, counted, listing, refuse_garbled_names
 from locum.imaging.case import Case
 from locum.imaging.formats import mask_suffix, write_mask
 from locum.imaging.formats.names import is_dicom
 from locum.imaging.geometry import Array, Grid
 from locum.imaging.inputs import find_inputs
-from locum.progress import track
+from locum.progress import say, track
 
 
 @dataclass(frozen=True)
@@ -71,10 +71,14 @@ def write_masks(
     from locum.api.segmenter import Segmenter
 
     segmenter = Segmenter(card, model, site=site, device=device)
+    if objection := card.objections.get(site):
+        say(f"warning: {objection}. These masks are not what the site serves.")
+    if withheld := card.withheld_at(site):
+        say(f"Left out of the masks, since no gate has passed it: {listing(withheld)}.")
     out.mkdir(mode=0o700, parents=True, exist_ok=True)  # Masks and their names are patient data.
     for case, target in track(zip(cases, targets, strict=True), "Segmenting", len(cases)):
         with problems.gathering():
-            _write(target, *segmenter(case), case, card, dicom_seg=dicom_seg)
+            _write(target, *segmenter(case, withheld), case, card, dicom_seg=dicom_seg)
             if written:
                 written(case, target)
     problems.raise_if_any()

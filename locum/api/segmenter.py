@@ -1,6 +1,7 @@
 """From files to masks, for `predict` and for MLflow's models alike."""
 
 import threading
+from collections.abc import Collection
 
 import numpy as np
 
@@ -28,14 +29,17 @@ class Segmenter:
         # An adapter swaps its weights into the shared body, and model servers use threads.
         self._lock = threading.Lock()
 
-    def __call__(self, case: Case) -> tuple[Array, Grid]:
-        """A mask per time frame, on the image's own grid."""
+    def __call__(self, case: Case, withheld: Collection[str]) -> tuple[Array, Grid]:
+        """A mask per time frame, on the image's own grid, without the `withheld` labels."""
         try:
-            return self._segment(case)
+            masks, grid = self._segment(case)
         except (MemoryError, RuntimeError) as error:
             if is_out_of_memory(error):
                 raise too_large(case.path) from None
             raise
+        for label in withheld:
+            masks[masks == self._plan.labels.index(label) + 1] = 0
+        return masks, grid
 
     def _segment(self, case: Case) -> tuple[Array, Grid]:
         scan, plan = read_image(case), self._plan

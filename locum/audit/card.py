@@ -1,5 +1,7 @@
 """All besides the weights that shapes a version's masks."""
 
+from pydantic import Field
+
 from locum.audit.facts import Channels, Digest
 from locum.audit.state import State
 from locum.audit.stored import Stored
@@ -21,6 +23,12 @@ class Card(Stored):
     tasks: tuple[Task, ...]
     channels: dict[str, Channels]
     """For every site of the scenario. One that has yet to join reads images as the trainer did."""
+    withheld: tuple[str, ...] = ()
+    """The labels that no gate has passed, and that masks therefore lack."""
+    objections: dict[str, str] = Field(default_factory=dict)
+    """For each site that does not stand behind this version, why."""
+    recall: str | None = None
+    """The reason, if it was recalled."""
 
     @classmethod
     def of(cls, state: State, number: int) -> "Card":
@@ -38,7 +46,32 @@ class Card(Stored):
                 site.name: state.sites.get(site.name, trainer).holdings.channels
                 for site in state.scenario.sites
             },
+            withheld=tuple(state.withheld_labels(number)),
+            objections={
+                site.name: objection
+                for site in state.scenario.sites
+                if (objection := _objection(state, site.name, number))
+            },
+            recall=state.recalled[number].reason if number in state.recalled else None,
         )
 
     def for_site(self, site: str) -> "Card":
-        return self.model_copy(update={"channels": {site: self.channels[site]}})
+        """As a site gets it with an order, which says nothing about the others."""
+        return self.model_copy(update={"channels": {site: self.channels[site]}, "objections": {}})
+
+    def withheld_at(self, site: str) -> tuple[str, ...]:
+        """Whoever insists on a version that the site does not serve gets to see all of it."""
+        return () if site in self.objections else self.withheld
+
+
+def _objection(state: State, name: str, number: int) -> str | None:
+    site = state.sites.get(name)
+    if site and number in site.has_served:
+        if number > (site.version or 0):
+            return f"'{name}' was rolled back from version {number} to version {site.version}"
+        return None
+    if not (site and (decision := site.decisions.get(number))):
+        return f"version {number} has not been through the gate at '{name}'"
+    if decision.waits:
+        return f"version {number} has not been approved at '{name}'"
+    return f"'{name}' refused version {number}: {decision.reason}"

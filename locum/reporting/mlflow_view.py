@@ -16,9 +16,10 @@ from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from mlflow.types import ParamSchema, ParamSpec
 
-from locum.audit import card, facts
+from locum.audit import card, facts, whereabouts
 from locum.audit.ledger import Ledger
 from locum.audit.store import ModelStore
+from locum.audit.whereabouts import Whereabouts
 from locum.files import write_durably
 from locum.reporting.mlflow_expected import ENTRY_TAG, expected
 from locum.reporting.mlflow_store import MlflowStore, every_page, has_other_params
@@ -197,6 +198,9 @@ class RunView(MlflowStore):
         with TemporaryDirectory(prefix="locum-") as scratch:
             wanted, found = Path(scratch, "wanted"), Path(scratch, "found")
             _write_model(wanted, its)
+            address = f"{run.info.artifact_uri}/model/data/{card.FILE_NAME}"
+            source = Whereabouts(card=address) if self.is_remote else Whereabouts(run=self._folder)
+            source.write(wanted / "data" / whereabouts.FILE_NAME)
             if self.is_thorough or not files.list_artifacts("model/data/models"):
                 ModelStore(wanted / "data").put(ModelStore(self._folder).get(its.model))
             found.mkdir()
@@ -236,7 +240,8 @@ def _stored(files: ArtifactRepository, name: Path, folder: Path) -> bytes | None
 def _write_model(folder: Path, its: card.Card) -> None:
     """All but the weights. Nothing in it depends on when or where it is written."""
     write_durably(folder / "data" / card.FILE_NAME, its.model_dump_json(indent=1).encode())
-    signature = ModelSignature(params=ParamSchema([ParamSpec("site", "string", "")]))
+    params = [ParamSpec("site", "string", ""), ParamSpec("force", "boolean", False)]
+    signature = ModelSignature(params=ParamSchema(params))
     flavour = {"loader_module": "locum.api.pyfunc", "data": "data"}
     fields = {"flavors": {pyfunc.FLAVOR_NAME: flavour}, "signature": signature.to_dict()}
     write_durably(folder / "MLmodel", json.dumps(fields, indent=1).encode())

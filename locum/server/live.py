@@ -24,8 +24,8 @@ SECONDS_BETWEEN_LOOKS = 1
 SECONDS_AFTER_A_FAULT = 300
 PAUSES = (30, 60, 120, 300, 900, 1800, math.inf)
 
-Order = tuple[int | None, tuple[int, ...]]
-"""The version to serve, and those that are recalled."""
+Order = tuple[int | None, tuple[int, ...], list[str]]
+"""The version to serve, those that are recalled, and the labels to withhold."""
 
 
 class _Setback(NamedTuple):
@@ -144,7 +144,8 @@ class LiveCoordinator:
 
     def _deliver(self, name: str, node: Node) -> None:
         state, site = self._state, self._state.sites[name]
-        version, recalled = order = site.version, tuple(sorted(state.recalled))
+        version, recalled = site.version, tuple(sorted(state.recalled))
+        order = version, recalled, state.withheld_labels(version) if version else []
         if not (site.history or recalled) or self._confirmed.get(name) == (node, order):
             return
         self._confirmed.pop(name, None)
@@ -156,7 +157,7 @@ class LiveCoordinator:
         answer = self._link.ask(name, request, model)
         if answer.body.model != (card and card.model):
             raise SiteFailure(name, "stored another model than it was sent")
-        if order != site.applied or answer.body.before != answer.body.model:
+        if (version, recalled) != site.applied or answer.body.before != answer.body.model:
             fields = {"site": name, "version": version, "recalled": recalled}
             self._ledger.append(facts.Applied(**fields, traffic=answer.traffic))
             say(f"{name} now serves " + (f"version {version}" if version else "nothing"))

@@ -187,6 +187,27 @@ def test_one_mask_has_all_labels_learnt_so_far(organs, method, tmp_path, locum):
     assert found == [method != "sequential", True]
 
 
+def test_no_mask_has_a_label_that_failed_its_only_gate(organs, tmp_path, locum):
+    folder, (a, b, _) = organs
+    b = b | {"data": shutil.copytree(b["data"], tmp_path / "b"), "split": "split.csv"}
+    (tmp_path / "split.csv").write_text(
+        "case,split\n0,validation\n1,test\n" + "".join(f"{n},training\n" for n in range(2, 8))
+    )
+    write(tmp_path / "b/labels/0.png", read(tmp_path / "b/labels/0.png")[:, ::-1])
+    keys = {"labels": ["bright", "dark"], "training": {"steps": 80}, "plan": {"width": 8}}
+    run, _ = run_with(locum, tmp_path, [a, b], gate={"max_dice_drop": 0.5}, **keys)
+    assert (
+        "Left out of the masks at a, since no gate has passed it: dark" in locum("status", run).out
+    )
+
+    def labels_at(site, *options):
+        image, out = folder / "judge/images/0.png", tmp_path / site / "masks"
+        locum("predict", run, image, "--site", site, "--out", out, *options)
+        return set(np.unique(read(out / "0.png")))
+
+    assert labels_at("a") == {0, 1} and labels_at("b", "--version", 2) == {0, 1, 2}
+
+
 def test_trajectories_groups_and_details_change_no_model(tmp_path, locum):
     sites = sites_in(tmp_path, "ab", 12, test=0.5)
     plain, _ = run_with(locum, tmp_path, sites, "plain", method="lwf")

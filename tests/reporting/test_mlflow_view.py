@@ -129,6 +129,29 @@ def test_a_model_with_heads_takes_the_site_as_a_parameter(tmp_path, locum, noise
             model.predict(noise, params=params)
 
 
+def test_a_refused_or_withdrawn_version_does_not_answer(run, locum, noise, tmp_path):
+    locum("sync", run)
+    wests, norths = loaded(run, "west"), loaded(run, "north")
+    with pytest.raises(UserError, match="'north' refused version 3: lesion fell"):
+        wests.predict(noise, params={"site": "north"})
+    with pytest.warns(UserWarning, match="'north' refused version 3"):
+        wests.predict(noise, params={"site": "north", "force": True})
+    options = ("--site", "north", "--version", 3, "--out", tmp_path / "masks")
+    assert "warning: 'north' refused version 3" in locum("predict", run, noise, *options).err
+
+    # Both models stay loaded, as in a server, and MLflow is not told of the orders.
+    locum("rollback", run, "--site", "north", "--reason", "doubt")
+    with pytest.raises(UserError, match="rolled back from version 2"):
+        norths.predict(noise, params={"site": "north"})
+    norths.predict(noise, params={"site": "south"})
+    locum("recall", run, "--version", 3, "--reason", "mirrored")
+    with pytest.raises(UserError, match=r"was recalled \(mirrored\)"):
+        wests.predict(noise, params={"site": "west", "force": True})
+    run.rename(tmp_path / "elsewhere")
+    with pytest.warns(UserWarning, match="may have been recalled"):
+        norths.predict(noise, params={"site": "south"})
+
+
 def vandalise(run):
     client = client_of(run)
     first, third = (client.get_model_version("trial", it) for it in "13")
@@ -235,4 +258,8 @@ def test_a_teams_server_catches_up_after_an_outage(
         assert len(client_of(run).search_registered_models()) == 2
         check_repair(run, locum, before)
         locum("rollback", run, "--site", "north", "--reason", "doubt", mlflow=True)
-        assert np.array_equal(loaded(run, "north").predict(noise)[0], predicted(run, "north"))
+        model = loaded(run, "north")
+        assert np.array_equal(model.predict(noise)[0], predicted(run, "north"))
+        locum("recall", run, "--version", 1, "--reason", "wrong", mlflow=True)
+        with pytest.raises(UserError, match="was recalled"):
+            model.predict(noise)
