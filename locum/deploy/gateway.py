@@ -1,7 +1,7 @@
 """All that sites can reach. It passes on a node's calls, and nothing else.
 
 A SuperLink serves its Control API on the same port as its Fleet API, with no login, and whoever
-reaches that can run code on every site.
+reaches that can run code on the coordinator.
 """
 
 import socket
@@ -40,8 +40,9 @@ class Gateway:
 
     @contextmanager
     def serving(self, listener: socket.socket) -> Iterator[None]:
-        routes = [Route(f"/v1/fleet/{it}", self._forward, methods=["POST"]) for it in NODE_CALLS]
+        routes = [Route("/v1/fleet/{call}", self._forward, methods=["POST"])]
         app = Starlette(routes=routes, exception_handlers=dict.fromkeys((404, 405), _forbidden))
+        app.router.redirect_slashes = False
         server = uvicorn.Server(
             uvicorn.Config(
                 app,
@@ -62,10 +63,10 @@ class Gateway:
             thread.join()
 
     async def _forward(self, request: Request) -> Response:
+        if (call := request.path_params["call"]) not in NODE_CALLS:
+            return Response(status_code=403)
         if not self.superlink_port:
             return Response(status_code=503)
-        # From the route and not from the request, so that no trick in a path can pass.
-        call = next(it for it in NODE_CALLS if request.scope["path"].endswith(f"/{it}"))
         body = bytearray()
         try:
             async for piece in request.stream():
@@ -83,7 +84,12 @@ class Gateway:
 
 
 def _passed_on(headers: Mapping[str, str]) -> dict[str, str]:
-    return {key: value for key, value in headers.items() if key.lower() not in HOP_HEADERS}
+    """Flower's own are all ASCII."""
+    return {
+        key: value
+        for key, value in headers.items()
+        if key.lower() not in HOP_HEADERS and value.isascii()
+    }
 
 
 def _forbidden(request: Request, error: Exception) -> Response:
