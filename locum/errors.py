@@ -18,6 +18,10 @@ class RunError(Exception):
     """A run or a verification that failed although the input was acceptable."""
 
 
+class Refusal(Exception):
+    """What a site will not do, whoever asks."""
+
+
 class Problems(list[str]):
     """Gathers mistakes, so that the user sees all of them and not just the first."""
 

@@ -5,11 +5,11 @@ deployment pays seconds for each message and a tenth of one for each array.
 """
 
 from enum import IntEnum
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 
 import numpy as np
 from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
-from pydantic import PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from locum import __version__
 from locum.audit.card import Card
@@ -17,9 +17,9 @@ from locum.audit.facts import Digest, Holdings
 from locum.audit.scores import Scores
 from locum.audit.state import State
 from locum.imaging.fingerprint import Fingerprint
-from locum.scenario.fields import Settings
+from locum.scenario.fields import Fraction, Identifier, Settings
 from locum.scenario.schema import MethodChoice
-from locum.scenario.source import Consent
+from locum.scenario.source import Lending
 from locum.scenario.training import Plan, Recipe, Task
 
 Reply = TypeVar("Reply", bound=Settings)
@@ -37,6 +37,9 @@ PATIENCE = "hours-per-request"
 PREVIEW_SIDE = 384
 """In pixels, at most."""
 
+Deliveries = Annotated[int, Field(ge=0, le=10_000)]
+"""How many arrivals of new data count."""
+
 
 class Failure(IntEnum):
     """All that crosses when a site fails, with a count. Flower's own codes are below 100."""
@@ -46,6 +49,7 @@ class Failure(IntEnum):
     DISK_FULL = 102
     INTERNAL = 103
     OTHER_VERSION = 104
+    REFUSED = 105
 
 
 class Identity(Settings):
@@ -89,9 +93,13 @@ class Loan(Settings):
 
 
 class Request(Settings, Generic[Reply]):
+    """A site distrusts it: no field is a path or names code, and none can widen its `shares`."""
+
     message_type: ClassVar[str]
     reply: ClassVar[type[Settings]]
     is_brief: ClassVar[bool] = True
+    doing: ClassVar[str] = "answering"
+    """What a site is busy with until it replies."""
 
 
 class Identify(Request[Identity]):
@@ -105,9 +113,8 @@ class Census(Request[Counted]):
     message_type = "query.census"
     reply = Counted
 
-    deliveries: int
-    """How many arrivals of new data count."""
-    known: str | None
+    deliveries: Deliveries
+    known: Digest | None
     """The digest of the data that the record knows."""
 
 
@@ -123,8 +130,8 @@ class Work(Request[Reply], Generic[Reply]):
 
     plan: Plan
     recipe: Recipe
-    deliveries: int
-    holdings: str
+    deliveries: Deliveries
+    holdings: Digest
     """The digest of the data that the record knows. A site works on no other."""
 
 
@@ -133,11 +140,12 @@ class Lend(Work[Lent]):
 
     message_type = "query.lend"
     reply = Lent
+    doing = "packing the cases that it shares"
 
-    purpose: Consent
-    share: float
+    purpose: Lending
+    share: Fraction
     seed: int
-    parcel: int
+    parcel: NonNegativeInt
 
 
 class Borrow(Request[Borrowed]):
@@ -152,6 +160,7 @@ class Train(Work[Trained]):
 
     message_type = "train"
     reply = Trained
+    doing = "training"
 
     method: MethodChoice
     visited: tuple[Task, ...]
@@ -168,10 +177,11 @@ class Score(Work[Scores]):
 
     message_type = "evaluate"
     reply = Scores
+    doing = "scoring"
 
     method: MethodChoice
     visited: tuple[Task, ...]
-    site: str
+    site: Identifier
     """Whose head to use. The record knows a site by its key, and not by its own settings."""
     tolerance: float
     validation_only: bool
@@ -184,6 +194,7 @@ class Serve(Request[Serving]):
 
     message_type = "query.serve"
     reply = Serving
+    doing = "applying an order"
 
     card: Card | None
     recalled: tuple[Digest, ...]

@@ -1,25 +1,24 @@
-"""The Flower ClientApp: thin functions from message to message.
-
-A deployed node starts a process for each, so those that need no PyTorch do not import it.
-"""
+"""The Flower ClientApp: thin functions from message to message."""
 
 import errno
 import traceback
-from contextlib import suppress
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from flwr.app import Context, Error, Message
+from flwr.app import Context, Error, Message, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.clientapp.typing import ClientAppCallable
+from pydantic import ValidationError
 
 from locum import __version__, protocol
 from locum.clients.folder import SiteFolder, SiteSettings, load
 from locum.clients.serving import Order, Serving
 from locum.clients.stock import Stock
-from locum.errors import UserError
-from locum.protocol import Failure, pack, unpack
+from locum.errors import Refusal, UserError, printable
+from locum.protocol import Failure, Reply, pack, unpack
+from locum.scenario.document import Document
+from locum.scenario.schema import MethodChoice
+from locum.scenario.validation import dotted
 
 if TYPE_CHECKING:
     from locum.clients.site import Site
@@ -27,24 +26,26 @@ if TYPE_CHECKING:
 
 def keep_errors_at_the_site(message: Message, context: Context, call: ClientAppCallable) -> Message:
     """Flower would send an exception's text, with its paths and names, to the coordinator."""
-    if protocol.version_of(message.content) != __version__:
-        return Message(Error(Failure.OTHER_VERSION.value, "1"), reply_to=message)
     try:
+        if protocol.version_of(message.content) != __version__:
+            return Message(Error(Failure.OTHER_VERSION.value, "1"), reply_to=message)
         return call(message, context)
+    except Refusal as refusal:
+        failure, count, details = Failure.REFUSED, 1, f"was refused. {printable(str(refusal))}"
+    except UserError as error:
+        failure, count, details = Failure.BAD_DATA, len(error.problems), f"failed.\n{error}"
     except Exception as error:
-        from locum.learning.device import is_out_of_memory
+        failure, count, details = _kind_of(error), 1, f"failed.\n{traceback.format_exc()}"
+    _folder(context).note(f"{printable(message.metadata.message_type)} {details}")
+    return Message(Error(failure.value, str(count)), reply_to=message)
 
-        failure, count = Failure.INTERNAL, 1
-        if isinstance(error, UserError):
-            failure, count = Failure.BAD_DATA, len(error.problems)
-        elif is_out_of_memory(error):
-            failure = Failure.OUT_OF_MEMORY
-        elif isinstance(error, OSError) and error.errno == errno.ENOSPC:
-            failure = Failure.DISK_FULL
-        details = f"{error}\n" if isinstance(error, UserError) else traceback.format_exc()
-        with suppress(OSError), _folder(context).log.open("a", encoding="utf-8") as log:
-            log.write(f"{datetime.now(UTC):%FT%TZ} {message.metadata.message_type}\n{details}")
-        return Message(Error(failure.value, str(count)), reply_to=message)
+
+def _kind_of(error: Exception) -> Failure:
+    from locum.learning.device import is_out_of_memory
+
+    if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+        return Failure.DISK_FULL
+    return Failure.OUT_OF_MEMORY if is_out_of_memory(error) else Failure.INTERNAL
 
 
 app = ClientApp(mods=[keep_errors_at_the_site])
@@ -58,7 +59,7 @@ def identify(message: Message, context: Context) -> Message:
 
 @app.query("census")
 def census(message: Message, context: Context) -> Message:
-    request, _ = unpack(protocol.Census, message.content)
+    request, _ = _request(protocol.Census, message.content)
     counted = Stock(_folder(context), request.deliveries).census(request.known)
     return Message(pack(counted), reply_to=message)
 
@@ -70,20 +71,20 @@ def describe(message: Message, context: Context) -> Message:
 
 @app.query("lend")
 def lend(message: Message, context: Context) -> Message:
-    request, _ = unpack(protocol.Lend, message.content)
+    request, _ = _request(protocol.Lend, message.content)
     return Message(pack(*_site(context).lend(request)), reply_to=message)
 
 
 @app.query("borrow")
 def borrow(message: Message, context: Context) -> Message:
-    _, parcel = unpack(protocol.Borrow, message.content)
+    _, parcel = _request(protocol.Borrow, message.content)
     assert parcel
     return Message(pack(_site(context).borrow(parcel)), reply_to=message)
 
 
 @app.query("serve")
 def serve(message: Message, context: Context) -> Message:
-    request, model = unpack(protocol.Serve, message.content)
+    request, model = _request(protocol.Serve, message.content)
     serving = Serving(_folder(context))
     before, stored = serving.order.card, serving.apply(Order(**dict(request)), model)
     return Message(
@@ -93,15 +94,38 @@ def serve(message: Message, context: Context) -> Message:
 
 @app.train()
 def train(message: Message, context: Context) -> Message:
-    request, model = unpack(protocol.Train, message.content)
+    request, model = _request(protocol.Train, message.content)
     return Message(pack(*_site(context).train(request, model)), reply_to=message)
 
 
 @app.evaluate()
 def evaluate(message: Message, context: Context) -> Message:
-    request, model = unpack(protocol.Score, message.content)
+    request, model = _request(protocol.Score, message.content)
     assert model
     return Message(pack(*_site(context).score(request, model)), reply_to=message)
+
+
+def _request(kind: type[Reply], content: RecordDict) -> tuple[Reply, bytes | None]:
+    try:
+        request, payload = unpack(kind, content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise Refusal(f"Its {dotted(first['loc'])} is not valid: {first['msg']}.") from None
+    if isinstance(request, protocol.Train | protocol.Score):
+        _refuse_unless_installed(request.method)
+    if isinstance(request, protocol.Serve) and request.card:
+        _refuse_unless_installed(request.card.method)
+    return request, payload
+
+
+def _refuse_unless_installed(method: MethodChoice) -> None:
+    """A method is only ever looked up by its name, among the packages that the site installed."""
+    from locum.methods.registry import make_method
+
+    try:
+        make_method(method, Document("the request"))
+    except UserError as error:
+        raise Refusal(str(error)) from None
 
 
 def _folder(context: Context) -> SiteFolder:
@@ -117,5 +141,5 @@ def _folder(context: Context) -> SiteFolder:
 def _site(context: Context) -> "Site":
     from locum.clients.site import Site
 
-    device = {**context.run_config, **context.node_config}[protocol.DEVICE]
+    device = context.node_config.get(protocol.DEVICE) or context.run_config[protocol.DEVICE]
     return Site(_folder(context), str(device))

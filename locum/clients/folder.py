@@ -1,6 +1,8 @@
 """A site's state folder. Nothing in it ever leaves the site."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TypeVar
 
@@ -93,6 +95,11 @@ class SiteFolder:
     @property
     def log(self) -> Path:
         return self.path / "site.log"
+
+    def note(self, text: str) -> None:
+        """A log that cannot be written must not hide what it was to say."""
+        with suppress(OSError), self.log.open("a", encoding="utf-8", errors="replace") as log:
+            log.write(f"{datetime.now(UTC):%FT%TZ} {text}\n")
 
 
 def load(path: Path, kind: type[Content]) -> Content:

@@ -16,7 +16,7 @@ from locum.clients.folder import SiteFolder, SiteSettings, load
 from locum.clients.memo import remembered
 from locum.clients.previews import preview
 from locum.clients.stock import Stock
-from locum.errors import UserError
+from locum.errors import Refusal
 from locum.files import digest_of
 from locum.imaging.case import Subset
 from locum.learning.bookmark import Bookmark
@@ -37,9 +37,7 @@ class Site:
 
     def lend(self, request: protocol.Lend) -> tuple[protocol.Lent, bytes]:
         if request.purpose not in self.settings.source.shares:
-            raise UserError(
-                f"Cases were asked for {request.purpose}, which 'shares' does not list."
-            )
+            raise Refusal(f"Cases were asked for {request.purpose}, which 'shares' does not list.")
         parcels = lending.parcels(
             Stock(self.folder, request.deliveries).samples(request)["training"],
             request.share,

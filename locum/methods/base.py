@@ -18,7 +18,7 @@ from locum.learning.patches import Batch, Patches
 from locum.learning.training import Stage
 from locum.scenario.fields import Settings
 from locum.scenario.schema import MethodChoice, Scenario
-from locum.scenario.source import Consent
+from locum.scenario.source import Lending
 from locum.scenario.training import Plan, Recipe, Task
 
 FINE_TUNING = MethodChoice(name="sequential")
@@ -96,7 +96,7 @@ class Arrival(Protocol):
 class Method(Settings):
     """Fields are a method's settings. It keeps nothing between visits but what `fold` returns."""
 
-    consent: ClassVar[Consent | None] = None
+    consent: ClassVar[Lending | None] = None
     """What every site must share. With 'pooling' it trains once, when all have arrived."""
 
     @property

@@ -2,13 +2,13 @@ from typing import ClassVar
 
 from locum.methods.base import FINE_TUNING, Method
 from locum.scenario.schema import MethodChoice
-from locum.scenario.source import Consent
+from locum.scenario.source import Lending
 
 
 class Joint(Method):
     """One model from all sites' cases at once: the upper bound. It moves patient data."""
 
-    consent: ClassVar[Consent | None] = "pooling"
+    consent: ClassVar[Lending | None] = "pooling"
 
     @property
     def borrowed_share(self) -> float:

@@ -8,13 +8,13 @@ from locum.methods.base import Visit
 from locum.methods.headed import Headed
 from locum.scenario.fields import Fraction
 from locum.scenario.schema import MethodChoice
-from locum.scenario.source import Consent
+from locum.scenario.source import Lending
 
 
 class Rehearsal(Headed):
     """Trains on a seeded share of every earlier site's cases too. It moves patient data."""
 
-    consent: ClassVar[Consent | None] = "rehearsal"
+    consent: ClassVar[Lending | None] = "rehearsal"
 
     share: Fraction = 0.25
     """Of each site's training cases, rounded up."""

@@ -18,6 +18,8 @@ Modality = Annotated[
 Cell = Annotated[str, AlsoWritten(lambda _: [{"type": ["number", "boolean"]}])]
 
 Consent = Literal["previews", "rehearsal", "pooling"]
+Lending = Literal["rehearsal", "pooling"]
+"""The consents under which whole cases leave a site."""
 
 # These can hold paths, patients' ids or structures named after them, so no record has them.
 PRIVATE_KEYS = frozenset(

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 
-from locum.scenario.fields import AlsoWritten, Fraction, Item, OneOrMore, Settings
+from locum.scenario.fields import AlsoWritten, Fraction, Identifier, Item, OneOrMore, Settings
 
 Triple = tuple[PositiveInt, PositiveInt, PositiveInt]
 Spacing = tuple[PositiveFloat | None, PositiveFloat | None, PositiveFloat | None]
@@ -128,7 +128,7 @@ class TrainingSettings(Settings):
 class Task(Settings):
     """A site as a model knows it."""
 
-    site: str
+    site: Identifier
     labels: tuple[int, ...]
     """The values, in the plan's masks, of the labels that it annotates."""
 

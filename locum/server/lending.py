@@ -9,7 +9,7 @@ from locum.audit import facts
 from locum.audit.ledger import Ledger
 from locum.audit.store import REPORT_FILE, ParcelStore
 from locum.progress import say
-from locum.scenario.source import Consent
+from locum.scenario.source import Consent, Lending
 from locum.seeds import seed_for
 from locum.server.link import Link, SiteFailure
 
@@ -28,7 +28,7 @@ def purge(ledger: Ledger, site: str, *, keep: Collection[Consent] = ()) -> None:
 
 
 class Lender:
-    def __init__(self, ledger: Ledger, link: Link, purpose: Consent, share: float) -> None:
+    def __init__(self, ledger: Ledger, link: Link, purpose: Lending, share: float) -> None:
         self._ledger, self._state, self._link = ledger, ledger.state, link
         self.purpose, self._share = purpose, share
 

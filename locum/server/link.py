@@ -24,11 +24,12 @@ EXPLANATIONS: dict[int, str] = {
     Failure.DISK_FULL: "has a full disk. Free some space",
     Failure.INTERNAL: "failed unexpectedly",
     Failure.OTHER_VERSION: f"runs another version of Locum than {__version__}",
+    Failure.REFUSED: "refused the request. Its own log says why",
 }
 ATTEMPTS = 3
 SECONDS_FOR_BRIEF = 900
 MOST_BODY_BYTES = 1 << 20
-SHORTEST_PAUSE, LONGEST_PAUSE = 0.1, 2.0
+SHORTEST_PAUSE, LONGEST_PAUSE = 0.1, 1.0
 # Flower's own 12 hours are too few for the paper's schedule.
 SECONDS_TO_LIVE = 14 * 24 * 3600
 
@@ -70,6 +71,8 @@ class Link:
     def __init__(self, grid: Grid, roster: Roster, *, patience: float = math.inf) -> None:
         """`patience` is in seconds. A node's heartbeat goes on even if its work is stuck."""
         self._grid, self.roster, self._patience = grid, roster, patience
+        self.busy: dict[str, str] = {}
+        """The sites that have yet to reply, and what each is doing."""
         self.while_waiting: Callable[[Collection[str]], None] = lambda busy: None
 
     def ask(
@@ -81,6 +84,15 @@ class Link:
         self, requests: Mapping[str, Request[Reply]], payloads: Mapping[str, bytes | None] = {}
     ) -> dict[str, Answer[Reply]]:
         """All are sent at once, so that a runtime can let the sites work side by side."""
+        self.busy |= {site: request.doing for site, request in requests.items()}
+        try:
+            return self._exchange(requests, payloads)
+        finally:
+            self.busy = {site: doing for site, doing in self.busy.items() if site not in requests}
+
+    def _exchange(
+        self, requests: Mapping[str, Request[Reply]], payloads: Mapping[str, bytes | None]
+    ) -> dict[str, Answer[Reply]]:
         nodes, pause, start = self.roster(), SHORTEST_PAUSE, time.monotonic()
         calls = {
             site: _Call(self._grid, site, it, payloads.get(site), nodes)
@@ -91,6 +103,7 @@ class Link:
             for site in [it for it in calls if it not in answers]:
                 if answer := calls[site].poll(nodes):
                     answers[site] = answer
+                    del self.busy[site]
             if len(answers) == len(calls):
                 return {site: answers[site] for site in requests}
             late = next(site for site in calls if site not in answers)
