@@ -7,6 +7,8 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+from ruamel.yaml import YAML
+
 from locum.audit.ledger import Ledger
 from locum.network import free_port
 from tests.making import scenario_file, sites_in
@@ -66,3 +68,9 @@ def has_scored(version, *sites):
     return lambda state: all(
         it in state.sites and version in state.sites[it].decisions for it in sites
     )
+
+
+def edit(kit, **keys):
+    content = YAML().load(kit / "site.yaml")
+    content["sites"][0].update(keys)
+    YAML().dump(content, kit / "site.yaml")

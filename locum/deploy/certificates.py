@@ -75,6 +75,16 @@ def make_site_key(path: Path) -> str:
     return public
 
 
+def read_site_key(path: Path) -> ec.EllipticCurvePrivateKey:
+    try:
+        key = serialization.load_ssh_private_key(path.read_bytes(), password=None)
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        key = None
+    if not isinstance(key, ec.EllipticCurvePrivateKey):
+        raise UserError(f"{path}: is not a site's key. Restore it, or see `locum site key`.")
+    return key
+
+
 def read_public_key(path: Path) -> str:
     try:
         key = serialization.load_ssh_public_key(

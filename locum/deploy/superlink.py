@@ -14,7 +14,7 @@ from typing import Any
 
 import tomli_w
 
-from locum import __version__
+from locum.deploy import shim
 from locum.deploy.certificates import Certificates
 from locum.deploy.leash import leashed
 from locum.errors import RunError
@@ -44,16 +44,12 @@ class SuperLink:
     environment: Mapping[str, str]
 
     def start_run(self, settings: Mapping[str, str], *options: str) -> str:
-        """The app only names the installed package, so that no code travels with it."""
-        components = {"serverapp": "locum.server.app:app", "clientapp": "locum.clients.app:app"}
-        project = {"name": "locum", "version": __version__, "description": "Locum"}
-        app = {"publisher": "locum", "components": components, "config": dict(settings)}
-        content = {
-            "project": project | {"license": "Apache-2.0", "dependencies": []},
-            "tool": {"flwr": {"app": app}},
-        }
         (folder := self.home / "locum").mkdir(exist_ok=True)
-        (folder / "pyproject.toml").write_text(tomli_w.dumps(content), encoding="utf-8")
+        (folder / shim.PROJECT_FILE).write_text(tomli_w.dumps(shim.project(settings)), "utf-8")
+        return self.start_app(folder, *options)
+
+    def start_app(self, folder: Path, *options: str) -> str:
+        """Returns the run's id."""
         return str(self._flwr("run", str(folder), "own", *options)["run-id"])
 
     def status(self, run: str) -> str:
@@ -103,7 +99,8 @@ def superlink(
     """Without certificates it simulates. It keeps nothing on disk: the ledger is the state."""
     port = free_port()
     connection: dict[str, Any] = {"address": f"{LOOPBACK}:{port}"}
-    command = ["flower-superlink", "--host", LOOPBACK, "--port", str(port)]
+    command = [sys.executable, "-P", "-m", "locum.deploy.private_link", str(os.getpid())]
+    command += ["--host", LOOPBACK, "--port", str(port)]
     if certificates:
         connection["root-certificates"] = str(certificates.authority)
         command += ["--enable-supernode-auth", f"--ssl-ca-certfile={certificates.authority}"]

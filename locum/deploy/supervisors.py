@@ -5,8 +5,6 @@ import sys
 import time
 from pathlib import Path
 
-import tomli_w
-
 from locum import protocol
 from locum.audit.ledger import COORDINATOR_LOCK, Ledger
 from locum.deploy.folders import Headquarters, Kit
@@ -15,7 +13,6 @@ from locum.deploy.leash import leashed
 from locum.deploy.superlink import SuperLink, flower_environment, superlink
 from locum.errors import RunError, UserError
 from locum.files import is_locked
-from locum.network import LOOPBACK, free_port
 from locum.progress import LOG_VARIABLE, say
 from locum.reporting.follower import following
 
@@ -73,21 +70,12 @@ def _watch(link: SuperLink, gateway: Gateway, ledger: Ledger, hours: float) -> N
         time.sleep(2)
 
 
-def keep_connecting(kit: Kit, site_folder: Path, device: str, progress: Path) -> None:
-    """Until interrupted. The node only dials out; its own port is on loopback, for its helpers."""
+def keep_connecting(kit: Kit, device: str, progress: Path) -> None:
+    """Until interrupted. The node only dials out."""
     log, home = kit.state / "flower.log", kit.state / "flower"
     environment = flower_environment(home, **{LOG_VARIABLE: str(progress)})
-    # In a file, since a path may hold any character.
-    (settings := kit.state / "node.toml").write_text(
-        tomli_w.dumps({protocol.SITE_FOLDER: str(site_folder), protocol.DEVICE: device}), "utf-8"
-    )
+    command = [sys.executable, "-P", "-m", "locum.deploy.node", kit.path, device]
     while True:
-        command = [
-            *(sys.executable, "-P", "-m", "locum.deploy.node"),
-            *("--superlink", kit.connection, "--node-config", settings),
-            *("--root-certificates", kit.certificates.authority),
-            *("--auth-supernode-private-key", kit.key, "--host", LOOPBACK, "--port", free_port()),
-        ]
         with leashed(command, log=log, environment=environment) as node:
             node.wait()
         say(

@@ -1,6 +1,7 @@
 """Ray: a cluster on this machine's loopback, or the one that RAY_ADDRESS names."""
 
 import os
+import secrets
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -24,7 +25,11 @@ def ray_environment() -> Iterator[dict[str, str]]:
     with TemporaryDirectory(prefix="locum-") as home:
         # Ray asks cloud metadata addresses where it runs, unless it finds this file in HOME.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        yield {"HOME": home, "LOCUM_CONFIG": str(configuration_folder().resolve())}
+        # Ray's ports run any code for whoever reaches them, unless there is a token.
+        token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+        yield {"HOME": home, "LOCUM_CONFIG": str(configuration_folder().resolve())} | (
+            {} if os.environ.get("RAY_ADDRESS") else token
+        )
 
 
 @contextmanager
@@ -38,11 +43,10 @@ def cluster(device: str) -> Iterator[Map]:
 
     address = os.environ.get("RAY_ADDRESS")
     local = {} if address else {"include_dashboard": False, "_node_ip_address": LOOPBACK}
-    with ray_environment() as private:
+    with ray_environment() as private, patch.dict(os.environ, private):
         import ray
 
-        with patch.dict(os.environ, private):
-            ray.init(address or "local", log_to_driver=False, logging_level="ERROR", **local)
+        ray.init(address or "local", log_to_driver=False, logging_level="ERROR", **local)
         try:
             yield spread
         finally:

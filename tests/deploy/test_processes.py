@@ -12,6 +12,7 @@ import httpx
 import psutil
 import pytest
 
+from locum.audit.activity import Activity
 from locum.deploy.certificates import make_site_key
 from locum.deploy.leash import leashed
 from locum.deploy.superlink import flower_environment
@@ -27,7 +28,9 @@ def processes(folder, word=""):
     found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):
-            if process.cwd().startswith(str(folder)) and word in " ".join(process.cmdline()[:4]):
+            if process.cwd().startswith(str(folder)) and any(
+                part.endswith(word) for part in process.cmdline()[:4]
+            ):
                 found.append(process)
     return found
 
@@ -143,7 +146,9 @@ class Cable:
 
 
 def test_every_fault_in_mid_visit_ends_in_a_retry_or_a_resume(tmp_path, locum):
-    deployment = Deployment(locum, small_scenario(tmp_path, "a", method="sequential"))
+    deployment = Deployment(
+        locum, small_scenario(tmp_path, "a", method="sequential", training={"steps": 400})
+    )
     kit, cable = deployment.kit("a"), Cable(deployment.port)
     connection = json.loads((kit / "connection.json").read_text())
     (kit / "connection.json").write_text(json.dumps(connection | {"port": cable.port}))
@@ -151,6 +156,9 @@ def test_every_fault_in_mid_visit_ends_in_a_retry_or_a_resume(tmp_path, locum):
     def end(word, how):
         (process,) = processes(tmp_path, word)
         how(process)
+
+    def is_training():
+        return "training" in [doing for doing, _ in Activity.of(deployment.run).sites.values()]
 
     def cut_the_network():
         with cable.cut():
@@ -165,16 +173,16 @@ def test_every_fault_in_mid_visit_ends_in_a_retry_or_a_resume(tmp_path, locum):
         "node restarted": lambda: end("deploy.node", psutil.Process.terminate),
         "node killed": lambda: end("deploy.node", psutil.Process.kill),
         "network cut": cut_the_network,
-        "SuperLink crash": lambda: end("flower-superlink", psutil.Process.kill),
+        "SuperLink crash": lambda: end("deploy.private_link", psutil.Process.kill),
         "ServerApp crash": lambda: end("flwr-serverapp", psutil.Process.kill),
         "coordinator crash": kill_the_whole_coordinator,
     }
     with deployment.up(), deployment.site("a"):
         deployment.wait_until(has_scored(1, "a"))
         for version, (name, fault) in enumerate(faults.items(), start=2):
-            deployment.wait_until(lambda _: not processes(kit, "flwr-clientapp"))
             locum("deploy", "visit", deployment.folder, "a")
-            deployment.wait_until(lambda _: processes(kit, "flwr-clientapp"))
+            deployment.wait_until(lambda _: is_training())
+            time.sleep(1.5)  # For the request to reach the site.
             began = time.monotonic()
             fault()
             assert len(models(deployment.run)) == version - 1
