@@ -2,21 +2,23 @@
 
 import os
 import re
+import shutil
 import socket
 import ssl
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from filelock import FileLock, Timeout
 
 from locum.api.predict import Predicted, write_masks
 from locum.api.surveys import survey_own
-from locum.clients.folder import SiteFolder
+from locum.clients.folder import SiteFolder, SiteSettings, load
 from locum.clients.inventory import Inventory
 from locum.clients.serving import Prediction, Serving
-from locum.deploy.certificates import make_site_key
+from locum.deploy.certificates import make_site_key, read_site_key
 from locum.deploy.folders import Kit
 from locum.deploy.services import Service, site_service, write_compose
 from locum.errors import UserError
@@ -26,6 +28,7 @@ from locum.scenario.loading import load_scenario
 from locum.scenario.schema import Site
 from locum.scenario.source import names_a_table
 
+LOCK_NAME = ".lock"
 PROGRESS = "progress.log"
 """It exists while the site is connecting."""
 
@@ -38,6 +41,9 @@ class Readiness:
     unreachable: str | None
     """Why the coordinator does not answer."""
     has_key: bool
+    is_running: bool
+    has_changed: bool
+    """The running site still has the cases and settings with which it was started."""
 
 
 def make_key(folder: Path) -> Path:
@@ -52,9 +58,43 @@ def make_key(folder: Path) -> Path:
 def check(folder: Path) -> Readiness:
     """Reads the cases, and opens one connection to the coordinator, over which nothing is sent."""
     kit = Kit.open(folder)
-    with _claimed(kit):
-        site, inventory = _survey(kit)
-    return Readiness(site, inventory, str(kit.connection), _unreachable(kit), kit.key.exists())
+    folder_in_use, has_changed = SiteFolder(kit.state), False
+    if is_running := kit.state.exists() and is_locked(kit.state / LOCK_NAME):
+        with _copy_of(folder_in_use) as copy:
+            before = _basis(copy) if copy.inventory.exists() else None
+            site, inventory = _survey(kit, copy)
+            has_changed = before not in (None, _basis(copy))
+    else:
+        with _claimed(kit):
+            site, inventory = _survey(kit)
+    return Readiness(
+        site=site,
+        inventory=inventory,
+        address=str(kit.connection),
+        unreachable=_unreachable(kit),
+        has_key=kit.key.exists(),
+        is_running=is_running,
+        has_changed=has_changed,
+    )
+
+
+@contextmanager
+def _copy_of(folder: SiteFolder) -> Iterator[SiteFolder]:
+    """With all that a survey reads, since it must not change what a running site works on."""
+    with TemporaryDirectory(prefix=".check-", dir=folder.path) as scratch:
+        (copy := SiteFolder(Path(scratch))).cache.mkdir()
+        for file in (folder.settings, folder.inventory, folder.split, folder.deal, folder.findings):
+            if file.exists():
+                shutil.copyfile(file, copy.path / file.relative_to(folder.path))
+        if folder.history.exists():
+            copy.history.mkdir()
+        yield copy
+
+
+def _basis(folder: SiteFolder) -> tuple[str, dict[str, object]]:
+    """The cases and the settings that a site works with, wherever simulated cases were written."""
+    settings = load(folder.settings, SiteSettings).model_dump(exclude={"source": {"data"}})
+    return load(folder.inventory, Inventory).digest, settings
 
 
 def start(folder: Path, *, docker: bool = False, device: str = "auto") -> None:
@@ -68,6 +108,7 @@ def start(folder: Path, *, docker: bool = False, device: str = "auto") -> None:
             "init` with an --address that containers reach, such as 172.17.0.1 on one machine."
         )
     make_private(kit.key)
+    read_site_key(kit.key)
     with _claimed(kit):
         (kit.state / PROGRESS).unlink(missing_ok=True)
         site, inventory = _survey(kit)
@@ -78,7 +119,7 @@ def start(folder: Path, *, docker: bool = False, device: str = "auto") -> None:
             Device.choose(device)
             say(f"{site.name} connects to {kit.connection}. Press Ctrl-C to stop.")
             with relaying(progress := kit.state / PROGRESS):
-                keep_connecting(kit, kit.state, device, progress)
+                keep_connecting(kit, device, progress)
     from locum.deploy import containers
 
     containers.start(kit.connection.name, kit.image, [_service(kit, site, inventory, device)])
@@ -99,7 +140,7 @@ def stop(folder: Path) -> None:
     from locum.deploy import containers
 
     containers.stop((kit := Kit.open(folder)).connection.name)
-    if kit.state.exists() and is_locked(kit.state / ".lock"):
+    if kit.state.exists() and is_locked(kit.state / LOCK_NAME):
         raise UserError(
             f"{kit.path}: still runs. Stop it where it was started: by Ctrl-C, or Compose."
         )
@@ -147,18 +188,18 @@ def predictions(
 def _claimed(kit: Kit) -> AbstractContextManager[object]:
     make_private_folder(kit.state)
     try:
-        return FileLock(kit.state / ".lock").acquire(blocking=False)
+        return FileLock(kit.state / LOCK_NAME).acquire(blocking=False)
     except Timeout:
         raise UserError(
             f"{kit.path}: is running. Stop it first; nothing is lost by that."
         ) from None
 
 
-def _survey(kit: Kit) -> tuple[Site, Inventory]:
+def _survey(kit: Kit, folder: SiteFolder | None = None) -> tuple[Site, Inventory]:
     scenario = load_scenario(kit.settings)
     if len(scenario.sites) > 1:
         raise UserError(f"{kit.settings}: lists several sites. Keep only this hospital.")
-    return scenario.sites[0], survey_own(scenario, SiteFolder(kit.state))
+    return scenario.sites[0], survey_own(scenario, folder or SiteFolder(kit.state))
 
 
 def _service(kit: Kit, site: Site, inventory: Inventory, device: str) -> Service:

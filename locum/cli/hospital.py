@@ -23,8 +23,14 @@ def check(kit: Kit) -> None:
         print(f"The coordinator at {found.address} cannot be reached now: {found.unreachable}.")
     else:
         print(f"The coordinator at {found.address} answers with the right certificate.")
-    command = "start" if found.has_key else "key"
-    print(f"The cases have no problems. Next:\n  locum site {command} {quoted}")
+    if found.has_changed:
+        print("The cases have no problems. They or the settings have changed since the site was")
+        print("started: stop it and start it again to use them.")
+    elif found.is_running:
+        print("The cases have no problems, and the site is running with them.")
+    else:
+        command = "start" if found.has_key else "key"
+        print(f"The cases have no problems. Next:\n  locum site {command} {quoted}")
 
 
 def start(
