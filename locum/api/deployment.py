@@ -7,11 +7,13 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from locum.audit.activity import Activity
 from locum.audit.ledger import COORDINATOR_LOCK, FAILURE_FILE, WRITER_LOCK, Ledger
 from locum.deploy.folders import Headquarters
 from locum.deploy.services import Service, coordinator_services, write_compose
@@ -25,12 +27,19 @@ IN_DOCKER = "docker"
 
 
 @dataclass(frozen=True)
+class Busy:
+    doing: str
+    seconds: float
+
+
+@dataclass(frozen=True)
 class Deployment:
     address: str
     run: str
     running: bool
     fault: str | None
     """Why no training goes on."""
+    busy: dict[str, Busy]
     containers: dict[str, str]
     without_key: list[str]
     """Sites whose key has yet to come, or was revoked."""
@@ -138,12 +147,16 @@ def status(folder: Path) -> Deployment:
         from locum.deploy import containers
 
         found = containers.states(home.connection.name)
-    fault = home.run / FAILURE_FILE
+    fault, now = home.run / FAILURE_FILE, datetime.now(UTC)
+    jobs = Activity.of(home.run).sites if running else {}
     return Deployment(
         address=str(home.connection),
         run=str(home.run),
         running=running,
         fault=fault.read_text(encoding="utf-8") if fault.exists() else None,
+        busy={
+            name: Busy(job, (now - since).total_seconds()) for name, (job, since) in jobs.items()
+        },
         containers=found,
         without_key=[site.name for site in state.scenario.sites if site.name not in state.keys],
         waiting_for=[name for name in state.keys if not running or name not in state.online],

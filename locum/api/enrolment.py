@@ -1,4 +1,4 @@
-"""Prepare a deployment, and change which sites belong to it."""
+"""Prepare a deployment, amend it, and change which sites belong to it."""
 
 import shutil
 import uuid
@@ -10,13 +10,14 @@ from pydantic import ValidationError
 
 from locum import __version__
 from locum.audit import facts
-from locum.audit.ledger import Ledger
+from locum.audit.ledger import FAILURE_FILE, Ledger
 from locum.deploy.certificates import make_site_key, read_public_key
 from locum.deploy.folders import Connection, Headquarters, Kit
 from locum.deploy.image import write_context
 from locum.deploy.services import coordinator_services, site_service, write_compose
-from locum.errors import UserError, refuse_garbled_names, suggestion
+from locum.errors import Problems, UserError, refuse_garbled_names, suggestion
 from locum.files import refuse_unless_empty
+from locum.scenario.amendment import changed_settings
 from locum.scenario.document import write_yaml
 from locum.scenario.schema import Scenario, Site
 from locum.scenario.timeline import arrivals
@@ -24,6 +25,7 @@ from locum.scenario.validation import first_cause
 from locum.server.interventions import signed
 from locum.users import current_user
 
+AMENDABLE = {"method", "training", "plan", "gate", "baselines", "analysis", "seed"}
 NO_DATA = "/path/to/the/cases"
 SETTINGS_NOTE = (
     "This hospital's own settings, which the coordinator can neither see nor override.\n"
@@ -66,6 +68,44 @@ def init(
         if not own_keys:
             _enrol(ledger, site.name, make_site_key(kit.key))
     return home
+
+
+def amend(folder: Path, scenario: str | Path, *, overrides: Sequence[str] = ()) -> list[str]:
+    """Take how to train from `scenario`, while there is no model. Returns what has changed."""
+    from locum.api.preflight import load
+    from locum.server.lending import purge
+
+    ledger = Ledger.open(Headquarters.open(folder).run)
+    wanted = _deployed(load(scenario, overrides, with_data=False)).public()
+    with ledger.writing():
+        state, recorded = ledger.state, ledger.state.scenario
+        known = {site.name for site in recorded.sites}
+        fixed = changed_settings(
+            recorded, wanted, set(Scenario.model_fields) - AMENDABLE - {"sites"}
+        )
+        fixed += [f"site '{site.name}' is new" for site in wanted.sites if site.name not in known]
+        Problems(
+            f"{scenario}: {change}, which an amendment cannot change. Undo that, or for a site "
+            "use `locum deploy add`."
+            for change in fixed
+        ).raise_if_any()
+        if not (changes := changed_settings(recorded, wanted, AMENDABLE)):
+            return []
+        if state.models:
+            raise UserError(
+                f"{folder}: has a model already, so its plan stands, and {changes[0]}. Make a new "
+                "deployment, which can `start_from` this one's run."
+            )
+        amended = recorded.model_copy(update={key: getattr(wanted, key) for key in AMENDABLE})
+        ledger.append(
+            facts.ScenarioAmended(
+                scenario=amended, changes=tuple(changes), user=current_user(), replans=True
+            )
+        )
+        for name in state.sites:
+            purge(ledger, name)  # Shared cases were preprocessed by the old plan.
+    (ledger.run / FAILURE_FILE).unlink(missing_ok=True)
+    return changes
 
 
 def add(

@@ -65,6 +65,8 @@ class ScenarioAmended(Settings):
     scenario: Scenario
     changes: tuple[str, ...]
     user: str
+    replans: bool = False
+    """No model had been trained, and the plan is made anew."""
 
 
 class StartedFrom(Settings):

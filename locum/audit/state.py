@@ -23,6 +23,8 @@ class State:
     """How many of the timeline's have happened."""
     origin: facts.StartedFrom | None = None
     planned: facts.PlanFixed | None = None
+    replans: int = 0
+    """How often an amendment has dropped the plan."""
     sites: dict[str, SiteState] = field(default_factory=dict)
     versions: dict[int, VersionTrained] = field(default_factory=dict)
     newest: VersionTrained | None = None
@@ -213,12 +215,20 @@ class State:
                 self.is_deployed = fact.deployed
             case facts.ScenarioAmended():
                 self.scenario = fact.scenario
+                if fact.replans:
+                    self._replan()
             case facts.StartedFrom():
                 self.origin = fact
             case facts.PlanFixed():
                 self.planned = fact
             case facts.TornLineSetAside():
                 self.torn.add(fact.sha256)
+
+    def _replan(self) -> None:
+        """Visits that diverged are made again."""
+        self.planned, self.replans = None, self.replans + 1
+        self.due |= dict.fromkeys(self.lost, "repeat")
+        self.lost, self.failed_baselines = {}, []
 
     def _judge_labels(self, decision: facts.GateDecided) -> None:
         """A label can pass in a version that is refused for another, or at a pinned site."""

@@ -28,7 +28,7 @@ GROUPS: dict[str, tuple[str, list[Callable[..., None]]]] = {
         "The coordinator's side of a real deployment.",
         [
             *(deploying.init, deploying.up, deploying.status, deploying.down, deploying.compose),
-            *(deploying.add, deploying.revoke, deploying.visit),
+            *(deploying.amend, deploying.add, deploying.revoke, deploying.visit),
         ],
     ),
     "site": (

@@ -56,8 +56,9 @@ def up(
 
 
 def status(folder: Folder, as_json: options.Json = False) -> None:
-    """Show whether it runs, for whom it waits, and what each site serves."""
+    """Show whether it runs, who is busy or awaited, and what each site serves."""
     from locum.api import deployment
+    from locum.progress import duration
     from locum.reporting.status_text import status_text
 
     found = deployment.status(folder)
@@ -67,6 +68,10 @@ def status(folder: Folder, as_json: options.Json = False) -> None:
     print(f"The coordinator at {found.address} is {'running' if found.running else 'stopped'}.")
     if found.fault:
         print(f"Training is held up: {printable(found.fault)}")
+        if not found.status.newest_version:
+            print(f"After an edit: locum deploy amend {shlex.quote(str(folder))} SCENARIO")
+    for name, busy in found.busy.items():
+        print(f"{name} has been {busy.doing} for {duration(busy.seconds)}.")
     for name, state in found.containers.items():
         print(f"  {name}: {state}")
     for words, sites in (("Not connected", found.waiting_for), ("No key", found.without_key)):
@@ -88,6 +93,16 @@ def compose(folder: Folder) -> None:
 
     file = deployment.prepare_compose(folder)
     print(f"Next:\n  docker compose --file {shlex.quote(str(file))} up --detach")
+
+
+def amend(folder: Folder, scenario: options.Scenario, overrides: options.Overrides = None) -> None:
+    """Change the method, training, plan or gate, until the first model has been trained."""
+    from locum.api import enrolment
+
+    changes = enrolment.amend(folder, scenario, overrides=overrides or ())
+    for change in changes:
+        print(f"Amended: {printable(change)}.")
+    print("The plan is made anew when a site is connected." if changes else "Nothing has changed.")
 
 
 def add(

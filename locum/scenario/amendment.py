@@ -53,6 +53,12 @@ def amendments(recorded: Scenario, wanted: Scenario) -> list[str]:
     return changes
 
 
+def changed_settings(recorded: Scenario, wanted: Scenario, keys: set[str]) -> list[str]:
+    return list(
+        _differences(*(scenario.model_dump(include=keys) for scenario in (recorded, wanted)))
+    )
+
+
 def _differences(old: dict[str, Any], new: dict[str, Any], *, prefix: str = "") -> Iterator[str]:
     for key in {**old, **new}:
         before, after = old.get(key), new.get(key)

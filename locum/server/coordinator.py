@@ -1,5 +1,7 @@
 """Walks the timeline. Each step first asks the ledger whether it is done, and that is resuming."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import date
 from typing import Literal
 
@@ -21,6 +23,10 @@ from locum.server.scoring import record_scores, stored_model
 from locum.server.turn import Diverged, Turn
 
 
+class Outdated(Exception):
+    """A deployment's scenario was amended while its first model was under way."""
+
+
 class Coordinator:
     def __init__(self, ledger: Ledger, link: Link) -> None:
         self._ledger, self._state, self._link = ledger, ledger.state, link
@@ -32,6 +38,18 @@ class Coordinator:
         self._pools = method.consent == "pooling"
         self._baselines = Baselines(ledger, link)
         self._divergences: list[Diverged] = []
+        self._replans = ledger.state.replans
+
+    @property
+    def is_outdated(self) -> bool:
+        return self._replans != self._state.replans
+
+    @contextmanager
+    def _recording(self) -> Iterator[None]:
+        with self._ledger.writing():
+            if self.is_outdated:
+                raise Outdated
+            yield
 
     def run(self, until: date | None = None) -> None:
         """A visit that diverges stops no other site, but the run then ends as failed."""
@@ -87,14 +105,15 @@ class Coordinator:
         if not self._state.planned:
             answer = self._link.ask(site, protocol.Describe())
             plan, recipe = self._method.checked_plan(answer.body, self._state.scenario)
-            self._ledger.append(
-                facts.PlanFixed(site=site, plan=plan, recipe=recipe, traffic=answer.traffic)
-            )
+            with self._recording():
+                self._ledger.append(
+                    facts.PlanFixed(site=site, plan=plan, recipe=recipe, traffic=answer.traffic)
+                )
 
     def _visit(self, site: str) -> None:
         state, ledger = self._state, self._ledger
-        ledger.refresh()
-        parent = None if self._pools else state.newest
+        with self._recording():
+            parent = None if self._pools else state.newest
         waiting = self._pooled_turns if self._pools else (site,)
         say(f"  the model visits {site}")
         earlier, model = self._departure(parent)
@@ -109,9 +128,10 @@ class Coordinator:
 
         def discard(cause: Literal["diverged", "recalled"]) -> None:
             traffic = tuple(turn.traffic)
-            ledger.append(
-                facts.VisitDiscarded(site=site, cause=cause, turns=waiting, traffic=traffic)
-            )
+            with self._recording():
+                ledger.append(
+                    facts.VisitDiscarded(site=site, cause=cause, turns=waiting, traffic=traffic)
+                )
 
         try:
             trained = self._method.conduct(turn, model)
@@ -119,7 +139,7 @@ class Coordinator:
             self._divergences.append(error)
             say(f"  training diverged at {site}; its model is discarded")
             return discard("diverged")
-        with ledger.writing():
+        with self._recording():
             if parent and parent.version in state.recalled:
                 say(f"  version {parent.version} was recalled meanwhile; {site} trains again")
                 return discard("recalled")

@@ -11,16 +11,18 @@ from flwr.serverapp import Grid
 
 from locum import protocol
 from locum.audit import facts
+from locum.audit.activity import Activity
 from locum.audit.card import Card
 from locum.audit.ledger import FAILURE_FILE, Ledger
 from locum.audit.store import ModelStore
 from locum.errors import RunError, UserError, listing
 from locum.progress import say
-from locum.server.coordinator import Coordinator
+from locum.server.coordinator import Coordinator, Outdated
 from locum.server.events import join, take_stock
+from locum.server.lending import purge
 from locum.server.link import Link, Node, SiteFailure
 
-SECONDS_BETWEEN_LOOKS = 1
+SECONDS_BETWEEN_LOOKS = 0.5
 SECONDS_AFTER_A_FAULT = 300
 PAUSES = (30, 60, 120, 300, 900, 1800, math.inf)
 
@@ -59,6 +61,7 @@ class LiveCoordinator:
         self._is_attending = False
         self._halted_until = 0.0
         self._said: list[str] | None = None
+        self._activity = Activity.of(ledger.run)
 
     def run(self) -> None:
         while True:
@@ -68,14 +71,28 @@ class LiveCoordinator:
     def step(self) -> None:
         state = self._state
         self._attend(())
+        if self._coordinator.is_outdated:
+            self._take_up_amendment()
         if time.monotonic() >= self._halted_until and self._tried(self._work):
             (self._ledger.run / FAILURE_FILE).unlink(missing_ok=True)
             for site in state.online:
                 self._work_setbacks.pop(site, None)
+        self._show_activity()
         absent = [name for name in state.keys if name not in state.online]
         if absent != self._said:
             say(f"Waiting for {listing(absent, most=50)}" if absent else "Every site is connected")
             self._said = absent
+
+    def _take_up_amendment(self) -> None:
+        """What held training up may be mended, so everything is tried again at once."""
+        self._coordinator = Coordinator(self._ledger, self._link)
+        self._halted_until = 0.0
+        self._work_setbacks.clear()
+        for site in self._state.sites:
+            purge(self._ledger, site)  # A parcel of the old plan may have been on its way.
+
+    def _show_activity(self) -> None:
+        self._activity = self._activity.updated(self._ledger.run, self._link.busy)
 
     def _work(self) -> None:
         self._coordinator.settle()
@@ -84,6 +101,7 @@ class LiveCoordinator:
 
     def _attend(self, busy: Collection[str]) -> None:
         """Also while other sites work, so that no arrival and no rollback waits for a visit."""
+        self._show_activity()
         if self._is_attending:
             return
         self._is_attending, nodes, state = True, self._roster(), self._state
@@ -107,6 +125,8 @@ class LiveCoordinator:
         """Whether it succeeded. No failure ends the coordinator, since orders must still go out."""
         try:
             job()
+        except Outdated:
+            say("The scenario was amended, so the work that had begun is dropped.")
         except SiteFailure as failure:
             self._work_setbacks.add(failure.site, self._roster().get(failure.site))
             if failure.site in self._state.online:

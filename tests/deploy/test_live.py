@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from filelock import FileLock
 from flwr.app import Context, RecordDict
 from flwr.supercore.task_identity import TaskIdentity
 from ruamel.yaml import YAML
@@ -19,7 +20,7 @@ from locum.clients.site import Site
 from locum.learning.checkpoint import Checkpoint
 from locum.server import live
 from locum.sim.grid import LocalGrid
-from tests.deployments import Deployment, small_scenario
+from tests.deployments import Deployment, edit, small_scenario
 from tests.making import facts, models, paired_site
 
 
@@ -72,12 +73,6 @@ def deployment(tmp_path, locum):
 @pytest.fixture
 def network(deployment, locum):
     return Network(deployment, locum)
-
-
-def edit(kit, **keys):
-    content = YAML().load(kit / "site.yaml")
-    content["sites"][0].update(keys)
-    YAML().dump(content, kit / "site.yaml")
 
 
 def test_keys_are_private_and_no_image_or_container_gets_more_than_it_needs(deployment, tmp_path):
@@ -287,9 +282,58 @@ def test_a_site_that_is_revoked_as_it_joins_or_is_stuck_stops_no_other(
     assert [it.site for it in facts(deployment.run, "version_trained")] == ["b"]
 
 
-def test_a_refused_plan_shows_in_the_status(tmp_path, locum):
+def test_a_refused_plan_shows_in_the_status_and_can_be_amended(tmp_path, locum):
     deployment = Deployment(
         locum, small_scenario(tmp_path, "a", method={"name": "lwf", "split": 9})
     )
-    Network(deployment, locum).connect("a")
+    (network := Network(deployment, locum)).connect("a")
     assert "held up: method.split: is 9" in locum("deploy", "status", deployment.folder).out
+
+    amend = ("deploy", "amend", deployment.folder, tmp_path / "scenario.yaml", "--set")
+    assert "split_seed was 0" in locum(*amend, "split_seed=1", expect=2).err
+    locum(*amend, "method=ewc", "--set", "plan.spacing=[100, 100]")
+    network.step()
+    assert deployment.status()["waiting_for"] == ["a"] and not models(deployment.run)
+    assert "method.name was ewc and is now mib" in locum(*amend, "method=mib").out
+    network.step()
+    assert len(models(deployment.run)) == 1 and not deployment.status()["fault"]
+    assert "has a model already" in locum(*amend, "method=ewc", expect=2).err
+    locum("audit", "verify", deployment.run)
+
+
+def test_an_amendment_drops_the_visit_that_is_under_way(deployment, network, locum, monkeypatch):
+    train, seen = Site.train, []
+
+    def look_and_amend():
+        with FileLock(deployment.run / ".coordinator.lock"):
+            seen.append(locum("deploy", "status", deployment.folder).out)
+        scenario = deployment.folder.parent / "scenario.yaml"
+        locum("deploy", "amend", deployment.folder, scenario, "--set", "training.steps=4")
+
+    def slowly(*arguments):
+        network.meanwhile += [] if seen else [lambda: None, look_and_amend]
+        return train(*arguments)
+
+    monkeypatch.setattr(Site, "train", slowly)
+    network.connect("a")
+    assert "a has been training for" in seen[0]
+    assert [version.steps for version in facts(deployment.run, "version_trained")] == [4]
+    with FileLock(deployment.run / ".coordinator.lock"):
+        assert not deployment.status()["busy"]
+
+
+def test_a_running_site_is_checked_and_left_as_it_is(deployment, network, locum, tmp_path):
+    kit = deployment.kit("a")
+    network.connect("a")
+
+    def state():
+        return {file: file.read_bytes() for file in kit.glob("state/**/*") if file.is_file()}
+
+    with FileLock(kit / "state/.lock"):
+        before = state()
+        assert "is running with them" in locum("site", "check", kit).out
+        paired_site(tmp_path / "a", 6, seed=5, suffix=".png")
+        assert "start it again" in locum("site", "check", kit).out
+        (tmp_path / "a/labels/case0.png").unlink()
+        assert "has no mask" in locum("site", "check", kit, expect=2).err
+        assert state() == before
