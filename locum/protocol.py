@@ -1,7 +1,7 @@
 """Every message between the coordinator and a site.
 
 A message is one JSON body and at most one array, which holds a whole safetensors file: a
-deployment pays seconds for each message and a tenth of one for each array.
+deployment pays about a tenth of a second for each array.
 """
 
 from enum import IntEnum

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 import typer
 
+from locum.audit import keys
 from locum.cli.app import app
 from locum.imaging.presets import PRESETS
 from locum.methods.registry import installed_methods
@@ -65,6 +66,7 @@ def desk(tmp_path, monkeypatch):
     )
     for seed, site in enumerate(["north", "south", "west"]):
         paired_site(tmp_path / "data" / site, seed=seed)
+    Path("colleague.pem").write_bytes(keys.as_pem("ab" * 32))
     for image in ("new.nii.gz", "new-scans/a.nii.gz"):
         write(tmp_path / image, blob(9)[0])
     return tmp_path
