@@ -2,11 +2,13 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
+from pydantic import Field
 
-from locum.imaging.geometry import Array, shape_of
+from locum.imaging.geometry import Array, bounding_box, shape_of
 from locum.imaging.preprocessing import AIR_BELOW_HU, body_box
 from locum.imaging.samples import Sample
 from locum.scenario.fields import Settings
@@ -29,6 +31,10 @@ class Measurements(Settings):
     labels: tuple[int, ...]
     body_quantiles: dict[int, tuple[float, ...]]
     label_quantiles: dict[int, tuple[float, ...]]
+    chords: dict[int, tuple[float, ...]] = Field(default_factory=dict)
+    """Each label's thickness: the mean length of its runs of voxels along each axis, in mm."""
+    densities: dict[int, dict[int, float]] = Field(default_factory=dict)
+    """For each channel that is CT, each label's median."""
 
     @property
     def content(self) -> tuple[object, ...]:
@@ -49,6 +55,10 @@ class Fingerprint(Settings):
     is_flat: bool
     windows: tuple[Window | None, ...]
     """For each channel that is CT."""
+    thickness: tuple[float, ...] | None = None
+    """Of the thinnest label along each axis, in mm. None if later sites bring other labels."""
+    densities: tuple[tuple[float, ...], ...] = ()
+    """For each channel, each label's median if it is CT. Empty if later sites bring labels."""
 
 
 def measure(sample: Sample) -> Measurements:
@@ -59,8 +69,17 @@ def measure(sample: Sample) -> Measurements:
         bool(NAMES_CT.search(modality)) if modality else _shows_air(channel)
         for channel, modality in zip(thinned, sample.modalities, strict=True)
     ]
-    labelled = sample.mask > 0
     ct = [index for index, flag in enumerate(is_ct) if flag]
+    labelled = sample.mask > 0
+    labels = tuple(np.flatnonzero(np.bincount(sample.mask[labelled])).tolist())
+    box = bounding_box(labelled) or ()
+    chords: dict[int, tuple[float, ...]] = {}
+    densities: dict[int, dict[int, float]] = {channel: {} for channel in ct}
+    for label in labels:
+        inside = sample.mask[box] == label
+        chords[label] = _chords(inside, sample.grid.spacing)
+        for channel in ct:
+            densities[channel][label] = float(np.median(sample.image[channel][box][inside]))
     return Measurements(
         image_digest=_digest(sample.image, np.float32),
         mask_digest=_digest(sample.mask[None], np.uint8),
@@ -68,9 +87,11 @@ def measure(sample: Sample) -> Measurements:
         shape=sample.grid.shape,
         cropped_shape=shape_of(body_box(sample.image, is_ct)),
         is_ct=tuple(is_ct),
-        labels=tuple(np.flatnonzero(np.bincount(sample.mask[labelled])).tolist()),
+        labels=labels,
         body_quantiles={i: _quantiles(thinned[i][thinned[i] > AIR_BELOW_HU]) for i in ct},
         label_quantiles={i: _quantiles(sample.image[i][labelled]) for i in ct},
+        chords=chords,
+        densities=densities,
     )
 
 
@@ -82,6 +103,11 @@ def aggregate(samples: Sequence[Measurements], *, annotates_all: bool) -> Finger
         sources = (s.label_quantiles if annotates_all else s.body_quantiles for s in samples)
         pooled = [value for source in sources for value in source.get(channel, ())]
         windows.append(_window(np.array(pooled)) if is_ct and pooled else None)
+    chords = _by_label([sample.chords for sample in samples])
+    densities = (
+        _rounded(_by_label([sample.densities.get(channel, {}) for sample in samples]))
+        for channel in range(len(windows))
+    )
     return Fingerprint(
         samples=len(samples),
         spacing=_rounded(np.median(spacings, axis=0)),
@@ -90,11 +116,27 @@ def aggregate(samples: Sequence[Measurements], *, annotates_all: bool) -> Finger
         whole_extent=_rounded(np.median(spacings * [s.shape for s in samples], axis=0)),
         is_flat=all(1 in sample.shape for sample in samples),
         windows=tuple(windows),
+        thickness=_rounded(chords.min(axis=0)) if annotates_all and len(chords) else None,
+        densities=tuple(densities) if annotates_all else (),
     )
 
 
 def mostly_ct(samples: Sequence[Measurements]) -> list[bool]:
     return [bool(share > 0.5) for share in np.mean([sample.is_ct for sample in samples], axis=0)]
+
+
+def _chords(inside: Array, spacing: Sequence[float]) -> tuple[float, ...]:
+    # A run of n voxels has n - 1 pairs of neighbours.
+    voxels, lines = np.count_nonzero(inside), (np.moveaxis(inside, axis, 0) for axis in range(3))
+    runs = [voxels - np.count_nonzero(line[1:] & line[:-1]) for line in lines]
+    return _rounded(voxels / np.array(runs) * spacing)
+
+
+def _by_label(measured: Sequence[Mapping[int, Any]]) -> Array:
+    """Each label's median over the samples that have it."""
+    labels = sorted({label for sample in measured for label in sample})
+    values = ([sample[label] for sample in measured if label in sample] for label in labels)
+    return np.array([np.median(found, axis=0) for found in values])
 
 
 def _shows_air(channel: Array) -> bool:
