@@ -13,6 +13,7 @@ from locum.scenario.training import Plan, Window
 
 AIR_BELOW_HU = -500
 CT_MARGIN = 2
+COMPRESSED_GAIN = 0.6
 # Protocols differ by less than this. Metres taken for millimetres differ by far more.
 MOST_SPACING_RATIO = 50
 
@@ -56,6 +57,9 @@ def prepare(image: Array, spacing: Sequence[float], plan: Plan) -> Prepared:
             squares = sum(float(np.square(plane, dtype=np.float64).sum()) for plane in values)
             deviation = (squares / values.size) ** 0.5 or 1.0
         values /= deviation
+        if isinstance(scheme, Window) and scheme.compress:
+            np.arcsinh(values, out=values)
+            values *= COMPRESSED_GAIN
         target[:] = values.clip(-1000, 1000, out=values)
     return Prepared(prepared, box, image.shape[1:])
 

@@ -1,7 +1,7 @@
 """What a user may say about training and the plan, and what those two resolve to."""
 
 import math
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
@@ -35,6 +35,8 @@ class Window(Settings):
     high: float
     mean: float
     deviation: PositiveFloat
+    compress: bool = False
+    """Then through 0.6 asinh(x), which keeps contrast near `mean` and has room for all else."""
 
 
 Normalisation = Literal["zscore"] | Window
@@ -54,11 +56,16 @@ class Plan(Settings):
     features: tuple[int, ...]
     kernels: tuple[Triple, ...]
     strides: tuple[Triple, ...]
+    """Where the first is over 1, the network works on cells of that many voxels."""
     slim: bool
     """A lighter decoder, and a single convolution at full resolution."""
     overlap: float
     stretch: float
     """One window covers an axis that is at most this many times the patch."""
+    prune: bool = False
+    """Stray pieces are removed from the labels that a site's masks show as one piece."""
+    reasons: tuple[str, ...] = ()
+    """Why the planner chose as it did."""
 
     @property
     def flat_axis(self) -> int | None:
@@ -90,6 +97,7 @@ class PlanSettings(Settings):
     slim: bool | None = None
     overlap: float | None = Field(default=None, ge=0, le=0.9)
     stretch: float | None = Field(default=None, ge=1)
+    prune: bool | None = None
 
 
 class Recipe(Settings):
@@ -136,6 +144,20 @@ class Task(Settings):
     def of(cls, site: str, annotated: Container[str], labels: Sequence[str]) -> "Task":
         values = (value for value, label in enumerate(labels, start=1) if label in annotated)
         return cls(site=site, labels=tuple(values))
+
+
+def pruned_labels(
+    tasks: Sequence[Task], one_piece: Mapping[str, Container[int]], site: str
+) -> tuple[int, ...]:
+    """Those that lose their stray pieces at a site, since their teacher's masks have none."""
+    found = teachers(tasks, site).items()
+    return tuple(label for label, teacher in found if label in one_piece.get(teacher, ()))
+
+
+def teachers(tasks: Sequence[Task], site: str) -> dict[int, str]:
+    """For each label, `site` itself if it has taught it, and else the newest site that has."""
+    own_last = sorted(tasks, key=lambda task: task.site == site)
+    return dict(sorted({label: task.site for task in own_last for label in task.labels}.items()))
 
 
 def in_order(earlier: Iterable[Item], now: Iterable[Item]) -> tuple[Item, ...]:
