@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from locum.learning.loss import regrouped
 from locum.learning.network import Features, Tensors, UNet, decoded, encoded
-from locum.scenario.training import Task
+from locum.scenario.training import Task, teachers
 
 NEVER = -30.0
 """The logit of a label that nothing predicts. Finite, since windows are blended."""
@@ -34,11 +34,9 @@ def by_head(weights: Tensors) -> dict[str | None, Tensors]:
 
 def routes(tasks: Sequence[Task], site: str) -> dict[str, list[int]]:
     """A label comes from `site`'s own head if that has learnt it, else from the newest that has."""
-    own_last = sorted(tasks, key=lambda task: task.site == site)
-    sources = {label: task.site for task in own_last for label in task.labels}
     found: dict[str, list[int]] = {}
-    for label in sorted(sources):
-        found.setdefault(sources[label], []).append(label)
+    for label, teacher in teachers(tasks, site).items():
+        found.setdefault(teacher, []).append(label)
     return found
 
 

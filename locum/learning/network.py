@@ -1,5 +1,6 @@
 """nnU-Net's architecture, with the weights' names of MONAI's DynUNet."""
 
+import math
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -37,18 +38,32 @@ class InstanceNorm(nn.Module):
 
 
 class Head(nn.Linear):
-    """A 1x1 convolution as a matrix product, which is faster and leaves classes first."""
+    """A 1x1 convolution as a matrix product, which is faster and leaves classes first.
 
+    It has a row for each class and each voxel of a `cell`, so its logits are that much finer.
+    """
+
+    def __init__(self, features: int, classes: int, cell: Sequence[int]) -> None:
+        self.classes, self.cell = classes, tuple(cell)
+        super().__init__(features, classes * math.prod(cell))
+
+    @torch.no_grad()
     def reset_parameters(self) -> None:
-        nn.init.kaiming_normal_(self.weight)
-        nn.init.constant_(self.bias, -BACKGROUND_LEAD)
-        nn.init.zeros_(self.bias[:1])
+        """A cell's voxels start alike, so that no checkerboard has to be unlearnt."""
+        weights = nn.init.kaiming_normal_(torch.empty(self.classes, self.in_features))
+        self.weight.view(self.classes, -1, self.in_features).copy_(weights[:, None])
+        self.bias.fill_(-BACKGROUND_LEAD).view(self.classes, -1)[0] = 0
 
     def forward(self, features: Tensor) -> Tensor:
         # One product for the whole batch: a batched one's gradient would lose channels last.
-        voxels = features.movedim(1, -1).flatten(0, -2)
-        logits = torch.addmm(self.bias[:, None], self.weight, voxels.T)
-        return logits.view(-1, len(features), *features.shape[2:]).transpose(0, 1)
+        places = features.movedim(1, -1).flatten(0, -2)
+        logits = torch.addmm(self.bias[:, None], self.weight, places.T)
+        batch, _, *shape = features.shape
+        logits, axes = logits.view(self.classes, *self.cell, batch, *shape), len(shape)
+        # From (class, dz, dy, dx, batch, z, y, x) to (batch, class, z, dz, y, dy, x, dx).
+        order = [index for axis in range(axes) for index in (axes + 2 + axis, 1 + axis)]
+        fine = [size * voxels for size, voxels in zip(shape, self.cell, strict=True)]
+        return logits.permute(axes + 1, 0, *order).reshape(batch, self.classes, *fine)
 
 
 class UNet(nn.Module):
@@ -61,12 +76,13 @@ class UNet(nn.Module):
             for stages in (plan.kernels, plan.strides)
         )
         widths = plan.features
-        first, *middle, last = map(Block, (plan.channels, *widths), widths, kernels, strides)
+        first = Block(plan.channels, widths[0], kernels[0], strides[0], takes_cells=True)
+        *middle, last = map(Block, widths, widths[1:], kernels[1:], strides[1:])
         self.input_block = self._entrance(first)
         self.downsamples, self.bottleneck = nn.ModuleList(middle), last
         ascent = map(_JoinSkip, widths[:0:-1], widths[-2::-1], kernels[-2::-1], strides[:0:-1])
         self.upsamples = nn.ModuleList(self._decoder(list(ascent)))
-        self.output_block = Head(widths[0], len(plan.labels) + 1)
+        self.output_block = Head(widths[0], len(plan.labels) + 1, strides[0])
         torch.rand(1)  # As DynUNet does, so that a seed gives the same weights in both.
         for module in self.modules():
             if isinstance(module, (*CONVOLUTIONS.values(), *TRANSPOSED.values())):
@@ -105,10 +121,21 @@ class SlimUNet(UNet):
 class Block(nn.Module):
     """Two convolutions, each with its norm and activation. The first may stride."""
 
-    def __init__(self, inputs: int, outputs: int, kernel: list[int], stride: list[int]) -> None:
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        kernel: list[int],
+        stride: list[int],
+        *,
+        takes_cells: bool = False,
+    ) -> None:
+        """To be centred on a cell of two voxels, a kernel needs one tap more."""
         super().__init__()
         kind, same = CONVOLUTIONS[len(kernel)], [size // 2 for size in kernel]
-        self.conv1 = _named(kind(inputs, outputs, kernel, stride, same, bias=False))
+        wider = [size + step - 1 for size, step in zip(kernel, stride, strict=True)]
+        first = wider if takes_cells else kernel
+        self.conv1 = _named(kind(inputs, outputs, first, stride, same, bias=False))
         self.conv2 = _named(kind(outputs, outputs, kernel, 1, same, bias=False))
         self.lrelu = nn.LeakyReLU(SLOPE, inplace=True)
         self.norm1, self.norm2 = InstanceNorm(outputs), InstanceNorm(outputs)
