@@ -1,150 +1,159 @@
-"""Self-configuration by nnU-Net's rules (Isensee et al., Nature Methods 18, 2021)."""
+"""Self-configuration: from a site's fingerprint to the plan and the recipe."""
 
-import math
-from collections.abc import Callable, Sequence
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from locum.errors import UserError
+from locum.imaging.context import (
+    ANISOTROPY,
+    MOST_PATCHES,
+    NEARLY_WHOLE,
+    View,
+    thick_axis,
+    with_context,
+)
 from locum.imaging.fingerprint import Fingerprint
 from locum.imaging.geometry import Array
-from locum.imaging.presets import PRESETS
+from locum.imaging.presets import PRESETS, Preset
+from locum.imaging.recipes import make_recipe
+from locum.imaging.topology import FEWEST_STAGES, Depth, fitted_patch, rounded_up, stages_for
 from locum.scenario.schema import Scenario
-from locum.scenario.training import Plan, PlanSettings, Recipe
+from locum.scenario.training import Normalisation, Plan, PlanSettings, Recipe, Window
 
-ANISOTROPY = 3
-SMALLEST_HALVED = 8
 FEWEST_SLICES_IN_3D = 4
-FEWEST_STAGES = 3
-MOST_DATA_PER_BATCH = 0.05
-MOST_EXTRA_PATCHES = 4
-PAPER_STEPS = 250 * 250
-
-Steps = list[tuple[int, ...]]
-Topology = Callable[[Array], tuple[Steps, Steps]]
+MOST_PADDING = 1.15
+# In Hounsfield units.
+SOFT_TISSUE = (-200, 300)
+MUSCLE = 40
+CT_RANGE = (-900, 2000)
+FINE_CONTRAST, COARSE_CONTRAST = 50, 100
 
 
 def make_plan(fingerprint: Fingerprint, scenario: Scenario) -> tuple[Plan, Recipe]:
     given, preset = scenario.plan, PRESETS[scenario.training.preset]
-    extent = np.array(fingerprint.whole_extent if given.crop is False else fingerprint.extent)
-    spacing = _target_spacing(fingerprint)
-    axes = _network_axes(fingerprint, given, extent / spacing, spacing)
-    kind = int(axes.sum()) - 2
-    spacing = _coarsened(spacing, extent, axes, preset.image_voxels[kind])
-    if given.spacing:
-        spacing = np.array([new or old for new, old in zip(given.spacing, spacing, strict=True)])
-    shape = extent / spacing
-
-    depth = given.depth or len(given.features or given.strides or given.kernels or ()) or None
-    budget = preset.patch_voxels[kind]
-    # A slim network that sees a whole image can tell where it is from the borders.
-    most_stages = preset.most_stages - bool(preset.slim and shape[axes].prod() < 1.5 * budget)
-    topology = partial(_topology, spacing=spacing, axes=axes, depth=depth, most_stages=most_stages)
-    patch = np.array(given.patch or _fitted_patch(shape, spacing, axes, budget, topology))
-    strides, kernels = topology(patch)
-    width = given.width or preset.width
-    widest = max(preset.most_features[kind], width)
-    kept = axes | np.array([step is not None for step in given.spacing or (None,) * 3])
+    view = _view(fingerprint, given, preset)
+    dimensions = int(view.axes.sum())
+    most_cells = preset.patch_cells[dimensions - 2]
+    stages = given.depth or len(given.features or given.strides or given.kernels or ()) or None
+    depth = Depth(_most_stages(view, preset), stages)
+    # A patch that is much larger than the image would spend its time on padding.
+    room = min(most_cells, MOST_PADDING * view.cells) if view.cell.prod() > 1 else most_cells
+    patch = np.array(given.patch or fitted_patch(view, room, depth))
+    strides, kernels = stages_for(patch, view, depth)
+    # In 2D, cells save enough time for twice the features.
+    width = given.width or preset.width * (2 if dimensions == 2 and view.cell.prod() > 1 else 1)
+    widest = max(preset.most_features[dimensions - 2], width)
+    is_vast = preset.slim and view.cells > MOST_PATCHES[3] * most_cells / 2
     fields: dict[str, Any] = {
         "channels": len(fingerprint.windows),
         "labels": scenario.labels,
-        "normalisation": [window or "zscore" for window in fingerprint.windows],
+        "normalisation": _normalisation(fingerprint, preset),
         "crop": True,
-        "patch": _rounded_up(patch, given.strides or strides).tolist(),
+        "patch": rounded_up(patch, given.strides or strides).tolist(),
         "features": [min(width * 2**stage, widest) for stage in range(len(strides))],
         "kernels": kernels,
         "strides": strides,
         "slim": preset.slim,
-        "overlap": 0.5,
+        "overlap": 0.25 if is_vast else 0.5,
         "stretch": preset.stretch,
+        "prune": True,
     }
     fields |= given.model_dump(exclude_none=True, exclude={"dimensions", "width", "depth"})
+    is_fixed = view.axes | np.array([step is not None for step in given.spacing or (None,) * 3])
     fields["spacing"] = [
-        float(f"{s:.5g}") if k else None for s, k in zip(spacing, kept, strict=True)
+        float(f"{step:.5g}") if fixed else None
+        for step, fixed in zip(view.spacing, is_fixed, strict=True)
     ]
-    plan = Plan(**fields)
-    _check_overrides(plan, int(axes.sum()))
-    return plan, _recipe(plan, shape, fingerprint.samples, scenario)
+    plan = Plan(**fields, reasons=(*view.reasons, _coverage(fields["patch"], view)))
+    _check_overrides(plan, dimensions)
+    return plan, make_recipe(plan, view.shape, fingerprint, scenario.training)
 
 
-def _target_spacing(fingerprint: Fingerprint) -> Array:
-    spacing = np.array(fingerprint.spacing)
-    shape = np.array(fingerprint.whole_extent) / spacing
-    coarse = int(spacing.argmax())
-    others, other_sizes = np.delete(spacing, coarse), np.delete(shape, coarse)
-    if spacing[coarse] > ANISOTROPY * others.max() and shape[coarse] * ANISOTROPY < min(
-        other_sizes
-    ):
-        spacing[coarse] = max(fingerprint.fine_spacing[coarse], others.max())
-    return spacing
-
-
-def _network_axes(
-    fingerprint: Fingerprint, given: PlanSettings, shape: Array, spacing: Array
-) -> Array:
-    """Which axes the network sees: all three, or the two of a slice."""
+def _view(fingerprint: Fingerprint, given: PlanSettings, preset: Preset) -> View:
+    extent = np.array(fingerprint.whole_extent if given.crop is False else fingerprint.extent)
+    own = np.array(fingerprint.spacing) if preset.slim else _nnunet_spacing(fingerprint)
+    wanted = given.spacing or (None,) * 3
+    spacing = np.array([new or old for new, old in zip(wanted, own, strict=True)])
+    view = View(extent, spacing, axes=np.ones(3, bool), cell=np.ones(3, int))
+    thickness = np.array(fingerprint.thickness) if fingerprint.thickness else None
+    is_free = preset.slim and not (given.patch or given.strides or given.kernels)
+    shape = extent / own
     if given.patch:
         if given.patch.count(1) > 1:
             raise UserError(f"plan.patch: {list(given.patch)} is a line. Give two sizes over 1.")
-        return np.array(given.patch) > 1
-    thin = fingerprint.is_flat or shape.min() < FEWEST_SLICES_IN_3D
-    if given.dimensions == 3 or not (thin or given.dimensions == 2):
-        return np.ones(3, bool)
-    return np.asarray(np.arange(3) != (shape.argmin() if thin else spacing.argmax()))
+        view = replace(view, axes=np.array(given.patch) > 1)
+    elif given.dimensions == 3:
+        pass
+    elif fingerprint.is_flat or shape.min() < FEWEST_SLICES_IN_3D:
+        view = _sliced(view, int(shape.argmin()))
+        view = view.because(f"It is 2D, since the images have under {FEWEST_SLICES_IN_3D} slices.")
+    elif given.dimensions == 2:
+        view = _sliced(view, int(own.argmax()))
+    elif is_free and (axis := thick_axis(view, thickness, preset.patch_cells[1])) is not None:
+        ratio = spacing[axis] / np.delete(spacing, axis).max()
+        view = _sliced(view, axis)
+        view = view.because(f"It is 2D, since slices are {ratio:.1f} times as thick as a pixel.")
+    elif is_free:
+        view = view.because(f"It is 3D, since no axis stays {ANISOTROPY} times coarser.")
+    if not is_free:
+        return view
+    cells = preset.patch_cells[int(view.axes.sum()) - 2]
+    return with_context(view, thickness, cells, may_coarsen=not given.spacing)
 
 
-def _coarsened(spacing: Array, extent: Array, axes: Array, most_voxels: float) -> Array:
-    """The finest axes grow first, so that a low resolution is also a more even one."""
-    while np.prod((extent / spacing)[axes]) > most_voxels:
-        spacing = np.where(axes, np.maximum(spacing, spacing[axes].min() * 1.01), spacing)
+def _sliced(view: View, axis: int) -> View:
+    return replace(view, axes=np.arange(3) != axis)
+
+
+def _nnunet_spacing(fingerprint: Fingerprint) -> Array:
+    """The median, but finer along an axis of few, thick slices."""
+    spacing = np.array(fingerprint.spacing)
+    shape = np.array(fingerprint.whole_extent) / spacing
+    coarse = int(spacing.argmax())
+    finer, fewest = np.delete(spacing, coarse).max(), np.delete(shape, coarse).min()
+    if spacing[coarse] > ANISOTROPY * finer and shape[coarse] * ANISOTROPY < fewest:
+        spacing[coarse] = max(fingerprint.fine_spacing[coarse], finer)
     return spacing
 
 
-def _fitted_patch(
-    shape: Array, spacing: Array, axes: Array, budget: int, topology: Topology
-) -> Array:
-    """From the median shape, shrink the axis that is longest in millimetres until it fits."""
-    patch = np.where(axes, np.maximum(np.rint(shape), SMALLEST_HALVED), 1).astype(int)
-    while True:
-        strides, _ = topology(patch)
-        rounded = _rounded_up(patch, strides)
-        shrinkable = patch > SMALLEST_HALVED
-        if rounded.prod() <= budget or not shrinkable.any():
-            return rounded
-        patch[(patch * spacing * shrinkable).argmax()] -= 1
+def _most_stages(view: View, preset: Preset) -> int:
+    """A slice in cells gets every stage, so that its deepest features see all of it."""
+    has_cells = view.cell.prod() > 1
+    if not preset.slim or (view.axes.sum() == 2 and has_cells):
+        return preset.most_stages
+    # A slim network that sees a whole image can tell where it is from the borders.
+    is_whole = view.axes.all() and view.cells <= NEARLY_WHOLE * preset.patch_cells[1]
+    return preset.most_stages - 1 - bool(is_whole and not has_cells)
 
 
-def _topology(
-    patch: Array, spacing: Array, axes: Array, depth: int | None, most_stages: int
-) -> tuple[Steps, Steps]:
-    """Strides and kernels. A coarse axis is left alone until the others have caught up."""
-    size, spacing = patch.copy(), spacing.copy()
-    strides: Steps = [(1, 1, 1)]
-    kernels: Steps = []
-    wide = np.zeros(3, bool)
-    while True:
-        wide |= axes & (spacing < 2 * spacing[axes].min())
-        kernels.append(tuple(np.where(wide, 3, 1).tolist()))
-        halved = axes & (size >= SMALLEST_HALVED)
-        if halved.any():
-            halved &= spacing < 2 * spacing[halved].min()
-        # A single long axis is halved on its own only while it is much the longest.
-        exhausted = not halved.any() or (halved.sum() == 1 and size[halved] < 12)
-        if len(strides) == (depth or most_stages) or (
-            exhausted and not depth and len(strides) >= FEWEST_STAGES
-        ):
-            kernels[-1] = tuple(np.where(axes, 3, 1).tolist())
-            return strides, kernels
-        stride = np.where(halved & ~exhausted, 2, 1)
-        strides.append(tuple(stride.tolist()))
-        size, spacing = -(-size // stride), spacing * stride
+def _normalisation(fingerprint: Fingerprint, preset: Preset) -> list[Normalisation]:
+    """nnU-Net's window for CT leaves soft tissue no contrast if another label is bone or lung."""
+    schemes: list[Normalisation] = []
+    for channel, window in enumerate(fingerprint.windows):
+        if window and preset.slim:
+            densities = fingerprint.densities[channel] if fingerprint.densities else ()
+            densities = densities or (MUSCLE,)
+            soft = [density for density in densities if SOFT_TISSUE[0] < density < SOFT_TISSUE[1]]
+            window = Window(
+                low=min(window.low, CT_RANGE[0]),
+                high=max(window.high, CT_RANGE[1]),
+                mean=round(np.median(soft or densities)),
+                deviation=FINE_CONTRAST if soft else COARSE_CONTRAST,
+                compress=True,
+            )
+        schemes.append(window or "zscore")
+    return schemes
 
 
-def _rounded_up(patch: Array, strides: Sequence[Sequence[int]]) -> Array:
-    divisors = np.prod(strides, axis=0)
-    return np.asarray(-(-patch // divisors) * divisors)
+def _coverage(patch: list[int], view: View) -> str:
+    shares = np.minimum(patch / view.shape, 1)[view.axes]
+    whole = "slice" if len(shares) == 2 else "volume"
+    if shares.min() > 0.9:
+        return f"A patch shows a whole {whole}."
+    sides = " x ".join(f"{share:.0%}" for share in shares)
+    return f"A patch shows {sides} of a {whole}'s sides."
 
 
 def _check_overrides(plan: Plan, dimensions: int) -> None:
@@ -152,8 +161,8 @@ def _check_overrides(plan: Plan, dimensions: int) -> None:
         cause = f"normalisation needs one entry for each of {plan.channels} channels"
     elif not len(plan.features) == len(plan.kernels) == len(plan.strides) >= FEWEST_STAGES:
         cause = "depth, features, kernels and strides need the same number of stages, at least 3"
-    elif plan.strides[0] != (1, 1, 1) or any(size % 2 == 0 for k in plan.kernels for size in k):
-        cause = "kernels must be odd, and the first stride [1, 1, 1]"
+    elif max(plan.strides[0]) > 2 or any(size % 2 == 0 for k in plan.kernels for size in k):
+        cause = "kernels must be odd, and the first stride at most 2"
     elif any(size % step for size, step in zip(plan.patch, plan.divisors, strict=True)):
         cause = f"patch {list(plan.patch)} must be a multiple of {list(plan.divisors)}"
     elif len(plan.network_axes) != dimensions or plan.patch == plan.divisors:
@@ -161,30 +170,3 @@ def _check_overrides(plan: Plan, dimensions: int) -> None:
     else:
         return
     raise UserError(f"plan: {cause}. Correct the override, or leave it out.")
-
-
-def _recipe(plan: Plan, shape: Array, samples: int, scenario: Scenario) -> Recipe:
-    preset = PRESETS[scenario.training.preset]
-    if preset.patches:
-        windows = float(np.maximum(shape / plan.patch, 1).prod())
-        # A patch that shows most of its image shows every label, and needs no second one.
-        batch_size = 1 if windows < 2 else 2
-        patches = preset.patches * min(windows**0.5, MOST_EXTRA_PATCHES)
-        steps = int(round(patches / batch_size, -1))
-    else:
-        patch_voxels = math.prod(plan.patch)
-        room = 2 * preset.patch_voxels[len(plan.network_axes) - 2] // patch_voxels
-        share = round(MOST_DATA_PER_BATCH * samples * shape.prod() / patch_voxels)
-        batch_size, steps = max(2, min(room, share)), PAPER_STEPS
-    fields = {
-        "steps": steps,
-        "batch_size": batch_size,
-        "optimiser": "muon",
-        "learning_rate": preset.learning_rate,
-        "weight_decay": preset.weight_decay,
-        "foreground": 0.5,
-        "augment": preset.augment,
-        "precision": "auto",
-    }
-    given = scenario.training.model_dump(exclude_none=True, exclude={"preset"})
-    return Recipe.model_validate(fields | given)

@@ -7,17 +7,19 @@ from hypothesis import strategies as st
 from locum.errors import UserError
 from locum.imaging.fingerprint import Fingerprint
 from locum.imaging.planning import make_plan
+from locum.imaging.preprocessing import prepare
 from locum.imaging.presets import PRESETS
 from locum.learning.network import unet
+from locum.methods.aclseg import ACLSeg
 from locum.scenario.schema import Scenario
-from tests.making import surveyed, write
+from tests.making import blob, paired_site, surveyed, write
 
 
 def scenario(preset="full", labels=("a",), **plan):
     return Scenario(name="a", labels=labels, sites=[{"name": "a"}], training=preset, plan=plan)
 
 
-def planned(shape, spacing, /, preset="full", fine=None, **plan):
+def planned(shape, spacing, /, preset="full", fine=None, thickness=None, **plan):
     extent = tuple(np.multiply(shape, spacing).tolist())
     fingerprint = Fingerprint(
         samples=30,
@@ -27,6 +29,7 @@ def planned(shape, spacing, /, preset="full", fine=None, **plan):
         whole_extent=extent,
         is_flat=1 in shape,
         windows=[None],
+        thickness=thickness and [thickness] * 3,
     )
     return make_plan(fingerprint, scenario(preset, **plan))[0]
 
@@ -65,13 +68,92 @@ def test_2d_slice_wise_or_3d(shape, spacing, options, flat_axis):
     st.tuples(st.integers(1, 600), st.integers(4, 600), st.integers(4, 600)),
     st.tuples(*[st.sampled_from([0.3, 0.8, 1.0, 2.5, 6.0])] * 3),
     st.sampled_from(list(PRESETS)),
+    st.sampled_from([None, 1.0, 8.0, 60.0]),
 )
-def test_every_plan_fits_its_budget_and_its_network(shape, spacing, preset):
-    plan = planned(shape, spacing, preset)
+def test_every_plan_fits_its_budget_and_its_network(shape, spacing, preset, thickness):
+    plan = planned(shape, spacing, preset, thickness=thickness)
     patch = [plan.patch[axis] for axis in plan.network_axes]
-    assert np.prod(patch) <= PRESETS[preset].patch_voxels[len(patch) - 2]
+    assert np.prod(patch) / np.prod(plan.strides[0]) <= PRESETS[preset].patch_cells[len(patch) - 2]
     with torch.device("meta"):
         assert unet(plan)(torch.zeros(1, 1, *patch)).shape == (1, 2, *patch)
+
+
+def seen(plan):
+    """A patch's sides in mm."""
+    return np.array([plan.patch[axis] * plan.spacing[axis] for axis in plan.network_axes])
+
+
+def test_thick_slices_are_seen_whole_and_are_not_upsampled():
+    plan = planned((10, 128, 128), (10, 1.5, 1.5), "quick", fine=(5, 1.4, 1.4), thickness=12)
+    assert (plan.spacing, plan.patch, len(plan.features)) == ((None, 1.5, 1.5), (1, 128, 128), 5)
+    assert "It is 2D, since slices are 6.7 times as thick as a pixel." in plan.reasons
+    assert plan.reasons[-1] == "A patch shows a whole slice."
+
+
+def test_thin_structures_keep_their_resolution():
+    plan = planned((1, 500, 500), (1, 1, 1), "quick", thickness=3)
+    assert (plan.spacing, plan.strides[0]) == ((None, 1, 1), (1, 1, 1))
+    assert "since the thinnest label is 3.0 voxels thick" in " ".join(plan.reasons)
+
+
+@pytest.mark.parametrize("thickness", [None, 15, 60])
+@pytest.mark.parametrize("preset", ["quick", "standard"])
+def test_a_patch_of_a_large_ct_shows_where_it_is(preset, thickness):
+    shape, spacing = (300, 512, 512), (1.5, 0.8, 0.8)
+    plan = planned(shape, spacing, preset, thickness=thickness)
+    assert plan.flat_axis is None
+    assert (seen(plan) / np.multiply(shape, spacing)).min() > 0.25
+    assert max(plan.spacing) <= (thickness or 16) / 4
+
+
+@pytest.mark.parametrize("shape", [(35, 50, 35), (37, 52, 36)])
+def test_a_volume_that_nearly_fits_a_patch_keeps_all_its_detail(shape):
+    plan = planned(shape, (1, 1, 1), "quick", thickness=8)
+    assert (plan.spacing, plan.strides[0]) == ((1, 1, 1), (1, 1, 1))
+
+
+@given(st.sampled_from([0.1, 0.5, 4]), st.sampled_from([2, 9, 40]), st.integers(8, 400))
+def test_a_plan_follows_sizes_in_voxels_and_not_their_unit(unit, thickness, size):
+    first, second = (
+        planned((size, 200, 200), (2 * scale, scale, scale), "quick", thickness=thickness * scale)
+        for scale in (1, unit)
+    )
+    assert np.allclose(np.array(first.spacing) * unit, second.spacing, rtol=0.011)
+    assert len(first.features) == len(second.features)
+
+
+def test_thickness_is_the_thinnest_labels_and_unknown_while_labels_are_to_come(tmp_path):
+    for index in range(4):
+        mask = np.zeros((12, 24, 24), np.uint8)
+        mask[1:11, 2:12, 2:20], mask[2:6, 14:16, 3:9] = 1, 2
+        image = blob(index, mask.shape)[0]
+        write(tmp_path / f"a/images/{index}.nii", image, spacing=(1, 2, 3))
+        write(tmp_path / f"a/labels/{index}.nii", mask, spacing=(1, 2, 3))
+    labels = {"x": 1, "y": 2}
+    assert surveyed(tmp_path / "a", ("x", "y"), labels=labels).fingerprint().thickness == (12, 4, 6)
+    assert surveyed(tmp_path / "a", ("x", "y", "z"), labels=labels).fingerprint().thickness is None
+
+
+def test_aclsegs_slices_suit_the_unet_of_its_baselines(tmp_path):
+    fingerprint = surveyed(paired_site(tmp_path / "a", shape=(24, 40, 72))).fingerprint()
+    for preset in PRESETS:
+        plan = ACLSeg().plan(fingerprint, scenario(preset))[0]
+        patch = [plan.patch[axis] for axis in plan.network_axes]
+        assert unet(plan)(torch.zeros(1, 1, *patch)).shape == (1, 2, *patch)
+
+
+def test_soft_tissue_keeps_its_contrast_beside_bone(tmp_path):
+    for index in range(4):
+        image = np.full((10, 24, 24), -1000, np.int16)
+        image[:, 4:20, 4:20], image[:, 5:9, 5:19], image[:, 12:18, 6:12] = 20 + index, 1200, 50
+        write(tmp_path / f"a/images/{index}.nii", image)
+        mask = (image == 50) + 2 * (image == 1200)
+        write(tmp_path / f"a/labels/{index}.nii", mask.astype(np.uint8))
+    fingerprint = surveyed(tmp_path / "a", ("x", "y"), labels={"x": 1, "y": 2}).fingerprint()
+    plan = make_plan(fingerprint, scenario("quick", ("x", "y")))[0]
+    values = np.unique(prepare(image[None], (1, 1, 1), plan).image.astype(float))
+    air, muscle, organ, bone = values
+    assert organ - muscle > 0.25 and air > -3 and 1.5 < bone < 3
 
 
 def test_overrides_carry_through_to_what_depends_on_them():

@@ -1,0 +1,102 @@
+"""How a small network gets to see much of an image: by slices, by cells and by a coarser spacing.
+
+A *cell* is a block of 2 voxels along some axes. The network takes it in as one place, and still
+answers for each of its voxels. So cells cost little detail, and a coarser spacing costs more.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from locum.imaging.geometry import Array
+
+ANISOTROPY = 3
+# How many voxels thick the thinnest label stays.
+THICK_ENOUGH_FOR_CELLS = 6
+THICK_ENOUGH_TO_LOSE_NOTHING = 10
+THICK_ENOUGH_TO_FIND = 4
+# An image of more patches than this shows a patch too little of where it is.
+MOST_PATCHES = {2: 9, 3: 27}
+# The places in which a short visit can afford to see a whole slice.
+CELLS_PER_SLICE = 96**2
+# A patch shows enough of an image that is only this much larger.
+NEARLY_WHOLE = 1.5
+
+
+@dataclass(frozen=True)
+class View:
+    """How the network looks at the median image. Arrays are by axis: z, y, x."""
+
+    extent: Array
+    spacing: Array
+    axes: Array
+    """Whether the network sees each: all three, or the two of a slice."""
+    cell: Array
+    reasons: tuple[str, ...] = ()
+
+    @property
+    def shape(self) -> Array:
+        return np.asarray(self.extent / self.spacing)
+
+    @property
+    def cells(self) -> float:
+        return float(np.prod((self.shape / self.cell)[self.axes]))
+
+    def because(self, reason: str) -> "View":
+        return replace(self, reasons=(*self.reasons, reason))
+
+
+def thick_axis(view: View, thickness: Array | None, patch_cells: int) -> int | None:
+    """The axis to slice along, if its slices stay thick at the spacing that 3D would take."""
+    spacing = with_context(view, thickness, patch_cells, may_coarsen=True).spacing
+    axis = int(spacing.argmax())
+    return axis if spacing[axis] >= ANISOTROPY * np.delete(spacing, axis).max() else None
+
+
+def with_context(
+    view: View, thickness: Array | None, patch_cells: int, *, may_coarsen: bool
+) -> View:
+    """`thickness` is the thinnest label's, or None if later sites may bring thinner ones."""
+    dimensions, first = int(view.axes.sum()), view
+    whole = patch_cells if dimensions == 3 else CELLS_PER_SLICE
+    thinnest = np.inf if thickness is None else thickness[view.axes].min()
+    if view.cells > NEARLY_WHOLE * whole:
+        if thickness is not None:
+            coarsest = thinnest / THICK_ENOUGH_TO_LOSE_NOTHING if may_coarsen else 0
+            view = _shrunk(view, whole, coarsest, thickness / THICK_ENOUGH_FOR_CELLS)
+        elif dimensions == 2:  # In a slice, cells cost even a thin label little.
+            view = _shrunk(view, whole, coarsest=0, coarsest_in_cells=np.full(3, np.inf))
+    if view.cells > (most := MOST_PATCHES[dimensions] * patch_cells):
+        coarsest = thinnest / THICK_ENOUGH_TO_FIND if may_coarsen else 0
+        view = _shrunk(view, most, coarsest, coarsest_in_cells=np.full(3, np.inf))
+    return _explained(view, first, thickness, whole)
+
+
+def _shrunk(view: View, most_cells: float, coarsest: float, coarsest_in_cells: Array) -> View:
+    """With cells, and then a coarser spacing, in which the finest axes grow first."""
+    while True:
+        finest = view.spacing[view.axes].min()
+        halved = view.axes & (view.spacing <= coarsest_in_cells) & (view.spacing < 2 * finest)
+        if view.axes.sum() == 3 or halved.sum() == 2:  # A slice's cells are square.
+            view = replace(view, cell=np.where(halved, 2, 1))
+        if view.cells <= most_cells or finest * 1.01 > coarsest:
+            return view
+        grown = np.maximum(view.spacing, finest * 1.01)
+        view = replace(view, spacing=np.where(view.axes, grown, view.spacing))
+
+
+def _explained(view: View, first: View, thickness: Array | None, whole: int) -> View:
+    if thickness is None:
+        limit = "later sites bring labels that may be thin"
+    else:
+        voxels = (thickness / view.spacing)[view.axes].min()
+        limit = f"the thinnest label is {voxels:.1f} voxels thick"
+    if is_coarser := (view.spacing > first.spacing).any():
+        view = view.because("The spacing is coarser than the scans', so that a patch sees more.")
+    if (view.cell > 1).any():
+        cell = " x ".join(map(str, view.cell[view.axes]))
+        view = view.because(f"It works on cells of {cell} voxels, which buys context cheaply.")
+    if view.cells > NEARLY_WHOLE * whole:
+        kept = "It is no coarser" if is_coarser else "It keeps the scans' spacing"
+        return view.because(f"{kept}, since {limit}.")
+    return view

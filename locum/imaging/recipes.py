@@ -1,0 +1,61 @@
+"""How long and how a visit trains, from the plan and the preset's budget."""
+
+import math
+
+import numpy as np
+
+from locum.imaging.fingerprint import Fingerprint
+from locum.imaging.geometry import Array
+from locum.imaging.presets import PRESETS, Preset
+from locum.imaging.topology import multiplications
+from locum.scenario.training import Plan, Recipe, TrainingSettings
+
+MOST_DATA_PER_BATCH = 0.05
+PAPER_STEPS = 250 * 250
+SMALL_SLICE_CELLS = 128**2
+# So that tiny images do not take ever more steps, whose own cost then counts most.
+LEAST_WORK_PER_STEP = 0.45e9
+
+
+def make_recipe(
+    plan: Plan, shape: Array, fingerprint: Fingerprint, settings: TrainingSettings
+) -> Recipe:
+    """`shape` is the median image's, at the plan's spacing."""
+    preset, dimensions = PRESETS[settings.preset], len(plan.network_axes)
+    patches = float(np.maximum(shape / plan.patch, 1)[plan.network_axes].prod())
+    foreground = 0.5
+    if preset.work:
+        cells = math.prod(plan.patch) / math.prod(plan.strides[0])
+        batch_size = 1 if dimensions == 3 else 4 if cells <= SMALL_SLICE_CELLS else 2
+        per_step = max(batch_size * multiplications(plan), LEAST_WORK_PER_STEP)
+        steps = max(10, int(round(_work(preset, fingerprint) / per_step, -1)))
+        # Most patches of a large volume are empty, while every whole slice has its lesson.
+        foreground = 0.25 if patches < 2 else 0.75 if dimensions == 3 else 0.5
+    else:
+        room = 2 * preset.patch_cells[dimensions - 2] // math.prod(plan.patch)
+        share = round(
+            MOST_DATA_PER_BATCH * fingerprint.samples * shape.prod() / math.prod(plan.patch)
+        )
+        batch_size, steps = max(2, min(room, share)), PAPER_STEPS
+    fields = {
+        "steps": steps,
+        "batch_size": batch_size,
+        "optimiser": "muon",
+        "learning_rate": preset.learning_rate,
+        "weight_decay": preset.weight_decay,
+        "foreground": foreground,
+        "augment": preset.augment,
+        "precision": "auto",
+    }
+    given = settings.model_dump(exclude_none=True, exclude={"preset"})
+    return Recipe.model_validate(fields | given)
+
+
+def _work(preset: Preset, fingerprint: Fingerprint) -> float:
+    """It grows with the root of an image's size, since a larger one has more to learn."""
+    assert preset.work
+    is_volume = int(not fingerprint.is_flat)
+    patches = max(
+        np.divide(fingerprint.extent, fingerprint.spacing).prod() / preset.patch_cells[is_volume], 1
+    )
+    return 1e9 * min(preset.work[is_volume] * math.sqrt(patches), preset.most_work)
