@@ -1,7 +1,12 @@
-"""nnU-Net's augmentations, without mirroring: a left structure must never become a right one."""
+"""nnU-Net's augmentations, without mirroring: a left structure must never become a right one.
+
+The host only draws numbers. The device applies them to a whole batch, and is never asked for a
+result, so a GPU does not wait for the host.
+"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,22 +14,19 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn import functional
 
+from locum.imaging.context import ANISOTROPY
 from locum.imaging.geometry import Array
 
 MOST_DEGREES = 20
 SCALES = (0.8, 1.25)
-ANISOTROPY = 3
 
 
-def random_pose(spacing: Sequence[float], strength: float, random: Generator) -> Array | None:
-    """A matrix from offsets in the patch to offsets in the image, or None to leave it as it is."""
+def random_pose(spacing: Sequence[float], strength: float, random: Generator) -> Array:
+    """A matrix from offsets in the patch to offsets in the image."""
     rotates, scales = random.random(2) < 0.2 * strength
-    if not (rotates or scales):
-        return None
-    steps = np.array(spacing)
+    steps, pose = np.array(spacing), np.eye(len(spacing))
     # Thick slices would smear, so those turn and scale only within their plane.
     free = np.flatnonzero(steps < ANISOTROPY * np.sort(steps)[1])
-    pose = np.eye(len(steps))
     if scales:
         pose[free, free] = math.exp(random.uniform(*np.log(SCALES)))
     if rotates:
@@ -37,49 +39,77 @@ def random_pose(spacing: Sequence[float], strength: float, random: Generator) ->
     return np.asarray(pose * steps / steps[:, None])
 
 
-def vary_appearance(image: Tensor, strength: float, random: Generator) -> Tensor:
-    """Noise, blur, brightness, contrast, low resolution and gamma, on (channel, *axes)."""
-
-    def happens(chance: float) -> bool:
-        return random.random() < chance * strength
-
-    axes = tuple(range(1, image.ndim))
-    if happens(0.1):
-        noise = torch.Generator(image.device).manual_seed(int(random.integers(2**63)))
-        image = image + torch.empty_like(image).normal_(0, random.uniform(0, 0.3), generator=noise)
-    if happens(0.1):
-        image = _blurred(image, random.uniform(0.1, 0.3))
-    if happens(0.15):
-        image = image * random.uniform(0.75, 1.25)
-    if happens(0.15):
-        image = torch.lerp(image.mean(axes, keepdim=True), image, random.uniform(0.75, 1.25))
-    if happens(0.125):
-        zoom = random.uniform(0.5, 1)
-        size = [max(1, round(length * zoom)) for length in image.shape[1:]]
-        coarse = functional.interpolate(image[None], size, mode="nearest-exact")
-        mode = "trilinear" if len(axes) == 3 else "bilinear"
-        image = functional.interpolate(coarse, image.shape[1:], mode=mode)[0]
-    if happens(0.1):
-        image = -_gamma(-image, random.uniform(0.7, 1.5))
-    if happens(0.3):
-        image = _gamma(image, random.uniform(0.7, 1.5))
-    return image
+def posed(
+    images: Tensor, labels: Tensor, poses: Tensor, patch: Sequence[int]
+) -> tuple[Tensor, Tensor]:
+    """The middle `patch` of each cut-out, under its pose. All have (batch, channel, *axes)."""
+    cut, axes = images.shape[2:], len(patch)
+    grid = poses.new_zeros(len(poses), *[1] * axes, axes)
+    # From -1 to 1 across the cut-out, and with x first, as `grid_sample` wants it.
+    steps = torch.stack([poses[:, axis] * 2 / cut[axis] for axis in reversed(range(axes))], dim=2)
+    for axis, length in enumerate(patch):
+        offsets = torch.arange(length, device=poses.device) - (length - 1) / 2
+        along = offsets.view(-1, *[1] * (axes - axis))
+        grid = grid + along * steps[:, axis].view(len(poses), *[1] * axes, axes)
+    return (
+        functional.grid_sample(images, grid, "bilinear", "border", align_corners=False),
+        functional.grid_sample(labels.float(), grid, "nearest", "border", align_corners=False),
+    )
 
 
-def _blurred(image: Tensor, side_weight: float) -> Tensor:
-    for axis in range(1, image.ndim):
-        size = image.shape[axis]
-        padded = torch.cat([image.narrow(axis, 0, 1), image, image.narrow(axis, -1, 1)], axis)
+def _noisy(images: Tensor, deviation: Tensor, noise: torch.Generator) -> Tensor:
+    return torch.addcmul(images, torch.empty_like(images).normal_(generator=noise), deviation)
+
+
+def _blurred(images: Tensor, share: Tensor, noise: torch.Generator) -> Tensor:
+    for axis in range(2, images.ndim):
+        size = images.shape[axis]
+        padded = torch.cat([images.narrow(axis, 0, 1), images, images.narrow(axis, -1, 1)], axis)
         sides = (padded.narrow(axis, 0, size) + padded.narrow(axis, 2, size)) / 2
-        image = torch.lerp(image, sides, 2 * side_weight)
-    return image
+        images = torch.lerp(images, sides, share)
+    return images
 
 
-def _gamma(image: Tensor, gamma: float) -> Tensor:
+def _brightened(images: Tensor, gain: Tensor, noise: torch.Generator) -> Tensor:
+    return images * gain
+
+
+def _contrasted(images: Tensor, gain: Tensor, noise: torch.Generator) -> Tensor:
+    return torch.lerp(images.mean(tuple(range(2, images.ndim)), keepdim=True), images, gain)
+
+
+def _curved(images: Tensor, gamma: Tensor, noise: torch.Generator) -> Tensor:
     """A power curve that keeps each channel's mean and deviation."""
-    flat = image.flatten(1)
-    curved = (flat - flat.amin(1, keepdim=True)).add_(1e-6).log_().mul_(gamma).exp_()
-    curved -= curved.mean(1, keepdim=True)
-    mean = flat.mean(1, keepdim=True)
-    gain = (flat - mean).norm(dim=1, keepdim=True) / (curved.norm(dim=1, keepdim=True) + 1e-6)
-    return torch.addcmul(mean, curved, gain).view(image.shape)
+    flat = images.flatten(2)
+    curved = (flat - flat.amin(2, keepdim=True)).add_(1e-6).log_().mul_(gamma.flatten(2)).exp_()
+    curved -= curved.mean(2, keepdim=True)
+    mean = flat.mean(2, keepdim=True)
+    gain = (flat - mean).norm(dim=2, keepdim=True) / (curved.norm(dim=2, keepdim=True) + 1e-6)
+    return torch.addcmul(mean, curved, gain).view(images.shape)
+
+
+def _curved_from_above(images: Tensor, gamma: Tensor, noise: torch.Generator) -> Tensor:
+    return -_curved(-images, gamma, noise)
+
+
+class Effect(NamedTuple):
+    apply: Callable[[Tensor, Tensor, torch.Generator], Tensor]
+    chance: float
+    amounts: tuple[float, float]
+    neutral: float
+    """The amount that changes nothing."""
+
+    def draw(self, count: int, strength: float, random: Generator) -> Array:
+        """An amount for each patch of a batch."""
+        happens = random.random(count) < self.chance * strength
+        return np.where(happens, random.uniform(*self.amounts, count), self.neutral)
+
+
+EFFECTS = (
+    Effect(_noisy, chance=0.1, amounts=(0, 0.3), neutral=0),
+    Effect(_blurred, chance=0.2, amounts=(0.2, 0.65), neutral=0),
+    Effect(_brightened, chance=0.15, amounts=(0.75, 1.25), neutral=1),
+    Effect(_contrasted, chance=0.15, amounts=(0.75, 1.25), neutral=1),
+    Effect(_curved_from_above, chance=0.1, amounts=(0.7, 1.5), neutral=1),
+    Effect(_curved, chance=0.3, amounts=(0.7, 1.5), neutral=1),
+)

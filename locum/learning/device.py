@@ -28,6 +28,8 @@ class Device:
         if where.type == "cuda":
             has_bfloat16 = torch.cuda.get_device_capability(where)[0] >= 8
             torch.backends.cudnn.benchmark = True
+            # By default float32 convolutions would keep only 10 bits, which no record would show.
+            torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
         else:
             has_bfloat16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
         return cls(where, has_bfloat16 and precision == "auto")

@@ -9,10 +9,9 @@ import torch
 from numpy.random import Generator
 from pydantic import BaseModel
 from torch import Tensor
-from torch.nn import functional
 
 from locum.imaging.geometry import Array
-from locum.learning.augmentation import random_pose, vary_appearance
+from locum.learning.augmentation import EFFECTS, posed, random_pose
 from locum.learning.device import Device
 from locum.scenario.training import Plan, Recipe, Task
 
@@ -46,45 +45,54 @@ class Patches:
     def batches(self, random: Generator, *, size: int | None = None) -> "Stream":
         return Stream(self, random, size or self.recipe.batch_size)
 
-    def patch(self, example: Example, on_label: bool, random: Generator) -> tuple[Tensor, Tensor]:
-        image, labels = example.image(), example.labels()
-        patch, axes = np.array(self.plan.patch), self.plan.network_axes
-        slack = np.array(labels.shape) - patch
-        low, high = np.minimum(slack, 0), np.maximum(slack, 0)
-        start = random.integers(low, high + 1)
-        if on_label and len(landmarks := example.landmarks()):
-            start = (landmarks[tuple(random.integers(landmarks.shape[:2]))] - patch // 2).clip(
-                low, high
-            )
-
+    def batch(
+        self, picks: Sequence[tuple[Example, bool]], random: Generator
+    ) -> tuple[Tensor, Tensor]:
+        """Images and labels, from examples and whether each patch is to hold a label."""
+        patch, axes, device = np.array(self.plan.patch), self.plan.network_axes, self.device
         spacing = [self.plan.spacing[axis] or 1.0 for axis in axes]
-        pose = random_pose(spacing, self.recipe.augment, random)
+        poses = np.array([random_pose(spacing, self.recipe.augment, random) for _ in picks])
         margin = np.zeros(3, int)
-        if pose is not None:
-            margin[axes] = np.ceil((np.abs(pose) @ patch[axes] - patch[axes]) / 2).clip(0)
-        start, size = start - margin, patch + 2 * margin
+        margin[axes] = self._margin(poses, patch[axes])
+        size = patch + 2 * margin
+        starts = [self._start(*pick, random) - margin for pick in picks]
+        images = _cut([example.image() for example, _ in picks], starts, size)
+        labels = _cut([example.labels()[None] for example, _ in picks], starts, size)
         values, marks = (
-            self.device.receive(torch.from_numpy(_cut(array, start, size)))
-            for array in (image, labels[None])
+            device.receive(torch.from_numpy(cuts)).view(len(picks), -1, *size[axes])
+            for cuts in (images, labels)
         )
-        values, marks = (part.view(-1, *size[axes]) for part in (values.float(), marks))
-        if pose is not None:
-            grid = self._grid(pose, patch[axes], size[axes])
-            values, marks = (
-                functional.grid_sample(part[None].float(), grid, mode, "border", False)[0]
-                for part, mode in ((values, "bilinear"), (marks, "nearest"))
-            )
-        return vary_appearance(values, self.recipe.augment, random), marks[0].to(torch.uint8)
+        values = values.float()
+        if (poses != np.eye(len(axes))).any():
+            turns = device.receive(torch.from_numpy(poses).float())
+            values, marks = posed(values, marks, turns, patch[axes].tolist())
+        return self._varied(values, random), marks[:, 0].to(torch.uint8)
 
-    def _grid(self, pose: Array, patch: Array, cut: Array) -> Tensor:
-        """Where each voxel of the patch lies in the cut-out, from -1 to 1 and with x first."""
-        grid = torch.zeros((), device=self.device.where)
-        for length, step in zip(patch, (pose * 2 / cut[:, None])[::-1].T, strict=True):
-            offsets = np.outer(np.arange(length) - (length - 1) / 2, step).astype(np.float32)
-            grid = grid.unsqueeze(max(grid.ndim - 1, 0)) + self.device.receive(
-                torch.from_numpy(offsets)
-            )
-        return grid[None]
+    def _start(self, example: Example, on_label: bool, random: Generator) -> Array:
+        """Near a label is not right on it, or the network would expect labels in the middle."""
+        patch = np.array(self.plan.patch)
+        slack = np.array(example.labels().shape) - patch
+        low, high = np.minimum(slack, 0), np.maximum(slack, 0)
+        if not (on_label and len(landmarks := example.landmarks())):
+            return np.asarray(random.integers(low, high + 1))
+        landmark = landmarks[tuple(random.integers(landmarks.shape[:2]))]
+        shift = random.integers(-(patch // 4), patch // 4 + 1)
+        return np.asarray((landmark - patch // 2 + shift).clip(low, high))
+
+    def _margin(self, poses: Array, patch: Array) -> Array:
+        """What the poses reach beyond the patch, on each side."""
+        return np.asarray(np.ceil((np.abs(poses) @ patch - patch).max(axis=0) / 2).clip(0))
+
+    def _varied(self, images: Tensor, random: Generator) -> Tensor:
+        drawn = np.array(
+            [effect.draw(len(images), self.recipe.augment, random) for effect in EFFECTS]
+        )
+        noise = torch.Generator(images.device).manual_seed(int(random.integers(2**63)))
+        amounts = self.device.receive(torch.from_numpy(drawn).float())
+        for effect, on_host, amount in zip(EFFECTS, drawn, amounts, strict=True):
+            if (on_host != effect.neutral).any():
+                images = effect.apply(images, amount.view(-1, *[1] * (images.ndim - 1)), noise)
+        return images
 
 
 class Position(BaseModel):
@@ -108,21 +116,21 @@ class Stream(Iterator[Batch]):
         task = min(examples, key=lambda it: self.positions[it.site].batches / len(examples[it]))
         position = self.positions[task.site]
         position.batches += 1
-        drawn = (self._draw(examples[task], position) for _ in range(self._size))
-        images, labels = zip(*drawn, strict=True)
-        return Batch(torch.stack(images), torch.stack(labels), task)
+        picks = [self._pick(examples[task], position) for _ in range(self._size)]
+        return Batch(*self.patches.batch(picks, self.random), task)
 
-    def _draw(self, examples: Sequence[Example], position: Position) -> tuple[Tensor, Tensor]:
+    def _pick(self, examples: Sequence[Example], position: Position) -> tuple[Example, bool]:
         position.queue = position.queue or self.random.permutation(len(examples))[::-1].tolist()
         # Evenly spread and not by chance, since a short schedule has few patches.
         owed = position.owed_labels + self.patches.recipe.foreground
         on_label, position.owed_labels = divmod(owed, 1)
-        return self.patches.patch(examples[position.queue.pop()], bool(on_label), self.random)
+        return examples[position.queue.pop()], bool(on_label)
 
 
-def _cut(array: Array, start: Array, size: Array) -> Array:
-    """A copy of a box that may reach outside `array`, where it is zero."""
-    low, high = np.maximum(start, 0), np.minimum(start + size, array.shape[1:])
-    cut = np.zeros((len(array), *size), array.dtype)
-    cut[:, *map(slice, low - start, high - start)] = array[:, *map(slice, low, high)]
-    return cut
+def _cut(arrays: Sequence[Array], starts: Sequence[Array], size: Array) -> Array:
+    """A box from each, in one array. A box may reach outside, where it is zero."""
+    cuts = np.zeros((len(arrays), len(arrays[0]), *size), arrays[0].dtype)
+    for cut, array, start in zip(cuts, arrays, starts, strict=True):
+        low, high = np.maximum(start, 0), np.minimum(start + size, array.shape[1:])
+        cut[:, *map(slice, low - start, high - start)] = array[:, *map(slice, low, high)]
+    return cuts
