@@ -1,6 +1,7 @@
 """The segmentation loss, for sites that may annotate only some of the labels."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -20,18 +21,25 @@ def segmentation_loss(
 ) -> Tensor:
     """Cross-entropy, plus 1 - 2|PY| / (|P| + |Y|) over the batch, averaged over `annotated`.
 
+    A label that the batch lacks has no Dice term, which would only teach never to predict it.
     What the mask calls background may be any of `unknown`. All other labels are wrong there.
     """
     log_odds = regrouped(logits.log_softmax(dim=1).flatten(2), annotated, into_background=unknown)
-    classes = torch.tensor([0, *annotated], dtype=labels.dtype).to(labels.device, non_blocking=True)
+    classes = _classes(tuple(annotated), labels.device)
     truth = (labels.flatten(1)[:, None] == classes[:, None]).to(log_odds.dtype)
     cross_entropy = -(log_odds * truth).sum() / labels.numel()
     if not with_dice:
         return cross_entropy
     odds, truth = log_odds[:, 1:].exp(), truth[:, 1:]
-    overlap = (odds * truth).sum(dim=(0, 2))
-    dice = (2 * overlap + SMOOTHING) / (odds.sum(dim=(0, 2)) + truth.sum(dim=(0, 2)) + SMOOTHING)
-    return cross_entropy + 1 - dice.mean()
+    overlap, sizes = (odds * truth).sum(dim=(0, 2)), truth.sum(dim=(0, 2))
+    dice = (2 * overlap + SMOOTHING) / (odds.sum(dim=(0, 2)) + sizes + SMOOTHING)
+    return cross_entropy + ((1 - dice) * (sizes > 0)).mean()
+
+
+@cache
+def _classes(annotated: tuple[int, ...], where: torch.device) -> Tensor:
+    """Kept on the device, so that a step copies nothing there but its batch."""
+    return torch.tensor([0, *annotated], dtype=torch.uint8, device=where)
 
 
 def regrouped(
