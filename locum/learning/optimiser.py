@@ -59,16 +59,28 @@ class _Muon:
         }
 
     def step(self, rate: float | Tensor) -> None:
-        for kernel, velocity in self._velocities.items():
-            if kernel.grad is None:  # It belongs to a head that this step did not use.
-                continue
-            gradient = _take_gradient(kernel)
-            velocity.lerp_(gradient, 1 - MOMENTUM)
-            # With channels last, this order of axes is a view.
-            direction = gradient.lerp_(velocity, MOMENTUM).movedim(1, -1)
-            update = orthogonalised(direction.flatten(1)).view(direction.shape).movedim(-1, 1)
-            update.add_(kernel, alpha=self._decays[kernel])
-            kernel.sub_(update.mul_(rate), alpha=self._rates[kernel])
+        # A kernel without a gradient belongs to a head that this step did not use.
+        alike: dict[tuple[torch.Size, float, float], list[nn.Parameter]] = {}
+        for kernel in self._velocities:
+            if kernel.grad is not None:
+                key = kernel.shape, self._rates[kernel], self._decays[kernel]
+                alike.setdefault(key, []).append(kernel)
+        for (_, factor, decay), kernels in alike.items():
+            self._update(kernels, rate * factor, decay)
+
+    def _update(self, kernels: Sequence[nn.Parameter], rate: float | Tensor, decay: float) -> None:
+        """Kernels of one shape go together, since each alone is too little work for a call."""
+        gradients = [_take_gradient(kernel) for kernel in kernels]
+        velocities = [self._velocities[kernel] for kernel in kernels]
+        torch._foreach_lerp_(velocities, gradients, 1 - MOMENTUM)
+        torch._foreach_lerp_(gradients, velocities, MOMENTUM)
+        # With channels last, this order of axes needs no shuffling.
+        directions = torch.stack([gradient.movedim(1, -1) for gradient in gradients])
+        weights = [kernel.movedim(1, -1) for kernel in kernels]
+        updates = orthogonalised(directions.flatten(2)).view(directions.shape)
+        if decay:
+            updates.add_(torch.stack(weights), alpha=decay)
+        torch._foreach_sub_(weights, updates.mul_(rate).unbind())
 
 
 class _Adam:
@@ -96,25 +108,25 @@ class _Adam:
         updates = (mean / (square.sqrt() + 1e-8)).addcmul_(self._decays, _flat(self._weights))
         updates *= self._rates * is_used * rate
         sizes = [weight.numel() for weight in self._weights]
-        for weight, update in zip(self._weights, updates.split(sizes), strict=True):
-            weight.sub_(update.view(weight.shape))
+        parts = zip(self._weights, updates.split(sizes), strict=True)
+        torch._foreach_sub_([*self._weights], [part.view(weight.shape) for weight, part in parts])
 
 
-def orthogonalised(matrix: Tensor) -> Tensor:
-    """`matrix` with its singular values pushed towards 1, by five Newton-Schulz steps.
+def orthogonalised(matrices: Tensor) -> Tensor:
+    """A stack of matrices with singular values pushed towards 1, by five Newton-Schulz steps.
 
-    The steps run on the small Gram matrix, so that the wide one is multiplied only twice.
+    The steps run on the small Gram matrices, so that the wide ones are multiplied only twice.
     """
-    if matrix.shape[0] > matrix.shape[1]:
-        return orthogonalised(matrix.T).T.contiguous()
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalised(matrices.mT).mT.contiguous()
     a, b, c = NEWTON_SCHULZ
-    matrix = matrix / (matrix.norm() + 1e-12)
-    gram = matrix @ matrix.T
-    total = identity = torch.eye(len(gram), device=gram.device)
+    matrices = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
+    gram = matrices @ matrices.mT
+    total = identity = torch.eye(gram.shape[1], device=gram.device).expand_as(gram)
     for _ in range(5):
-        factor = torch.addmm(gram, gram, gram, beta=b, alpha=c).add_(identity, alpha=a)
+        factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c).add_(identity, alpha=a)
         total, gram = factor @ total, factor @ gram @ factor
-    return total @ matrix
+    return total @ matrices
 
 
 def _is_kernel(parameter: Tensor) -> bool:

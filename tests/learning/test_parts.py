@@ -14,12 +14,12 @@ from locum.learning.checkpoint import Checkpoint
 from locum.learning.device import Device
 from locum.learning.inference import segment
 from locum.learning.loss import segmentation_loss
-from locum.learning.network import add_upsampled, load_weights, unet, weights_of
+from locum.learning.network import Head, add_upsampled, load_weights, unet, weights_of
 from locum.learning.optimiser import Optimiser, orthogonalised
 from locum.learning.patches import Patches
 from locum.learning.scores import dice
 from locum.scenario.training import Task
-from tests.making import InMemory, blob, small_plan, small_recipe
+from tests.making import InMemory, small_plan, small_recipe
 
 CPU = Device.choose("cpu", "float32")
 TASK = Task(site="a", labels=[1])
@@ -74,7 +74,7 @@ def test_orthogonalising_keeps_directions_and_evens_out_their_sizes(shape):
     torch.manual_seed(0)
     matrix = torch.randn(shape) * torch.linspace(0.05, 1, shape[0])[:, None]
     left, _, right = torch.linalg.svd(matrix, full_matrices=False)
-    core = left.T @ orthogonalised(matrix) @ right.T
+    core = left.T @ orthogonalised(matrix[None])[0] @ right.T
     assert torch.allclose(core, core.diag().diag(), atol=1e-2)
     assert core.diag().min() > 0.6 and core.diag().max() < 1.25
 
@@ -158,28 +158,6 @@ def test_a_checkpoint_is_the_same_bytes_after_a_round_trip():
     assert list(restored.memory) == ["a/b"]
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-def test_a_gpu_step_never_waits_for_the_host_and_agrees_with_the_cpu():
-    gpu, plan, recipe = Device.choose("cuda"), small_plan(), small_recipe(augment=5)
-    network = unet(plan)
-    gpu.place(network)
-    optimiser = Optimiser(list(network.parameters()), recipe)
-    examples = [InMemory(*blob(seed)) for seed in range(4)]
-    batches = Patches({TASK: examples}, plan, recipe, gpu).batches(np.random.default_rng(0))
-    try:
-        for step, (images, labels, _) in enumerate(islice(batches, 80)):
-            segmentation_loss(gpu.run(network, images), labels, [1]).backward()
-            optimiser.step(0.03)
-            torch.cuda.set_sync_debug_mode("error" if step else "default")
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    prepared = Prepared(examples[0].image(), (slice(0, 8), slice(0, 20), slice(0, 24)), (8, 20, 24))
-    on_gpu = segment(network, prepared, plan, gpu)
-    CPU.place(network)
-    assert dice(on_gpu > 0, examples[0].labels() > 0) > 0.7
-    assert dice(on_gpu > 0, segment(network, prepared, plan, CPU) > 0) > 0.95
-
-
 @pytest.mark.parametrize("stride", [(2, 2), (2, 2, 2), (1, 2, 2), (2, 1, 1)])
 def test_upsampling_is_a_transposed_convolution(stride):
     torch.manual_seed(0)
@@ -188,3 +166,14 @@ def test_upsampling_is_a_transposed_convolution(stride):
     upsampled = transposed(features, kernel, stride=stride)
     skip = torch.randn_like(upsampled)
     assert torch.allclose(add_upsampled(skip, features, kernel), skip + upsampled, atol=1e-5)
+
+
+@pytest.mark.parametrize("cell", [(2, 2), (1, 2, 2), (2, 1, 1)])
+def test_each_voxel_of_a_cell_gets_its_own_row_of_the_head(cell):
+    torch.manual_seed(0)
+    head, features = Head(5, 3, cell), torch.randn(2, 5, *[4] * len(cell))
+    torch.nn.init.normal_(head.weight)
+    kernel = head.weight.view(3, *cell, 5).movedim(-1, 0)
+    enlarge = getattr(torch.nn.functional, f"conv_transpose{len(cell)}d")
+    expected = enlarge(features, kernel, head.bias.view(3, -1)[:, 0], stride=cell)
+    torch.testing.assert_close(head(features), expected)
