@@ -13,7 +13,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from locum import __version__
 from locum.audit.card import Card
-from locum.audit.facts import Digest, Holdings
+from locum.audit.facts import Digest, Holdings, OnePiece
 from locum.audit.scores import Scores
 from locum.audit.state import State
 from locum.imaging.fingerprint import Fingerprint
@@ -71,6 +71,8 @@ class Trained(Settings):
     steps: PositiveInt
     seconds: float
     environment: dict[str, str]
+    one_piece: OnePiece
+    """Of the site itself, and of those whose cases it has borrowed."""
 
 
 class Lent(Settings):
@@ -183,6 +185,8 @@ class Score(Work[Scores]):
     visited: tuple[Task, ...]
     site: Identifier
     """Whose head to use. The record knows a site by its key, and not by its own settings."""
+    pruned: tuple[int, ...]
+    """The labels whose stray pieces are removed."""
     tolerance: float
     validation_only: bool
     preview: Literal["patient", "phantom"] | None

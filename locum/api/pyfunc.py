@@ -51,7 +51,8 @@ class Model:
             return given
         site = next((name for name in sites if name not in card.objections), card.tasks[-1].site)
         network = self._segmenter(card, site).network
-        if len(set(sites.values())) > 1 or isinstance(network, Branched):
+        ways = {(channels, card.pruned_at(name)) for name, channels in sites.items()}
+        if len(ways) > 1 or isinstance(network, Branched):
             raise UserError(
                 "This model differs by site. Call predict(images, params={'site': NAME}) with one "
                 f"of: {listing(sites)}."

@@ -10,6 +10,7 @@ from locum.errors import UserError
 from locum.imaging.case import Case
 from locum.imaging.geometry import Array, Grid, Turn
 from locum.imaging.inputs import frames_of
+from locum.imaging.pieces import prune
 from locum.imaging.preprocessing import misfit, prepare
 from locum.imaging.samples import read_image
 from locum.imaging.scan import too_large
@@ -23,6 +24,7 @@ from locum.methods.visiting import served_network
 class Segmenter:
     def __init__(self, card: Card, model: bytes, *, site: str, device: str = "auto") -> None:
         self._plan, self._channels = card.plan, card.channels[site]
+        self._pruned = card.pruned_at(site)
         self._device = Device.choose(device, card.precision)
         method, weights = make_method(card.method), Checkpoint.from_bytes(model).weights
         self.network = served_network(method, weights, card.plan, self._device, card.tasks, site)
@@ -54,4 +56,6 @@ class Segmenter:
         del scan
         with self._lock:
             masks = [segment(self.network, frame, plan, self._device) for frame in frames]
+        for mask in masks:
+            prune(mask, self._pruned, standard.spacing)
         return turn.undo(np.stack(masks)), grid

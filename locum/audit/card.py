@@ -2,12 +2,12 @@
 
 from pydantic import Field
 
-from locum.audit.facts import Channels, Digest
+from locum.audit.facts import Channels, Digest, OnePiece
 from locum.audit.state import State
 from locum.audit.stored import Stored
 from locum.scenario.fields import Identifier
 from locum.scenario.schema import MethodChoice
-from locum.scenario.training import Plan, Precision, Task
+from locum.scenario.training import Plan, Precision, Task, pruned_labels
 
 FILE_NAME = "card.json"
 
@@ -23,6 +23,7 @@ class Card(Stored):
     tasks: tuple[Task, ...]
     channels: dict[str, Channels]
     """For every site of the scenario. One that has yet to join reads images as the trainer did."""
+    one_piece: OnePiece = Field(default_factory=dict)
     withheld: tuple[str, ...] = ()
     """The labels that no gate has passed, and that masks therefore lack."""
     objections: dict[str, str] = Field(default_factory=dict)
@@ -46,6 +47,7 @@ class Card(Stored):
                 site.name: state.sites.get(site.name, trainer).holdings.channels
                 for site in state.scenario.sites
             },
+            one_piece=version.one_piece,
             withheld=tuple(state.withheld_labels(number)),
             objections={
                 site.name: objection
@@ -58,6 +60,9 @@ class Card(Stored):
     def for_site(self, site: str) -> "Card":
         """As a site gets it with an order, which says nothing about the others."""
         return self.model_copy(update={"channels": {site: self.channels[site]}, "objections": {}})
+
+    def pruned_at(self, site: str) -> tuple[int, ...]:
+        return pruned_labels(self.tasks, self.one_piece, site)
 
     def withheld_at(self, site: str) -> tuple[str, ...]:
         """Whoever insists on a version that the site does not serve gets to see all of it."""

@@ -13,6 +13,8 @@ from locum.scenario.training import Plan, Recipe, Task
 
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Trigger = Literal["joined", "new_data", "repeat"]
+OnePiece = dict[str, tuple[int, ...]]
+"""For each site that has taught a model, the labels that its masks show as one piece."""
 
 
 class Traffic(Settings):
@@ -195,6 +197,7 @@ class Training(Settings):
     environment: dict[str, str]
     trajectory: tuple[Point, ...]
     traffic: tuple[Traffic, ...]
+    one_piece: OnePiece = Field(default_factory=dict)
 
 
 class VersionTrained(Training):

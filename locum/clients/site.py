@@ -4,7 +4,7 @@ import hashlib
 import math
 import platform
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from importlib.metadata import version
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 from locum import LIBRARIES, __version__, protocol
 from locum.audit.scores import Scores
 from locum.clients import lending, scoring
+from locum.clients.cache import CachedSample
 from locum.clients.folder import SiteFolder, SiteSettings, load
 from locum.clients.memo import remembered
 from locum.clients.previews import preview
@@ -19,6 +20,7 @@ from locum.clients.stock import Stock
 from locum.errors import Refusal
 from locum.files import digest_of
 from locum.imaging.case import Subset
+from locum.imaging.pieces import BLOCK_MM, in_one_piece, prune
 from locum.learning.bookmark import Bookmark
 from locum.learning.checkpoint import Checkpoint
 from locum.learning.device import Device
@@ -27,6 +29,7 @@ from locum.learning.patches import Patches
 from locum.methods.registry import code_digest, make_method
 from locum.methods.visiting import Visitor, served_network
 from locum.progress import track
+from locum.scenario.training import Plan, Task
 
 
 class Site:
@@ -98,6 +101,10 @@ class Site:
                 steps=outcome.steps,
                 seconds=round(outcome.seconds, 3),
                 environment=_environment(device),
+                one_piece={
+                    task.site: _one_piece(cases, task, request.plan)
+                    for task, cases in examples.items()
+                },
             )
             return reply, trained.to_bytes()
 
@@ -125,6 +132,7 @@ class Site:
             for sample, case in track(pairs, f"Scoring at {name}", len(cases)):
                 prepared, truth, spacing = sample.for_scoring()
                 mask = segment(network, prepared, plan, device)
+                prune(mask, request.pruned, spacing)
                 if subset == "test" and not picture and self._may_show(request.preview):
                     picture = preview(prepared, truth, mask, plan)
                 yield scoring.score_case(case, mask, truth, values, spacing, tolerance)
@@ -159,6 +167,13 @@ class Site:
 
     def _device_for(self, request: protocol.Work[Any]) -> Device:
         return Device.choose(self._device, request.recipe.precision)
+
+
+def _one_piece(cases: Sequence[CachedSample], task: Task, plan: Plan) -> tuple[int, ...]:
+    if not plan.prune:
+        return ()
+    spacing = [step or BLOCK_MM for step in plan.spacing]  # Where slices vary, each is a block.
+    return in_one_piece((case.labels() for case in cases), task.labels, spacing)
 
 
 def _environment(device: Device) -> dict[str, str]:

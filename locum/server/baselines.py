@@ -63,6 +63,7 @@ class Baselines:
             site=site,
             method=method,
             earlier=parent.visited if parent else (),
+            one_piece=parent.one_piece if parent else {},
             lender=self._pool if name == "joint" else None,
             is_baseline=True,
         )

@@ -123,6 +123,7 @@ class Coordinator:
             site=site,
             method=state.scenario.method,
             earlier=earlier,
+            one_piece=parent.one_piece if parent else {},
             lender=self._lender,
         )
 

@@ -14,7 +14,7 @@ from locum.learning.heads import by_head, has_heads, head_key
 from locum.learning.network import Tensors
 from locum.methods.registry import make_method
 from locum.scenario.schema import MethodChoice
-from locum.scenario.training import Task
+from locum.scenario.training import Task, pruned_labels
 from locum.server import previews
 from locum.server.link import Answer, Link
 from locum.server.replies import check_preview, check_scores
@@ -36,6 +36,7 @@ def record_scores(
         stored_model(ledger, trained.model).weights,
         method=getattr(trained, "method", ledger.state.scenario.method),
         visited=trained.visited,
+        one_piece=trained.one_piece,
         state=ledger.state,
         link=link,
         with_previews=not is_baseline,
@@ -60,6 +61,7 @@ def score_at(
     *,
     method: MethodChoice,
     visited: tuple[str, ...],
+    one_piece: facts.OnePiece,
     state: State,
     link: Link,
     validation_only: bool = False,
@@ -81,6 +83,7 @@ def score_at(
             method=bare or method,
             visited=tuple(maker.needs(tasks, site)),
             site=site,
+            pruned=pruned_labels(tasks, one_piece, site),
             tolerance=state.scenario.analysis.surface_tolerance,
             validation_only=validation_only,
             preview=previews.wanted_from(state, site) if with_previews else None,

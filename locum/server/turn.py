@@ -38,6 +38,7 @@ class Turn:
         site: str,
         method: MethodChoice,
         earlier: tuple[str, ...],
+        one_piece: facts.OnePiece,
         lender: Lender | None = None,
         is_baseline: bool = False,
     ) -> None:
@@ -58,6 +59,7 @@ class Turn:
         self._seed = seed_for(state.scenario.seed, site, visits)
         self._replies: list[protocol.Trained] = []
         self._used = {name: state.sites[name].holdings.digest for name in self._lenders}
+        self._one_piece = dict(one_piece)
         self.traffic: list[facts.Traffic] = []
         self._trajectory: list[facts.Point] = []
 
@@ -93,6 +95,11 @@ class Turn:
             if state.is_deployed and site != self.site:  # It must not cost another site's turn.
                 raise SiteFailure(site, "sent values that are not finite")
             raise Diverged(site)
+        if state.plan.prune:
+            for task in (*(loan.task for loan in request.loans), request.task):
+                found = answer.body.one_piece.get(task.site, ())
+                if task == request.task or task.site not in self._one_piece:
+                    self._one_piece[task.site] = tuple(sorted({*found} & {*task.labels}))
         snapshots = {int(step): it for step, it in by_prefix(trained.snapshots).items()}
         visited = in_order(earlier, [*self._lenders, site])
         for step in sorted(snapshots):
@@ -122,6 +129,7 @@ class Turn:
             "environment": self._replies[-1].environment,
             "trajectory": self._trajectory,
             "traffic": self.traffic,
+            "one_piece": self._one_piece,
         }
 
     @property
@@ -135,6 +143,7 @@ class Turn:
         sites = self._state.online
         answers: dict[str, Answer[Scores]] = {}
         fields: dict[str, Any] = {"method": method, "visited": visited, "validation_only": True}
+        fields["one_piece"] = self._one_piece
         while sites and not answers:
             try:
                 answers = score_at(sites, weights, state=self._state, link=self._link, **fields)
