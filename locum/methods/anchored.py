@@ -6,20 +6,21 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from locum.learning.balance import strength_for
 from locum.learning.heads import Branched, UNetBody
 from locum.learning.network import UNet
 from locum.methods.base import Visit
-from locum.methods.headed import Headed
+from locum.methods.penalised import Penalised
 
 
-class Anchored(Headed):
+class Anchored(Penalised):
     """Adds strength / 2 * sum_i M_i (w_i - a_i)^2, where M is the memory and a what arrived.
 
     Those weights already balance all earlier sites, so one anchor is enough (Huszár, PNAS 115,
     2018), and neither state nor cost grows.
     """
 
-    strength: float = Field(ge=0)
+    balance: float = Field(default=0.3, gt=0)
 
     def protected(self, network: nn.Module) -> dict[str, nn.Parameter]:
         """The weights that sites share, by their names in the memory."""
@@ -34,7 +35,7 @@ class Anchored(Headed):
         """Adds the penalty's gradient, which is cheaper than finding it by autograd."""
         learners = set(self.learners(network, visit))
         held = {name: it for name, it in self.protected(network).items() if it in learners}
-        if not (held and visit.memory and self.strength):
+        if not (held and visit.memory and self.has_penalty):
             return None
         weights: list[Tensor] = list(held.values())
         anchors = [it.detach().clone() for it in weights]
@@ -42,8 +43,12 @@ class Anchored(Headed):
 
         @torch.no_grad()
         def add_gradient(step: int) -> None:
-            shifts = torch._foreach_sub(weights, anchors)
-            torch._foreach_addcmul_(gradients_of(weights), importance, shifts, self.strength)
+            gradients, forces = gradients_of(weights), torch._foreach_sub(weights, anchors)
+            torch._foreach_mul_(forces, importance)
+            torch._foreach_mul_(
+                forces, self.strength or strength_for(self.balance, gradients, forces)
+            )
+            torch._foreach_add_(gradients, forces)
 
         return add_gradient
 

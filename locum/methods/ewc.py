@@ -21,7 +21,6 @@ class EWC(Anchored):
     al., PNAS 114, 2017).
     """
 
-    strength: float = Field(default=3e5, ge=0)
     samples: int = Field(default=32, ge=1)
     """How many patches estimate a site's Fisher information."""
 

@@ -11,20 +11,21 @@ from locum.learning.patches import Batch
 from locum.learning.training import Stage
 from locum.methods.base import Visit
 from locum.methods.headed import Headed
+from locum.methods.penalised import Penalised
 from locum.scenario.schema import MethodChoice
 from locum.scenario.training import Task
 
 
-class LwF(Headed):
+class LwF(Penalised):
     """Learning without forgetting: earlier heads keep their answers on the new site's images.
 
     The network that arrived is the teacher, and sees the same augmented batch. The new head
-    learns alone, and then everything does (Li and Hoiem, TPAMI 40, 2017). Of the earlier heads that
-    have the same labels each step draws one, so that its cost does not grow with the sites.
+    learns alone, and then everything does (Li and Hoiem, TPAMI 40, 2017). Earlier heads that have
+    the same labels take turns, so that its cost does not grow with the sites.
     """
 
     heads: Literal["shared", "per_site"] = "per_site"
-    strength: float = Field(default=10.0, ge=0)
+    balance: float = Field(default=0.3, gt=0)
     temperature: PositiveFloat = TEMPERATURE
     regression: float = Field(default=REGRESSION, ge=0)
     """Weighs the squared error of logits against distillation."""
@@ -34,27 +35,31 @@ class LwF(Headed):
     def stages(self, network: nn.Module, visit: Visit) -> Sequence[Stage]:
         has_heads = isinstance(network, Branched)
         teacher, site = visit.arrived, visit.task.site
-        if not teacher or not self.strength or (has_heads and self.body == "frozen"):
+        if not teacher or not self.has_penalty or (has_heads and self.body == "frozen"):
             return super().stages(network, visit)
         kept: dict[tuple[int, ...], list[Task]] = {}
         for task in [it for it in visit.earlier if it.site != site] or visit.earlier:
             kept.setdefault(task.labels, []).append(task)
+        tasks = [alike[0] for alike in kept.values()]
+
+        def in_turn(step: int) -> tuple[Task, ...]:
+            tasks[:] = [alike[step % len(alike)] for alike in kept.values()]
+            return tuple(tasks)
 
         def loss(batch: Batch) -> Tensor:
-            tasks = [alike[visit.random.integers(len(alike))] for alike in kept.values()]
             own, *olds = visit.logits(network, batch, site, *(task.site for task in tasks))
             targets = visit.logits(teacher, batch, *(task.site for task in tasks))
             drifts = [self.drift(*it, visit.task) for it in zip(olds, targets, tasks, strict=True)]
             # One head cannot both keep a label and learn that it is background.
             fit = visit.loss(own, batch, unknown=() if has_heads else visit.learnt)
-            return fit + self.strength * torch.stack(drifts).mean()
+            return self.total(fit, torch.stack(drifts).mean(), [own, *olds])
 
         if not has_heads:
-            return [Stage(self.learners(network, visit), loss)]
+            return [Stage(self.learners(network, visit), loss, variant=in_turn)]
         head = list(self.head(network, site).parameters())
         return [
             Stage(head, lambda batch: visit.task_loss(network, batch), share=self.warm_up),
-            Stage(list(network.parameters()), loss, share=1 - self.warm_up),
+            Stage(list(network.parameters()), loss, share=1 - self.warm_up, variant=in_turn),
         ]
 
     def drift(self, logits: Tensor, target: Tensor, earlier: Task, here: Task) -> Tensor:

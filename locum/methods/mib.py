@@ -10,26 +10,29 @@ from locum.learning.patches import Batch
 from locum.learning.training import Stage
 from locum.methods.base import Visit
 from locum.methods.headed import Headed
+from locum.methods.penalised import Penalised
 from locum.scenario.schema import MethodChoice
 
 
-class MiB(Headed):
+class MiB(Penalised):
     """Modelling the background: distillation that lets the background hide other sites' labels.
 
     This site's background may be an earlier label, and the teacher's background a new one
     (Cermelli et al., CVPR 2020). Where labels do not change, plain distillation is left.
     """
 
-    strength: float = Field(default=10.0, ge=0)
+    balance: float = Field(default=0.3, gt=0)
 
     def inherit(self, network: nn.Module, arrived: nn.Module, visit: Visit) -> None:
         """New labels start by sharing the background's probability with it, in equal parts."""
         super().inherit(network, arrived, visit)
         if new := _new_labels(visit):
             *_, weight, bias = self.head(network, visit.task.site).parameters()
+            classes = len(visit.patches.plan.labels) + 1
             with torch.no_grad():
-                weight[new] = weight[0].clone()
-                bias[[0, *new]] = bias[0] - math.log(len(new) + 1)
+                weights, biases = weight.view(classes, -1), bias.view(classes, -1)
+                weights[new] = weights[0].clone()
+                biases[[0, *new]] = biases[0] - math.log(len(new) + 1)
 
     def stages(self, network: nn.Module, visit: Visit) -> Sequence[Stage]:
         if not (teacher := visit.arrived):
@@ -39,10 +42,10 @@ class MiB(Headed):
         def loss(batch: Batch) -> Tensor:
             (logits,) = visit.logits(network, batch, visit.task.site)
             fit = visit.loss(logits, batch, unknown=learnt)
-            if not self.strength:
+            if not self.has_penalty:
                 return fit
             (target,) = visit.logits(teacher, batch, visit.earlier[-1].site)
-            return fit + self.strength * unbiased_distillation(logits, target, learnt, new)
+            return self.total(fit, unbiased_distillation(logits, target, learnt, new), [logits])
 
         return [Stage(self.learners(network, visit), loss)]
 

@@ -24,7 +24,6 @@ class RiemannianWalk(Anchored):
     result is averaged with the memory.
     """
 
-    strength: float = Field(default=0.1, ge=0)
     decay: float = Field(default=0.98, ge=0, lt=1)
     """Of the moving average."""
     damping: PositiveFloat = 0.1
@@ -44,7 +43,7 @@ class RiemannianWalk(Anchored):
             if pull:
                 pull(step)
 
-        return [replace(stage, before_update=before_update, state=path.state)]
+        return [replace(stage, before_update=before_update, state=path.state, variant=_settles)]
 
     def measure(self, network: nn.Module, visit: Visit) -> Tensors:
         if not (found := by_prefix(visit.notes)):
@@ -84,7 +83,7 @@ class Path:
         torch._foreach_sub_(self._last, self._weights)
         torch._foreach_addcmul_(self._gain, self._gradient, self._last)
         torch._foreach_copy_(self._last, self._weights)
-        if step % STEPS_PER_SCORE == 0:
+        if _settles(step):
             self._settle()
         torch._foreach_copy_(self._gradient, gradients_of(self._weights))
         torch._foreach_mul_(self._fisher, self._decay)
@@ -99,6 +98,10 @@ class Path:
         torch._foreach_addcdiv_(self._score, self._gain, divergences)
         torch._foreach_zero_(self._gain)
         torch._foreach_copy_(self._start, self._weights)
+
+
+def _settles(step: int) -> bool:
+    return step % STEPS_PER_SCORE == 0
 
 
 def _mean(tensors: Collection[Tensor]) -> Tensor:
