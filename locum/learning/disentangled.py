@@ -112,10 +112,10 @@ class TaskHead(nn.Module):
         parts = [shared * private, shared + private]
         fused = torch.stack(parts if self._ablation == "none" else [shared, private], dim=-1)
         leads = self.decoder(fused.view(-1, *self._shape.code, 2).movedim(-1, 1)).float()
-        logits: Tensor = leads.new_full((len(leads), self._shape.classes, *leads.shape[2:]), NEVER)
-        logits[:, 0] = 0
-        logits[:, self._labels] = leads
-        return logits
+        background = torch.zeros_like(leads[:, 0])
+        known = {0: background} | dict(zip(self._labels, leads.unbind(1), strict=True))
+        never = background + NEVER
+        return torch.stack([known.get(label, never) for label in range(self._shape.classes)], 1)
 
     def _enlarging(self, inputs: int, outputs: int, factor: int) -> list[nn.Module]:
         if self._ablation == "basic":

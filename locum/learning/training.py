@@ -1,8 +1,10 @@
 """The one training loop. Methods shape it through stages, and never edit it."""
 
+import math
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +13,7 @@ from locum.learning.bookmark import Bookmark
 from locum.learning.network import Tensors, copy_into, prefixed, tensors_of, weights_of
 from locum.learning.optimiser import Optimiser
 from locum.learning.patches import Batch, Stream
+from locum.learning.recording import MOST_VOXELS, Recorder
 from locum.learning.schedules import Linear, Plateau
 from locum.progress import track
 
@@ -31,6 +34,9 @@ class Stage:
     """Factors on the learning rate."""
     undecayed: Sequence[nn.Parameter] = ()
     """Spared weight decay, which would wear away what they have learnt elsewhere."""
+    variant: Callable[[int], Hashable] = lambda step: None
+    """Gets the step's number first, and makes its choices. Steps that get equal answers must do
+    the same operations, since a GPU may record one of them and repeat it."""
 
 
 @dataclass(frozen=True)
@@ -51,11 +57,15 @@ def train(
     span: range | None = None,
     snapshots_at: Collection[int] = (),
     bookmark: Bookmark | None = None,
+    may_record: bool = False,
 ) -> Outcome:
     """Train in place. `span` picks some of the recipe's steps, at their own rates."""
-    recipe = stream.patches.recipe
+    recipe, device = stream.patches.recipe, stream.patches.device
+    voxels = recipe.batch_size * math.prod(stream.patches.plan.patch)
+    records = may_record and device.is_gpu and voxels <= MOST_VOXELS
     span = span or range(recipe.steps)
-    recent = torch.zeros((), device=stream.patches.device.where)
+    recent = torch.zeros((), device=device.where)
+    learning_rate = torch.zeros_like(recent)  # A tensor, so that no step has a constant in it.
     taken, seconds = torch.zeros((), dtype=torch.int64), torch.zeros((), dtype=torch.float64)
     snapshots = {step: weights_of(network) for step in snapshots_at}
     resumed = bookmark.step if bookmark else 0
@@ -70,6 +80,8 @@ def train(
         for parameter in stage.parameters:
             parameter.requires_grad_(True)
         optimiser = Optimiser(stage.parameters, recipe, stage.rates, stage.undecayed)
+        learn = partial(_learn, stage, optimiser, learning_rate)
+        recorder = Recorder(learn, device.where) if records else None
         schedule = (
             Plateau(network, stage.loss, stream.patches, whole)
             if recipe.schedule == "plateau"
@@ -89,17 +101,27 @@ def train(
             began = time.perf_counter()
             if (rate := schedule.rate(step)) is None:
                 break
-            loss = stage.loss(next(stream))
-            loss.backward()
-            if stage.before_update:
-                stage.before_update(step)
-            optimiser.step(recipe.learning_rate * rate)
+            learning_rate.fill_(recipe.learning_rate * rate)
+            batch, variant = next(stream), stage.variant(step)
+            loss = recorder.take(batch, step, variant) if recorder else learn(batch, step)
             # Kept on the device, since reading it would make the host wait at every step.
-            recent.lerp_(loss.detach(), max(1 / int(taken.add_(1)), 0.05))
+            recent.lerp_(loss, max(1 / int(taken.add_(1)), 0.05))
             seconds += time.perf_counter() - began
             if int(taken) in snapshots:
                 copy_into(snapshots[int(taken)], tensors_of(network))
         schedule.finish()
+    began = time.perf_counter()
+    mean_loss = float(recent)  # It waits for the steps that a GPU has yet to finish.
+    seconds += time.perf_counter() - began
     network.requires_grad_(True)
     reached = {step: it for step, it in snapshots.items() if step <= taken}
-    return Outcome(float(recent), int(taken), float(seconds), reached)
+    return Outcome(mean_loss, int(taken), float(seconds), reached)
+
+
+def _learn(stage: Stage, optimiser: Optimiser, rate: Tensor, batch: Batch, step: int) -> Tensor:
+    loss = stage.loss(batch)
+    loss.backward()
+    if stage.before_update:
+        stage.before_update(step)
+    optimiser.step(rate)
+    return loss.detach()

@@ -1,5 +1,6 @@
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any, Literal
 
@@ -11,6 +12,7 @@ from torch.nn import functional
 
 from locum.errors import UserError
 from locum.imaging.fingerprint import Fingerprint
+from locum.imaging.topology import with_patch
 from locum.learning.device import channels_last
 from locum.learning.disentangled import Ablation, Shape, Shared, TaskHead, halvings_for
 from locum.learning.heads import Branched
@@ -67,7 +69,8 @@ class ACLSeg(Method):
         slices = recipe.batch_size * math.prod(plan.patch) // math.prod(patch)
         defaults = {"batch_size": min(max(slices, 2), MOST_SLICES), **RECIPES[self.recipe]}
         given = scenario.training.model_dump(exclude_none=True, exclude={"preset"})
-        plan = plan.model_copy(update={"patch": patch, "stretch": 1.0})
+        reason = "ACLSeg is 2D, and sees whole slices."
+        plan = with_patch(plan, patch).model_copy(update={"stretch": 1.0, "reasons": (reason,)})
         return plan, recipe.model_copy(update=defaults | given)
 
     def network(self, plan: Plan, tasks: Sequence[Task], site: str) -> nn.Module:
@@ -102,7 +105,8 @@ class ACLSeg(Method):
         rates[network.body.get_parameter("mix.weight")] *= MIXING_RATE[
             visit.patches.recipe.optimiser
         ]
-        return [Stage([*shared, *own], loss, 1, adversary.learn, adversary.state, rates)]
+        stage = Stage([*shared, *own], loss, 1, adversary.learn, adversary.state, rates)
+        return [replace(stage, variant=adversary.prepare)]
 
     @torch.no_grad()
     def measure(self, network: nn.Module, visit: Visit) -> Tensors:
@@ -142,15 +146,24 @@ class Adversary:
         ).to(visit.patches.device.where)
         recipe = visit.patches.recipe.model_copy(update={"optimiser": "adam", "weight_decay": 0})
         self._optimiser = Optimiser(list(self.network.parameters()), recipe)
-        self._random = visit.random
+        self._random, self._device = visit.random, visit.patches.device
         shape = STEPS_PER_DISCRIMINATOR_STEP, recipe.batch_size
         self._codes = torch.zeros((*shape, size), device=visit.patches.device.where)
         self._tasks = self._codes.new_zeros(shape, dtype=torch.int64)
+        self._noise = torch.zeros_like(self._codes)
         self.state = prefixed(
             network=tensors_of(self.network),
             optimiser=self._optimiser.state,
             seen={"codes": self._codes, "tasks": self._tasks},
         )
+
+    def prepare(self, step: int) -> int:
+        """Draws the noise where it is due, and returns the step's slot."""
+        slot = step % STEPS_PER_DISCRIMINATOR_STEP
+        if slot == STEPS_PER_DISCRIMINATOR_STEP - 1:
+            noise = self._random.standard_normal(self._noise.shape, np.float32)
+            self._noise.copy_(self._device.receive(torch.from_numpy(noise)))
+        return slot
 
     def loss(self, shared: Tensor, task: int) -> Tensor:
         """Its gradient is reversed, so that the shared module learns to hide the task."""
@@ -164,8 +177,7 @@ class Adversary:
         slot = step % STEPS_PER_DISCRIMINATOR_STEP
         self._codes[slot], self._tasks[slot] = self._seen
         if slot == STEPS_PER_DISCRIMINATOR_STEP - 1:
-            noise = torch.from_numpy(self._random.standard_normal(self._codes.shape, np.float32))
-            codes = torch.cat([self._codes, noise.to(self._codes)]).flatten(0, 1)
+            codes = torch.cat([self._codes, self._noise]).flatten(0, 1)
             tasks = torch.cat([self._tasks, 0 * self._tasks]).flatten()
             functional.cross_entropy(self.network(codes), tasks).backward()
             self._optimiser.step(DISCRIMINATOR_RATE)

@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
@@ -90,16 +91,20 @@ class Adapters(Method):
             latest[:] = [batch]
             return visit.task_loss(network, batch)
 
-        def replay(step: int) -> None:
+        def replayed(step: int) -> Task | None:
             turn, wait = divmod(step, period)
-            if visit.arrived and body_rate and self.distillation and not wait:
-                earlier = others[turn % len(others)]
+            is_due = body_rate and self.distillation and not wait
+            return others[turn % len(others)] if is_due else None
+
+        def replay(step: int) -> None:
+            if visit.arrived and (earlier := replayed(step)):
                 (logits,) = visit.logits(network, latest[0], earlier.site)
                 (target,) = visit.logits(visit.arrived, latest[0], earlier.site)
                 moved = drift(logits, target, earlier.labels, visit.task.labels)
                 (self.distillation * moved).backward()
 
-        return [Stage(list(rates), loss, before_update=replay, rates=rates, undecayed=body)]
+        stage = Stage(list(rates), loss, before_update=replay, rates=rates, undecayed=body)
+        return [replace(stage, variant=replayed)]
 
     def bare(self, sites: int) -> MethodChoice | None:
         return FINE_TUNING

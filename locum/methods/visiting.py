@@ -58,6 +58,8 @@ class Visitor:
             span=span,
             snapshots_at=snapshots_at,
             bookmark=bookmark,
+            # Another package's method may decide anything in Python, which a recording would miss.
+            may_record=type(self._method).__module__.startswith("locum."),
         )
         snapshots = prefixed(**{str(step): it for step, it in outcome.snapshots.items()})
         return Checkpoint(weights_of(self.network), snapshots=snapshots), outcome

@@ -126,9 +126,13 @@ def test_the_discriminator_learns_task_from_noise_and_its_gradient_is_reversed()
     ours = adversary.loss(code, 2)
     assert ours.item() == pytest.approx(plain.item())
     assert torch.allclose(torch.autograd.grad(ours, code)[0], -torch.autograd.grad(plain, code)[0])
+    bias, updates = adversary.network[-1].bias, 0
     for step in range(150):
+        before = bias.clone()
+        adversary.prepare(step)
         adversary.learn(step)
-    assert adversary.state["optimiser/steps"] == 30
+        updates += not torch.equal(bias, before)
+    assert updates == 30
     assert adversary.network(torch.cat([code[:1], torch.randn(1, 64)])).argmax(1).tolist() == [2, 0]
 
 
