@@ -1,0 +1,126 @@
+"""A few steps of a method on stand-in cases, which show what its visits will cost."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from locum.imaging.geometry import Array
+from locum.imaging.preprocessing import Prepared
+from locum.learning.checkpoint import Checkpoint
+from locum.learning.device import Device
+from locum.learning.inference import segment, windows_for
+from locum.learning.network import Tensors, weights_of
+from locum.learning.patches import Patches
+from locum.methods.base import Method
+from locum.methods.registry import make_method
+from locum.methods.visiting import Visitor
+from locum.scenario.schema import MethodChoice
+from locum.scenario.training import Plan, Recipe, Task
+
+SECONDS_OF_TIMING = 0.7
+# Work that takes longer is done just once, since setting it up is then a small part of it.
+SLOW_SECONDS = 5
+# So that the steps that are timed include those that a method takes only now and then.
+FEWEST_STEPS = 15
+
+
+@dataclass(frozen=True)
+class Bench:
+    plan: Plan
+    recipe: Recipe
+    device: Device
+
+    def seconds_per_step(self, visitor: Visitor) -> float:
+        """From the middle of a visit, past any warm-up."""
+        middle = self.recipe.steps // 2
+
+        def timed(count: int) -> float:
+            outcome = visitor.train(span=range(middle, middle + count))[1]
+            return outcome.seconds / max(outcome.steps, 1)
+
+        if (first := timed(1)) > SLOW_SECONDS:
+            return first
+        second = timed(1)
+        count = max(SECONDS_OF_TIMING / second, min(FEWEST_STEPS, SLOW_SECONDS / second))
+        return timed(round(count))
+
+    def seconds_per_window(self, method: Method, tasks: Sequence[Task]) -> float:
+        """On an image of a few windows, since they are segmented in batches."""
+        network = method.network(self.plan, tasks, tasks[-1].site)
+        self.device.place(network)
+        network.eval().requires_grad_(False)
+        windows = max(1, self.device.voxels_per_batch // int(np.prod(self.plan.patch)))
+        shape = list(self.plan.patch)
+        shape[self.plan.flat_axis or 0] *= windows
+        image = _Noise(self.plan.channels, tuple(shape)).image()
+        prepared = Prepared(image, tuple(map(slice, [0] * 3, shape)), tuple(shape))
+        seconds = _seconds(lambda: segment(network, prepared, self.plan, self.device))
+        return seconds / len(windows_for(tuple(shape), self.plan))
+
+
+class DryArrival:
+    """An arrival at which no visit is carried out. `seconds` is what all of them would take."""
+
+    def __init__(self, bench: Bench, method: Method, tasks: Sequence[Task]) -> None:
+        """It is the turn of the last of `tasks`."""
+        self._bench, self._method, self._tasks = bench, method, tasks
+        self._timed: dict[tuple[str, str], tuple[float, Checkpoint]] = {}
+        self.site, self.earlier = tasks[-1].site, tuple(task.site for task in tasks[:-1])
+        self.online: Mapping[str, int] = {task.site: 1 for task in tasks}
+        self.steps, self.seconds = bench.recipe.steps, 0.0
+
+    def train(
+        self,
+        model: Checkpoint | None,
+        *,
+        at: str | None = None,
+        method: MethodChoice | None = None,
+        steps: int | None = None,
+        span: range | None = None,
+    ) -> Checkpoint:
+        key = at or self.site, repr(method)
+        if key not in self._timed:
+            visitor = self._visitor(make_method(method) if method else self._method, model, key[0])
+            pace, weights = self._bench.seconds_per_step(visitor), weights_of(visitor.network)
+            self._timed[key] = pace, Checkpoint(weights, visitor.measure(weights))
+        pace, trained = self._timed[key]
+        self.seconds += pace * (len(span) if span else steps or self.steps)
+        return trained
+
+    def observe(self, weights: Tensors) -> None:
+        pass
+
+    def _visitor(self, method: Method, model: Checkpoint | None, site: str) -> Visitor:
+        plan, recipe, device = self._bench.plan, self._bench.recipe, self._bench.device
+        task = next(task for task in self._tasks if task.site == site)
+        cases = {task: [_Noise(plan.channels, plan.patch)]}
+        # Once this site has trained in its turn, the model has its parts.
+        earlier = () if not model else self._tasks if self._timed else self._tasks[:-1]
+        patches = Patches(cases, plan, recipe, device, validation=cases)
+        return Visitor(method, model, patches, earlier=earlier, seed=0)
+
+
+class _Noise:
+    def __init__(self, channels: int, shape: tuple[int, ...]) -> None:
+        self._image = np.random.default_rng(0).normal(size=(channels, *shape)).astype(np.float16)
+
+    def image(self) -> Array:
+        return self._image
+
+    def labels(self) -> Array:
+        return np.zeros(self._image.shape[1:], np.uint8)
+
+    def landmarks(self) -> Array:
+        return np.zeros((0, 0, 3), int)
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    """The first call sets kernels up, so it counts only if it is too slow to repeat."""
+    times: list[float] = []
+    while len(times) < 3 and sum(times) < SLOW_SECONDS:
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
