@@ -22,6 +22,8 @@ def check_text(checked: "Checked") -> str:
     found = checked.found
     parts = [site_text(name, found.sites[name], it) for name, it in found.inventories.items()]
     parts.append(f"Plan (z, y, x)\n{table(_plan_rows(checked))}")
+    if found.plan.reasons:
+        parts.append("Why this plan\n" + "\n".join(f"  {reason}" for reason in found.plan.reasons))
     parts.append(
         f"No problems found. Training and scoring should take about {duration(checked.seconds)} "
         f"on {checked.device}."
@@ -66,10 +68,16 @@ def _plan_rows(checked: "Checked") -> Iterable[tuple[str, str]]:
     yield "patch", _by(plan.patch)
     yield "kernels", listing(_by(kernel).replace(" ", "") for kernel in plan.kernels)
     for scheme in dict.fromkeys(plan.normalisation):
-        window = isinstance(scheme, Window) and f"{scheme.low:g} to {scheme.high:g} HU"
-        yield "intensity", window or "z-score per image"
+        yield "intensity", _window(scheme) if isinstance(scheme, Window) else "z-score per image"
+    if plan.prune:
+        yield "stray pieces", "removed from each label that a site's masks show as one piece"
     yield "training", f"{recipe.steps} steps per visit, batch {recipe.batch_size}"
     yield "method", listing(f"{key} {value}" for key, value in checked.scenario.method)
+
+
+def _window(window: Window) -> str:
+    focus = f", with most contrast near {window.mean:g}" if window.compress else ""
+    return f"{window.low:g} to {window.high:g} HU{focus}"
 
 
 def _spread(values: Sequence[Sequence[float]]) -> str:
