@@ -59,7 +59,7 @@ def commands(text):
 def desk(tmp_path, monkeypatch):
     """A folder with what the manual names. A file there called demo hides the shipped one."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(PRESETS, "quick", PRESETS["quick"]._replace(patches=40, width=8))
+    monkeypatch.setitem(PRESETS, "quick", PRESETS["quick"]._replace(work=(10, 20), width=8))
     demo = shipped_scenarios()["demo"].read_text().replace("cases: 24", "cases: 3")
     Path("demo").write_text(
         re.sub("training:.*", "training: {steps: 2}\ngate: false\nplan: {width: 2}", demo)
