@@ -17,16 +17,16 @@ from benchmarks import (
 BENCHMARKS = {
     rows.__name__: rows
     for rows in (
-        *(accuracy.presets, accuracy.peer_on_hippocampus, accuracy.peer_elsewhere),
+        *(accuracy.presets, accuracy.peer_accuracy, accuracy.peer_pace),
         *(speed.steps, speed.preprocessing, speed.masks),
         *(overhead.framework, overhead.commands, memory.memory, scale.scale, runtimes.runtimes),
-        *(scenarios.scenarios, scenarios.whole_runs, steps.method_steps, continual.continual),
+        *(scenarios.estimates, scenarios.whole_runs, steps.method_steps, continual.continual),
     )
 }
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
     sys.exit(f"No benchmark is called {min(unknown)}. Choose from: {', '.join(BENCHMARKS)}.")
-print("| Measure | Target | Measured |\n|---|---|---|")
+print("| Measure | Measured |\n|---|---|")
 for name in sys.argv[1:] or BENCHMARKS:
     for row in BENCHMARKS[name]():
         print(f"| {' | '.join(row)} |", flush=True)

@@ -1,56 +1,58 @@
-"""The studies behind the methods' results. Each is one `locum compare`."""
+"""The studies behind the methods' results, at the presets' own schedules."""
 
 import json
 import subprocess
 from collections.abc import Iterator
+from statistics import fmean, stdev
 
-from benchmarks.artefacts import scenario_with_artefacts
-from benchmarks.harness import LOCUM, WORK, Figures, Row, stage, timed
+from benchmarks.harness import CORES, LOCUM, WORK, Figures, Row, side_by_side, stage, timed
 
-BOTH_ORDERS = "--orders listed --orders reversed"
-SIX_RUNS = f"--seeds 3 {BOTH_ORDERS}"
 PAIR = "adapters,independent"
-OTHERS = "aclseg,ewc,fedavg,joint,lwf,mib,rehearsal,rw,sequential"
-STEPS = {"hippocampus": 300, "retina": 100, "headneck": 200, "artefacts": 300}
+ALL = f"{PAIR},aclseg,ewc,fedavg,joint,lwf,mib,refit,rehearsal,rw,sequential"
 SHOWN = ("final_dice", "bwt", "fwt", "omega_base", "omega_new", "omega_all", "omega_ideal_dice")
 
-# By name: the scenario, a factor on its steps, the methods, and other options.
+# By name: the scenario, its seeds, the methods, and other options.
 STUDIES = {
-    "hippocampus-orders": ("hippocampus", 1, f"{PAIR},refit,rehearsal,sequential", SIX_RUNS),
-    "retina-orders": ("retina", 1, f"{PAIR},refit,sequential", SIX_RUNS),
-    "hippocampus": ("hippocampus", 1, f"{PAIR},refit,{OTHERS}", "--seeds 3"),
-    "retina": ("retina", 1, f"{PAIR},refit,{OTHERS}", "--seeds 3"),
-    "headneck": ("headneck", 1, f"{PAIR},{OTHERS}", BOTH_ORDERS),
-    "artefacts": ("artefacts", 1, f"{PAIR},sequential", "--seeds 3"),
-    "hippocampus-longer": ("hippocampus", 4, PAIR, ""),
-    "retina-longer": ("retina", 4, PAIR, ""),
-    "headneck-longer": ("headneck", 4, "adapters", ""),
+    "heart": ("heart", (0, 1, 2), ALL, ""),
+    "retina": ("retina", (0,), ALL, ""),
+    "heart-extra-labels": ("heart-extra-labels", (0,), ALL, ""),
+    "hippocampus": ("hippocampus", (0,), ALL, ""),
+    "headneck": ("headneck", (417,), ALL, ""),
     **{
-        f"{name}-{change}": (name, 1, PAIR, f"--grid adapters.{change} --seeds 3")
-        for name in ("hippocampus", "retina")
+        f"heart-{change}": ("heart", (0,), PAIR, f"--grid adapters.{change}")
         for change in ("body_rate=0", "distillation=0", "mixers=false")
     },
 }
 
 
 def continual() -> Iterator[Row]:
-    for name in STUDIES:
-        for row in study(name)["rows"]:
-            figures = {key: it for key, it in row["figures"].items() if key in SHOWN}
+    jobs = [(name, seed) for name, (_, seeds, _, options) in STUDIES.items() for seed in seeds]
+    # Those with options follow, since they share a folder with one of the others.
+    side_by_side(study, [job for job in jobs if not STUDIES[job[0]][3]], CORES)
+    for name, (_, seeds, _, _) in STUDIES.items():
+        by_seed = [study(name, seed) for seed in seeds]
+        for entrant, figures in by_seed[0].items():
             words = (
-                f"{key} {it['mean']:.4f} ± {it['deviation'] or 0:.4f}"
-                for key, it in figures.items()
+                f"{key} {_spread([found[entrant][key] for found in by_seed])}"
+                for key in SHOWN
+                if key in figures
             )
-            yield Row(f"{name}: `{row['entrant']}`", "", ", ".join(words))
+            yield Row(f"{name}: `{entrant}`", ", ".join(words))
 
 
 @stage
-def study(name: str) -> Figures:
+def study(name: str, seed: int) -> Figures:
     """A scenario's studies share a folder, so that what they have in common is trained once."""
-    scenario, factor, methods, options = STUDIES[name]
-    folder, steps = WORK / "studies" / scenario, f"training.steps={factor * STEPS[scenario]}"
-    source = scenario_with_artefacts() if scenario == "artefacts" else scenario
-    command = [LOCUM, "compare", source, "--set", steps, "--out", folder, *options.split()]
+    scenario, _, methods, options = STUDIES[name]
+    folder = WORK / "studies" / f"{scenario}-{seed}"
+    command = [LOCUM, "compare", scenario, f"--set=seed={seed}", "--out", folder, *options.split()]
     timed([*command, "--methods", methods], environment={"OMP_NUM_THREADS": "1"})
-    figures: Figures = json.loads(subprocess.check_output([LOCUM, "results", folder, "--json"]))
-    return figures
+    rows = json.loads(subprocess.check_output([LOCUM, "results", folder, "--json"]))["rows"]
+    return {
+        row["entrant"]: {key: spread["mean"] for key, spread in row["figures"].items()}
+        for row in rows
+    }
+
+
+def _spread(values: list[float]) -> str:
+    return f"{fmean(values):.4f}" + (f" ± {stdev(values):.4f}" if len(values) > 1 else "")

@@ -18,6 +18,7 @@ from locum.scenario.loading import shipped_scenarios
 CT_SHAPE = (150, 512, 512)
 CT_COUNT = 10
 HEAD_AND_NECK = ["Brainstem", "SpinalCord", "LeftParotid", "RightParotid", "Mandible"]
+HEART = {"cavity": 1, "myocardium": 2}
 
 
 def scenario(name: str) -> Path:
@@ -46,7 +47,8 @@ def _site(name: str) -> tuple[list[str], dict[str, Any]]:
         return ["anterior", "posterior"], {"data": f"{root}/hippocampus", "patient": str(patients)}
     if name == "headneck":
         return HEAD_AND_NECK, {"data": f"{root}/headneck"}
-    return ["vessel"], {"data": f"{root}/retina/{name}"}
+    assert name == "acdc"
+    return ["cavity", "myocardium"], {"data": f"{root}/heart/acdc", "labels": HEART}
 
 
 def _cts() -> str:

@@ -7,25 +7,29 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import wraps
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import psutil
+import torch
 
 from locum.files import write_durably
 
 WORK = Path(os.environ.get("LOCUM_BENCHMARK_WORK", Path(__file__).parent / "work")).resolve()
 LOCUM = str(Path(sys.executable).with_name("locum"))
 
+HAS_GPU = torch.cuda.is_available()
+CORES = os.cpu_count() or 1
+
 Figures = dict[str, Any]
 
 
 class Row(NamedTuple):
     measure: str
-    target: str
     measured: str
 
 
@@ -42,6 +46,13 @@ def stage(measure: Callable[..., Figures]) -> Callable[..., Figures]:
         return figures
 
     return remembered
+
+
+def side_by_side(
+    measure: Callable[..., Figures], jobs: Iterable[Sequence[Any]], workers: int
+) -> list[Figures]:
+    with ThreadPoolExecutor(workers) as pool:
+        return list(pool.map(lambda arguments: measure(*arguments), jobs))
 
 
 def timed(

@@ -10,10 +10,10 @@ from benchmarks.own import cold_run, own_predict
 def memory() -> Iterator[Row]:
     for task, figures in (("run", watched_run("ct")), ("predict", watched_predict("ct"))):
         measured = f"{figures['megabytes'] / 1024:.1f} GB, in {figures['seconds']:.0f} s"
-        yield Row(f"`{task}` on ten CTs of 512x512x150", "under 4 GB", measured)
+        yield Row(f"`{task}` on ten CTs of 512x512x150", measured)
     few, many = (watched_run(f"small{count}")["private"] for count in (50, 500))
     measured = f"{many / few - 1:+.1%} ({few:.0f} to {many:.0f} MB)"
-    yield Row("Private memory from 50 to 500 cases", "under +10%", measured)
+    yield Row("Private memory from 50 to 500 cases", measured)
 
 
 @stage

@@ -15,7 +15,7 @@ def framework() -> Iterator[Row]:
     run = retina_at_standard()
     cost = run["framework"] + run["mlflow"]
     measured = f"{cost / run['seconds']:.1%} ({cost:.1f} s of {run['seconds']:.0f} s)"
-    yield Row("Flower, ledger and MLflow", "under 5%", measured)
+    yield Row("Flower, ledger and MLflow", measured)
 
 
 def commands() -> Iterator[Row]:
@@ -23,7 +23,7 @@ def commands() -> Iterator[Row]:
     for words in ("--help", "status", "results", "audit log"):
         command = [LOCUM, *words.split(), *([] if words == "--help" else [run])]
         seconds = statistics.median(timed(command)["seconds"] for _ in range(REPEATS))
-        yield Row(f"`locum {words}`", "under 0.5 s", f"{seconds:.2f} s")
+        yield Row(f"`locum {words}`", f"{seconds:.2f} s")
 
 
 @stage

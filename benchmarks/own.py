@@ -8,26 +8,39 @@ from benchmarks.harness import LOCUM, WORK, Figures, fresh, stage, timed
 from locum.api.record import results
 from locum.audit.ledger import Ledger
 
+DATA = ("heart", "acdc", "headneck", "hippocampus", "retina")
+
 
 def cold_run(source: Path | str, folder: str, *, memory: bool = False, **keys: object) -> Figures:
     """A whole `locum run` in an empty folder. In `keys`, two underscores stand for a dot."""
     run = fresh(WORK / "runs" / folder)
     overrides = [f"--set={key.replace('__', '.')}={json.dumps(it)}" for key, it in keys.items()]
     figures = timed([LOCUM, "run", source, "--out", run, *overrides], memory=memory)
-    state, summary = Ledger.open(run).state, results(run).summary
+    state, found = Ledger.open(run).state, results(run)
+    distances = {
+        f"{site} {label}": details["hd95"]
+        for site, labels in found.versions[-1].details.items()
+        for label, details in labels.items()
+    }
     return figures | {
         "folder": str(run),
         "training": sum(version.seconds for version in state.versions.values()),
+        "longest_visit": max(version.seconds for version in state.versions.values()),
         "steps": state.recipe.steps,
-        "visit_dice": summary.visit_dice,
-        "dice": summary.final_dice,
-        "bwt": summary.bwt,
+        "visit_dice": found.summary.visit_dice,
+        "dice": found.summary.final_dice,
+        "bwt": found.summary.bwt,
+        "hd95": distances,
     }
 
 
 @stage
 def own_run(name: str, preset: str, seed: int) -> Figures:
-    return cold_run(scenario(name), f"{name}-{preset}-{seed}", training__preset=preset, seed=seed)
+    return cold_run(source_of(name), f"{name}-{preset}-{seed}", training__preset=preset, seed=seed)
+
+
+def source_of(name: str) -> Path | str:
+    return name if name in ("heart", "retina") else scenario(name)
 
 
 def own_predict(run: str, images: list[Path]) -> Figures:

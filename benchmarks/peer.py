@@ -6,21 +6,19 @@ import statistics
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import SimpleITK as sitk
 
 from benchmarks.data import inventory
-from benchmarks.harness import WORK, Figures, fresh, stage, timed
+from benchmarks.harness import CORES, HAS_GPU, WORK, Figures, fresh, stage, timed
+from locum.files import write_durably
 from locum.imaging.formats.names import suffix_of
 
 BIN = Path(os.environ.get("NNUNET_ENV", WORK / "nnunet-env")) / "bin"
 HOME = WORK / "nnunet"
-IDS = {"hippocampus": 1, "hrf": 2, "headneck": 3, "ct": 4}
-CORES = os.cpu_count() or 1
-KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**36)}
-STEPS_TIMED = 12
-# Its loaders fill their queues during the first steps, which makes those slower.
-STEPS_OF_WARM_UP = 4
+IDS = {"hippocampus": 1, "acdc": 2, "ct": 4}
+STEPS_TIMED = 250 if HAS_GPU else 9
+# It compiles, and its loaders fill their queues, during these first steps.
+STEPS_OF_WARM_UP = STEPS_TIMED // 3
 
 
 def dataset(name: str) -> str:
@@ -28,7 +26,7 @@ def dataset(name: str) -> str:
 
 
 def base_configuration(name: str) -> str:
-    return "2d" if name == "hrf" else "3d_fullres"
+    return "2d" if name == "acdc" else "3d_fullres"
 
 
 def call(
@@ -36,14 +34,12 @@ def call(
     *arguments: object,
     results: str = "none",
     memory: bool = False,
-    hurry: bool = False,
 ) -> Figures:
     settings = {f"nnUNet_{part}": str(HOME / part) for part in ("raw", "preprocessed")}
     settings["nnUNet_results"] = str(HOME / "results" / results)
     # Importing Locum sets this, and nnU-Net is to run as it ships.
     settings["THP_MEM_ALLOC_ENABLE"] = "0"
-    environment = settings | (KEEP_FREED_MEMORY if hurry else {})
-    return timed([BIN / program, *arguments], environment=environment, memory=memory)
+    return timed([BIN / program, *arguments], environment=settings, memory=memory)
 
 
 @stage
@@ -64,16 +60,15 @@ def peer_preprocessing(name: str) -> Figures:
 
 
 def configuration(name: str, variant: str) -> dict[str, Any]:
-    """nnU-Net's plan as `shipped`, with `batch2`, or with a `narrow` network and patch."""
+    """nnU-Net's plan as `shipped`, or with a `narrow` network and patch."""
     peer_preprocessing(name)
     path = HOME / "preprocessed" / dataset(name) / "nnUNetPlans.json"
     plans = json.loads(path.read_text())
     chosen: dict[str, Any] = json.loads(
         json.dumps(plans["configurations"][base_configuration(name)])
     )
-    if variant != "shipped":
-        chosen["batch_size"] = 2
     if variant == "narrow":
+        chosen["batch_size"] = 2
         chosen["patch_size"] = [48, 96, 96]
         network = chosen["architecture"]["arch_kwargs"]
         network |= {
@@ -82,27 +77,24 @@ def configuration(name: str, variant: str) -> dict[str, Any]:
         network |= {"n_stages": 5, "features_per_stage": [16, 32, 64, 128, 256]}
         network |= {"n_conv_per_stage": [2] * 5, "n_conv_per_stage_decoder": [2] * 4}
     plans["configurations"][variant] = chosen
-    path.write_text(json.dumps(plans))
+    write_durably(path, json.dumps(plans).encode())
     return chosen
 
 
 @stage
 def peer_training(name: str, variant: str, steps: int) -> Figures:
     configuration(name, variant)
-    report = WORK / f"steps-{name}.json"
+    report = WORK / f"steps-{name}-{steps}.json"
     script = Path(__file__).with_name("peer_training.py")
-    flags = ["mirror"] * _mirrors(name) + ["hurry"] * _hurries(steps)
-    flags += ["bfloat16"] * _takes_bfloat16(name)
-    arguments = ("-P", script, dataset(name), variant, steps, report, *flags)
-    call("python", *arguments, results=f"{variant}-{steps}", hurry=_hurries(steps))
+    arguments = ("-P", script, dataset(name), variant, steps, report)
+    call("python", *arguments, results=f"{variant}-{steps}")
     times = json.loads(report.read_text())
-    steady = times[STEPS_OF_WARM_UP:] or times
-    return {"step": statistics.median(steady), "fastest": min(times)}
+    return {"step": statistics.fmean(times[STEPS_OF_WARM_UP:])}
 
 
-def unit() -> float:
-    """Seconds for one of nnU-Net's training steps on the hippocampus."""
-    return float(peer_training("hippocampus", "shipped", STEPS_TIMED)["step"])
+def peer_step(name: str) -> float:
+    """Seconds for one of nnU-Net's training steps."""
+    return float(peer_training(name, "shipped", STEPS_TIMED)["step"])
 
 
 def peer_predict(name: str, variant: str, steps: int, cases: list[str], *, mirror: bool) -> Figures:
@@ -113,16 +105,13 @@ def peer_predict(name: str, variant: str, steps: int, cases: list[str], *, mirro
     for case in cases:
         for image in (HOME / "raw" / dataset(name) / "imagesTr").glob(f"{case}_0000.*"):
             (inputs / image.name).symlink_to(image)
-    script = Path(__file__).with_name("peer_predicting.py")
     figures = call(
-        *(("python", "-P", script) if _takes_bfloat16(name) else ("nnUNetv2_predict",)),
+        "nnUNetv2_predict",
         *("-i", inputs, "-o", masks, "-d", IDS[name], "-c", variant, "-f", 0),
-        *("-tr", "nnUNetTrainer" if _mirrors(name) else "nnUNetTrainerNoMirroring"),
-        *("-device", "cpu", "-npp", 1, "-nps", 1, "--disable_progress_bar"),
+        *("-device", "cuda" if HAS_GPU else "cpu", "-npp", 1, "-nps", 1, "--disable_progress_bar"),
         *(() if mirror else ("--disable_tta",)),
         results=f"{variant}-{steps}",
         memory=True,
-        hurry=_hurries(steps),
     )
     return figures | {"folder": str(masks)}
 
@@ -131,9 +120,7 @@ def peer_predict(name: str, variant: str, steps: int, cases: list[str], *, mirro
 def peer_dice(name: str, variant: str, steps: int) -> Figures:
     """On the test cases, with the test-time mirroring that it uses by default."""
     items = inventory(name).of("test")
-    masks = peer_predict(
-        name, variant, steps, [it.case.name for it in items], mirror=_mirrors(name)
-    )
+    masks = peer_predict(name, variant, steps, [it.case.name for it in items], mirror=True)
     by_label: dict[int, list[float]] = {}
     for item in items:
         file = item.case.name + suffix_of(item.case.path)
@@ -148,21 +135,6 @@ def peer_dice(name: str, variant: str, steps: int) -> Figures:
     return {"dice": statistics.fmean(map(statistics.fmean, by_label.values()))}
 
 
-def _mirrors(name: str) -> bool:
-    """Mirroring would ruin the left and right parotid, so there nnU-Net is spared it."""
-    return name != "headneck"
-
-
-def _hurries(steps: int) -> bool:
-    """Only the short runs are timed. The others get a faster memory layout and allocator."""
-    return steps != STEPS_TIMED
-
-
-def _takes_bfloat16(name: str) -> bool:
-    """In single precision the head and neck would take an hour."""
-    return name == "headneck"
-
-
 def _export(name: str) -> None:
     found, folder = inventory(name), fresh(HOME / "raw" / dataset(name))
     for part in ("imagesTr", "labelsTr"):
@@ -171,11 +143,7 @@ def _export(name: str) -> None:
         case, suffix = item.case, suffix_of(item.case.path)
         (folder / "imagesTr" / f"{case.name}_0000{suffix}").symlink_to(case.path)
         mask, target = next(iter(case.masks)), folder / "labelsTr" / f"{case.name}{suffix}"
-        if suffix == ".png":
-            ones = (sitk.GetArrayFromImage(sitk.ReadImage(mask)) > 0).astype(np.uint8)
-            sitk.WriteImage(sitk.GetImageFromArray(ones), target)
-        else:
-            target.symlink_to(mask)
+        target.symlink_to(mask)
     is_ct = found.measurements("training")[0].is_ct
     description = {
         "channel_names": {index: "CT" if flag else "zscore" for index, flag in enumerate(is_ct)},

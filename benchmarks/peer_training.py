@@ -7,25 +7,21 @@ import time
 from pathlib import Path
 
 
-def main(dataset: str, configuration: str, steps: str, report: str, *flags: str) -> None:
+def main(dataset: str, configuration: str, steps: str, report: str) -> None:
     import torch
     from nnunetv2.run.run_training import get_trainer_from_args
 
-    torch.set_num_threads(os.cpu_count() or 1)  # As nnUNetv2_train does for a CPU.
+    # As nnUNetv2_train sets itself up.
+    has_gpu = torch.cuda.is_available()
+    torch.set_num_threads(1 if has_gpu else os.cpu_count() or 1)
+    torch.backends.cudnn.benchmark = True
     torch.manual_seed(0)
-    name = "nnUNetTrainer" if "mirror" in flags else "nnUNetTrainerNoMirroring"
-    trainer = get_trainer_from_args(dataset, configuration, 0, name, device=torch.device("cpu"))
+    device = torch.device("cuda" if has_gpu else "cpu")
+    trainer = get_trainer_from_args(dataset, configuration, 0, "nnUNetTrainer", device=device)
     # One step to an epoch, so that the rate falls smoothly. No time goes on validation.
     trainer.num_epochs = int(steps)
     trainer.on_train_start()
     trainer.network.train()
-    if "hurry" in flags:
-        is_flat = len(trainer.configuration_manager.patch_size) == 2
-        trainer.network.to(memory_format=torch.channels_last if is_flat else torch.channels_last_3d)
-    if "bfloat16" in flags and torch.cpu.get_capabilities().get("avx512_bf16"):
-        # Mixed precision, as it uses on a GPU. The loss stays in single precision.
-        forward = torch.autocast("cpu", torch.bfloat16)(trainer.network.forward)
-        trainer.network.forward = lambda images: [it.float() for it in forward(images)]
     times = []
     for step in range(int(steps)):
         start = time.perf_counter()

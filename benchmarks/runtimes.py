@@ -15,7 +15,7 @@ VISITS = 2
 def runtimes() -> Iterator[Row]:
     for name in ("local", "ray", "deployed"):
         found = visit_cost(name)
-        yield Row(f"A visit with {len(SITES)} sites scoring, {name}", "", f"{found['visit']:.2f} s")
+        yield Row(f"A visit with {len(SITES)} sites scoring, {name}", f"{found['visit']:.2f} s")
 
 
 @stage

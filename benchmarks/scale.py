@@ -19,12 +19,10 @@ def scale() -> Iterator[Row]:
     first, second = (1000 * it["framework"] / it["scores"] for it in (few, many))
     yield Row(
         f"Bookkeeping per score, {MANY} sites against {FEW}",
-        "at most 2",
         f"{second / first:.2f} ({second:.1f} against {first:.1f} ms)",
     )
     for words, (small, large) in command_times().items():
-        target = "under 1 s" * (words == "status")
-        yield Row(f"`locum {words}`, {FEW} and {MANY} sites", target, f"{small:.2f}, {large:.2f} s")
+        yield Row(f"`locum {words}`, {FEW} and {MANY} sites", f"{small:.2f}, {large:.2f} s")
 
 
 @stage

@@ -1,40 +1,28 @@
-"""The shipped scenarios as they are, and with plain fine-tuning."""
+"""What the default method costs in a whole run, and how well `check` foresees that."""
 
 from collections.abc import Iterator
 
-from benchmarks.continual import STEPS
 from benchmarks.harness import Figures, Row, stage
-from benchmarks.own import cold_run
-
-PARTS = {"training": "training", "seconds": "the whole run"}
-
-
-def scenarios() -> Iterator[Row]:
-    for name in ("demo", "retina", "hippocampus"):
-        for method in ("sequential", "adapters"):
-            run = shipped_run(name, method)
-            yield Row(
-                f"`{name}` with `{method}`",
-                "",
-                f"Dice {run['visit_dice']:.3f} after each visit, {run['dice']:.3f} at the end, "
-                f"BWT {run['bwt']:.3f}, in {run['seconds']:.0f} s",
-            )
+from benchmarks.own import DATA, cold_run, own_run, source_of
+from locum.api.check import check
 
 
 def whole_runs() -> Iterator[Row]:
-    for name, steps in STEPS.items():
-        if name != "artefacts":
-            ours, plain = (short_run(name, it, steps) for it in ("adapters", "sequential"))
-            ratios = (f"{ours[key] / plain[key]:.2f} for {words}" for key, words in PARTS.items())
-            yield Row(
-                f"`adapters` against `sequential`, `{name}`", "at most 1.5", ", ".join(ratios)
-            )
+    ours, plain = own_run("heart", "quick", 0), shipped_run("heart", "sequential")
+    for key, words in (("training", "Training"), ("seconds", "A whole run")):
+        yield Row(f"{words} of `heart`, against `sequential`", f"{ours[key] / plain[key]:.2f}")
+
+
+def estimates() -> Iterator[Row]:
+    for name in DATA:
+        run, expected = own_run(name, "quick", 0), estimate(name)["seconds"]
+        measured = f"{expected / run['seconds']:.2f} ({expected:.0f} s of {run['seconds']:.0f} s)"
+        yield Row(f"{name}: `check`'s estimate, against the whole run", measured)
 
 
 @stage
-def short_run(name: str, method: str, steps: int) -> Figures:
-    keys = {"method": method, "training__steps": steps, "baselines": []}
-    return cold_run(name, f"{name}-{method}-short", **keys)
+def estimate(name: str) -> Figures:
+    return {"seconds": check(source_of(name)).seconds}
 
 
 @stage

@@ -5,20 +5,20 @@ from collections.abc import Iterator
 from typing import Any
 
 from benchmarks.data import inventory, scenario
-from benchmarks.harness import WORK, Figures, Row, fresh, stage, timed
+from benchmarks.harness import HAS_GPU, WORK, Figures, Row, fresh, stage, timed
 from benchmarks.own import cold_run, own_predict
-from benchmarks.peer import STEPS_TIMED, configuration, peer_predict, peer_preprocessing, unit
+from benchmarks.peer import STEPS_TIMED, configuration, peer_predict, peer_preprocessing, peer_step
 
-PRECISIONS = ("auto", "float32")
+# Locum's time includes its first steps, in which a GPU chooses its kernels.
+OWN_STEPS = 1000 if HAS_GPU else STEPS_TIMED
 # The network that nnU-Net plans for the CTs would take a CPU an hour to slide over them.
 VARIANTS = {"hippocampus": "shipped", "ct": "narrow"}
 
 
 def steps() -> Iterator[Row]:
-    for precision in PRECISIONS:
-        run = twin_run("hippocampus", precision)
-        ratio = unit() * run["steps"] / run["training"]
-        yield Row(f"Training steps per second, precision {precision}", "1.25 x", f"{ratio:.2f} x")
+    run = twin_run("hippocampus")
+    own, peer = run["training"] / run["steps"], peer_step("hippocampus")
+    yield Row("Training steps per second", f"{peer / own:.2f} x ({own:.3g} s against {peer:.3g} s)")
 
 
 def preprocessing() -> Iterator[Row]:
@@ -30,28 +30,25 @@ def preprocessing() -> Iterator[Row]:
 
 def masks() -> Iterator[Row]:
     for name in VARIANTS:
-        for precision in PRECISIONS:
-            measure = f"Files to masks, {name}, precision {precision}"
-            yield _compared(measure, own_masks(name, precision), peer_masks(name))
+        yield _compared(f"Files to masks, {name}", own_masks(name), peer_masks(name))
 
 
 @stage
-def twin_run(name: str, precision: str) -> Figures:
+def twin_run(name: str) -> Figures:
     """A short run with nnU-Net's spacing, patch, network and batch."""
     planned = configuration(name, VARIANTS[name])
     network = planned["architecture"]["arch_kwargs"]
     keys: dict[str, Any] = {
         "training__preset": "full",
-        "training__steps": STEPS_TIMED,
+        "training__steps": OWN_STEPS,
         "training__batch_size": planned["batch_size"],
-        "training__precision": precision,
         "plan__spacing": planned["spacing"],
         "plan__patch": planned["patch_size"],
         "plan__features": network["features_per_stage"],
         "plan__kernels": network["kernel_sizes"],
         "plan__strides": network["strides"],
     }
-    return cold_run(scenario(name), f"{name}-twin-{precision}", method="sequential", **keys)
+    return cold_run(scenario(name), f"{name}-twin", method="sequential", **keys)
 
 
 @stage
@@ -61,9 +58,9 @@ def own_preprocessing(name: str) -> Figures:
 
 
 @stage
-def own_masks(name: str, precision: str) -> Figures:
+def own_masks(name: str) -> Figures:
     images = [item.case.path for item in inventory(name).of("test")]
-    return own_predict(twin_run(name, precision)["folder"], images)
+    return own_predict(twin_run(name)["folder"], images)
 
 
 @stage
@@ -76,7 +73,6 @@ def _compared(measure: str, own: Figures, peer: Figures) -> Row:
     """All of Locum's processes against nnU-Net's largest, since it forks."""
     return Row(
         measure,
-        "2 x, less memory",
         f"{peer['seconds'] / own['seconds']:.1f} x ({own['seconds']:.1f} s), "
         f"{own['megabytes'] / peer['largest']:.0%} of the memory ({own['megabytes']:.0f} MB)",
     )

@@ -17,16 +17,16 @@ from locum.methods.visiting import Visitor
 from locum.scenario.schema import MethodChoice
 from locum.scenario.training import Task
 
-TARGETS = {"adapters": 1.5, "ewc": 1.1, "rw": 1.1, "lwf": 1.4, "mib": 1.4}
+METHODS = ("adapters", "ewc", "rw", "lwf", "mib")
 SITES = (2, 10)
-STEPS, ROUNDS = 20, 9
+STEPS, ROUNDS = 20, 5
 
 
 def method_steps() -> Iterator[Row]:
     ratios = step_ratios()
-    for name, target in TARGETS.items():
+    for name in METHODS:
         measured = ", ".join(f"{ratios[f'{name} {it}']:.2f} at site {it}" for it in SITES)
-        yield Row(f"A step of `{name}`, against `sequential`", f"at most {target}", measured)
+        yield Row(f"A step of `{name}`, against `sequential`", measured)
 
 
 @stage
@@ -47,7 +47,7 @@ def step_ratios() -> Figures:
         return Visitor(method, model, patches, earlier=tasks[: count - 1], seed=count)
 
     visitors = {}
-    for name in ("sequential", *TARGETS):
+    for name in ("sequential", *METHODS):
         model, method = None, make_method(MethodChoice(name=name))
         for count in range(1, len(tasks) + 1):
             if count in SITES:
