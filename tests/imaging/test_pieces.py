@@ -24,6 +24,12 @@ def test_a_far_piece_goes_and_a_near_one_and_other_labels_stay():
     assert np.array_equal(mask, kept)
 
 
+def test_a_large_part_beyond_a_gap_stays():
+    mask = squares((2, 2), size=12) + squares((50, 50))
+    prune(pruned := mask.copy(), [1], SPACING)
+    assert np.array_equal(pruned, mask)
+
+
 @given(st.integers(0, 1000), st.sampled_from([0.5, 2, 10]))
 def test_pruning_only_takes_away_and_only_once(seed, step):
     original = (np.random.default_rng(seed).random((4, 40, 40)) < 0.004).astype(np.uint8)
@@ -45,17 +51,18 @@ def test_each_site_prunes_by_its_own_masks_and_the_version_records_it(locum, tmp
         noise = np.random.default_rng(seed).normal(60, 8, mask.shape)
         return write(path, (noise + 100 * mask)[0].astype(np.uint8))
 
-    for name, others in (("single", []), ("double", [(50, 50)])):
+    speck = squares((50, 50), size=4)
+    for name, others in (("single", 0), ("double", 1)):
         for case in range(20):
-            mask = squares((2 + case % 5, 2 + case // 5), *others)
-            scan(tmp_path / name / f"images/{case}.png", mask, [len(others), case])
+            mask = squares((2 + case % 5, 2 + case // 5), size=12) + others * speck
+            scan(tmp_path / name / f"images/{case}.png", mask, [others, case])
             write(tmp_path / name / f"labels/{case}.png", mask[0])
     sites = [{"name": name, "data": name} for name in ("double", "single")]
     run, keys = tmp_path / "run", {"gate": False, "method": {"name": "adapters", "rate": 0.01}}
     locum("run", scenario_file(tmp_path, sites, **keys, training={"steps": 80}), "--out", run)
     assert Ledger.open(run).state.versions[2].one_piece == {"double": (), "single": (1,)}
 
-    image = scan(tmp_path / "new.png", squares((4, 4), (50, 50)), 0)
+    image = scan(tmp_path / "new.png", squares((4, 4), size=12) + speck, 0)
     for site, pieces in (("double", 2), ("single", 1)):
         locum("predict", run, image, "--site", site, "--out", tmp_path / f"for-{site}")
         (path,) = (tmp_path / f"for-{site}").glob("*.png")
