@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import product
 from statistics import fmean
 
-from benchmarks.harness import CORES, HAS_GPU, Row, side_by_side
+from benchmarks.harness import CORES, Row, side_by_side
 from benchmarks.own import DATA, own_run
 from benchmarks.peer import peer_dice, peer_step
 
@@ -14,19 +14,18 @@ PEER_STEPS = (250, 1000)
 
 
 def presets() -> Iterator[Row]:
-    # Runs share a GPU, since one alone leaves it idle. Their times then say nothing.
-    side_by_side(own_run, product(DATA, PRESETS, SEEDS), CORES if HAS_GPU else 1)
+    side_by_side(own_run, product(DATA, PRESETS, SEEDS[1:]), CORES)
     for name, preset in product(DATA, PRESETS):
-        runs = [own_run(name, preset, seed) for seed in SEEDS]
-        each = ", ".join(f"{run['dice']:.3f}" for run in runs)
-        yield Row(f"{name}, `{preset}`: Dice", f"{fmean(run['dice'] for run in runs):.4f} ({each})")
+        runs, title = [own_run(name, preset, seed) for seed in SEEDS], f"{name}, `{preset}`"
+        yield Row(f"{title}: Dice", _mean([run["dice"] for run in runs]))
+        if name == "heart":
+            yield Row(f"{title}: `acdc` alone", _mean([run["first_dice"] for run in runs]))
         distances = (
             f"{label} {fmean(run['hd95'][label] for run in runs):.1f}" for label in runs[0]["hd95"]
         )
-        yield Row(f"{name}, `{preset}`: HD95", ", ".join(distances))
-        if not HAS_GPU:
-            whole, visit = (fmean(run[key] for run in runs) for key in ("seconds", "longest_visit"))
-            yield Row(f"{name}, `{preset}`: time", f"{whole:.0f} s, longest visit {visit:.0f} s")
+        yield Row(f"{title}: HD95", ", ".join(distances))
+        whole, visit = runs[0]["seconds"], runs[0]["longest_visit"]
+        yield Row(f"{title}: time", f"{whole:.0f} s, with a longest visit of {visit:.0f} s")
 
 
 def peer_accuracy() -> Iterator[Row]:
@@ -39,3 +38,7 @@ def peer_accuracy() -> Iterator[Row]:
 def peer_pace() -> Iterator[Row]:
     for name in ("acdc", "hippocampus"):
         yield Row(f"A step of nnU-Net on {name}", f"{peer_step(name):.3g} s")
+
+
+def _mean(values: list[float]) -> str:
+    return f"{fmean(values):.4f} ({', '.join(f'{value:.3f}' for value in values)})"

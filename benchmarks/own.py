@@ -4,18 +4,21 @@ import json
 from pathlib import Path
 
 from benchmarks.data import scenario
-from benchmarks.harness import LOCUM, WORK, Figures, fresh, stage, timed
+from benchmarks.harness import CORES, LOCUM, WORK, Figures, fresh, stage, timed
 from locum.api.record import results
 from locum.audit.ledger import Ledger
 
-DATA = ("heart", "acdc", "headneck", "hippocampus", "retina")
+DATA = ("heart", "headneck", "hippocampus", "retina")
 
 
-def cold_run(source: Path | str, folder: str, *, memory: bool = False, **keys: object) -> Figures:
+def cold_run(
+    source: Path | str, folder: str, *, memory: bool = False, threads: int = CORES, **keys: object
+) -> Figures:
     """A whole `locum run` in an empty folder. In `keys`, two underscores stand for a dot."""
     run = fresh(WORK / "runs" / folder)
     overrides = [f"--set={key.replace('__', '.')}={json.dumps(it)}" for key, it in keys.items()]
-    figures = timed([LOCUM, "run", source, "--out", run, *overrides], memory=memory)
+    command, cores = [LOCUM, "run", source, "--out", run, *overrides], str(threads)
+    figures = timed(command, memory=memory, environment={"OMP_NUM_THREADS": cores})
     state, found = Ledger.open(run).state, results(run)
     distances = {
         f"{site} {label}": details["hd95"]
@@ -31,12 +34,15 @@ def cold_run(source: Path | str, folder: str, *, memory: bool = False, **keys: o
         "dice": found.summary.final_dice,
         "bwt": found.summary.bwt,
         "hd95": distances,
+        "first_dice": found.versions[0].dice[next(iter(state.sites))],
     }
 
 
 @stage
 def own_run(name: str, preset: str, seed: int) -> Figures:
-    return cold_run(source_of(name), f"{name}-{preset}-{seed}", training__preset=preset, seed=seed)
+    """Seed 0 is timed, and has the machine to itself. The others run side by side."""
+    keys = {"training__preset": preset, "seed": seed, "threads": 1 if seed else CORES}
+    return cold_run(source_of(name), f"{name}-{preset}-{seed}", **keys)
 
 
 def source_of(name: str) -> Path | str:
