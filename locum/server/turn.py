@@ -95,7 +95,7 @@ class Turn:
             if state.is_deployed and site != self.site:  # It must not cost another site's turn.
                 raise SiteFailure(site, "sent values that are not finite")
             raise Diverged(site)
-        if state.plan.prune:
+        if request.plan.prune:
             for task in (*(loan.task for loan in request.loans), request.task):
                 found = answer.body.one_piece.get(task.site, ())
                 if task == request.task or task.site not in self._one_piece:
