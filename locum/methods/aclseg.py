@@ -31,6 +31,8 @@ CODE_DIRECTIONS = 16
 DISCRIMINATOR_WIDTH = 175
 DISCRIMINATOR_RATE = 1e-3
 STEPS_PER_DISCRIMINATOR_STEP = 5
+# A later visit moves the shared module as far as this many steps at the full rate would.
+SHARED_STEPS = 2
 MIXING_RATE = {"muon": 0.003, "adam": 1.0}
 RECIPES: dict[str, dict[str, Any]] = {
     "fast": {"learning_rate": 0.01},
@@ -51,8 +53,9 @@ class ACLSeg(Method):
 
     adversarial: float = Field(default=0.05, ge=0)
     difference: float = Field(default=0.3, ge=0)
-    shared_rate: float = Field(default=0.02, ge=0)
-    """A factor on the shared module's learning rate after the first site."""
+    shared_rate: float | None = Field(default=None, ge=0)
+    """A factor on the shared module's learning rate after the first site. By default it falls
+    with a visit's steps, so that a longer visit does not move the module further."""
     recipe: Literal["fast", "paper"] = "fast"
     ablation: Ablation = "none"
 
@@ -100,7 +103,7 @@ class ACLSeg(Method):
 
         shared = list(network.body.parameters())
         own = [parameter for site in sites for parameter in network.head(site).parameters()]
-        rates = dict.fromkeys(shared, self.shared_rate if visit.earlier else 1.0)
+        rates = dict.fromkeys(shared, self._shared_rate(visit))
         # Adam moves each of its many inputs at once, and would bury the code in noise.
         rates[network.body.get_parameter("mix.weight")] *= MIXING_RATE[
             visit.patches.recipe.optimiser
@@ -129,6 +132,13 @@ class ACLSeg(Method):
 
     def bare(self, sites: int) -> MethodChoice | None:
         return MethodChoice(name="aclseg", **self.model_dump(exclude={"shared_rate"}))
+
+    def _shared_rate(self, visit: Visit) -> float:
+        if not visit.earlier:
+            return 1.0
+        if self.shared_rate is None:
+            return min(SHARED_STEPS / visit.patches.recipe.steps, 1.0)
+        return self.shared_rate
 
 
 def difference_loss(shared: Tensor, private: Tensor) -> Tensor:

@@ -188,3 +188,13 @@ def test_a_plateau_cuts_the_rate_then_stops_with_the_best_weights():
     schedule.finish()
     assert rates[:-1] == pytest.approx(np.repeat([1, 1 / 3, 1 / 9], [5, 3, 3]))
     assert (rates[-1], network.bias.item()) == (None, 2)
+
+
+def test_a_longer_visit_moves_aclsegs_shared_module_no_further():
+    (first,) = travel(ACLSeg(), GROWING[:1])
+
+    def reach(steps):
+        guest = visitor(ACLSeg(), first, GROWING[:2], steps=steps)
+        return steps * guest.stages[0].rates[next(guest.network.body.parameters())]
+
+    assert reach(100) == pytest.approx(2) == reach(3000)
