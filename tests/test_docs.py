@@ -95,6 +95,7 @@ def test_its_commands_and_python_run(name, desk, locum, monkeypatch, request):
             Path("snippet.py").write_text(text)
             # MLflow's address is global, so that snippet gets a process of its own.
             if "mlflow" in text:
+                locum("sync", "runs/demo")  # No follower has kept the view up to date.
                 subprocess.run([sys.executable, "snippet.py"], check=True)
             else:
                 runpy.run_path("snippet.py")

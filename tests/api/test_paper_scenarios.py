@@ -55,7 +55,7 @@ def data(tmp_path_factory):
 @pytest.mark.parametrize("name", ORDERS)
 def test_a_papers_scenario_runs_in_its_order(name, data, locum, tmp_path, monkeypatch):
     monkeypatch.setenv("LOCUM_DATA", str(data))
-    assert preflight(load(name), tmp_path / "run").recipe.steps == 250 * 250
+    assert preflight(load(name), tmp_path / "survey").recipe.steps == 250 * 250
     short = ["training.steps=2", "plan.width=4", "training.batch_size=1"]
     short += [] if "thorax" in name else ["method=sequential"]
     short += ["plan.patch=[32, 32]"] * ("thorax" in name)

@@ -101,6 +101,7 @@ def test_a_study_opens_and_takes_another_method(released, locum):
     before = {run: models(run) for run in study.glob("runs/*")}
     locum("compare", released / "study.yaml", "--methods", "adapters,ewc,lwf", "--out", study)
     rows = json.loads(locum("results", study, "--json").out)["rows"]
-    assert {"adapters locum=0.2.0", "ewc locum=0.2.0"} < {row["entrant"] for row in rows}
+    earlier = {row["method"] for row in rows if row["setting"]["locum"] == "0.2.0"}
+    assert earlier == {"adapters", "ewc"}
     assert "lwf" in {row["method"] for row in rows}
     assert before == {run: models(run) for run in before}
