@@ -17,7 +17,7 @@ from benchmarks import (
 BENCHMARKS = {
     rows.__name__: rows
     for rows in (
-        *(accuracy.presets, accuracy.peer_accuracy, accuracy.peer_pace),
+        *(accuracy.presets, accuracy.race),
         *(speed.steps, speed.preprocessing, speed.masks),
         *(overhead.framework, overhead.commands, memory.memory, scale.scale, runtimes.runtimes),
         *(scenarios.estimates, scenarios.whole_runs, steps.method_steps, continual.continual),

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from itertools import product
 from statistics import fmean
 
-from benchmarks.harness import CORES, Row, side_by_side
-from benchmarks.own import DATA, own_run
-from benchmarks.peer import peer_dice, peer_step
+from benchmarks.harness import CORES, Figures, Row, side_by_side, stage
+from benchmarks.own import DATA, cold_run, own_run, source_of
+from benchmarks.peer import peer_dice, peer_training
 
 PRESETS = ("quick", "standard")
 SEEDS = (0, 1, 2)
-PEER_STEPS = (250, 1000)
+PEER_STEPS = {"acdc": 500, "hippocampus": 300}
+OWN_STEPS = (25, 50, 100, 200, 400, 800)
 
 
 def presets() -> Iterator[Row]:
@@ -28,16 +29,23 @@ def presets() -> Iterator[Row]:
         yield Row(f"{title}: time", f"{whole:.0f} s, with a longest visit of {visit:.0f} s")
 
 
-def peer_accuracy() -> Iterator[Row]:
-    """Hours on a CPU, and minutes on a GPU."""
-    for name, steps in product(("acdc", "hippocampus"), PEER_STEPS):
-        dice = peer_dice(name, "shipped", steps)["dice"]
-        yield Row(f"nnU-Net on {name} after {steps} steps", f"{dice:.3f}")
+def race() -> Iterator[Row]:
+    """How long each trains for the Dice that nnU-Net has after some minutes."""
+    for name, steps in PEER_STEPS.items():
+        goal = peer_dice(name, "small_batch", steps)["dice"]
+        theirs = peer_training(name, "small_batch", steps)["seconds"]
+        yield Row(f"{name}: nnU-Net after {steps} steps", f"{goal:.3f} in {theirs:.0f} s")
+        for own_steps in OWN_STEPS:
+            run = short_run(name, own_steps)
+            measured = f"{run['dice']:.3f} in {run['training']:.1f} s"
+            yield Row(f"{name}: Locum after {own_steps} steps", measured)
+            if run["dice"] >= goal:
+                break
 
 
-def peer_pace() -> Iterator[Row]:
-    for name in ("acdc", "hippocampus"):
-        yield Row(f"A step of nnU-Net on {name}", f"{peer_step(name):.3g} s")
+@stage
+def short_run(name: str, steps: int) -> Figures:
+    return cold_run(source_of(name), f"{name}-{steps}", training__steps=steps)
 
 
 def _mean(values: list[float]) -> str:

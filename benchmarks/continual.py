@@ -13,22 +13,15 @@ SHOWN = ("final_dice", "bwt", "fwt", "omega_base", "omega_new", "omega_all", "om
 
 # By name: the scenario, its seeds, the methods, and other options.
 STUDIES = {
-    "heart": ("heart", (0, 1, 2), ALL, ""),
-    "retina": ("retina", (0,), ALL, ""),
-    "heart-extra-labels": ("heart-extra-labels", (0,), ALL, ""),
-    "hippocampus": ("hippocampus", (0,), ALL, ""),
-    "headneck": ("headneck", (417,), ALL, ""),
-    **{
-        f"heart-{change}": ("heart", (0,), PAIR, f"--grid adapters.{change}")
-        for change in ("body_rate=0", "distillation=0", "mixers=false")
-    },
+    "heart": ("heart", (0,), ALL, ""),
+    "headneck": ("headneck", (417,), "aclseg", "--set baselines=[]"),
+    "retina": ("retina", (0,), "ewc,lwf,mib,rw,sequential", ""),
 }
 
 
 def continual() -> Iterator[Row]:
-    jobs = [(name, seed) for name, (_, seeds, _, options) in STUDIES.items() for seed in seeds]
-    # Those with options follow, since they share a folder with one of the others.
-    side_by_side(study, [job for job in jobs if not STUDIES[job[0]][3]], CORES)
+    jobs = [(name, seed) for name, (_, seeds, _, _) in STUDIES.items() for seed in seeds]
+    side_by_side(study, jobs, CORES)
     for name, (_, seeds, _, _) in STUDIES.items():
         by_seed = [study(name, seed) for seed in seeds]
         for entrant, figures in by_seed[0].items():
@@ -42,7 +35,6 @@ def continual() -> Iterator[Row]:
 
 @stage
 def study(name: str, seed: int) -> Figures:
-    """A scenario's studies share a folder, so that what they have in common is trained once."""
     scenario, _, methods, options = STUDIES[name]
     folder = WORK / "studies" / f"{scenario}-{seed}"
     command = [LOCUM, "compare", scenario, f"--set=seed={seed}", "--out", folder, *options.split()]

@@ -60,15 +60,16 @@ def peer_preprocessing(name: str) -> Figures:
 
 
 def configuration(name: str, variant: str) -> dict[str, Any]:
-    """nnU-Net's plan as `shipped`, or with a `narrow` network and patch."""
+    """nnU-Net's plan as `shipped`, with a `small_batch`, or with a `narrow` network and patch."""
     peer_preprocessing(name)
     path = HOME / "preprocessed" / dataset(name) / "nnUNetPlans.json"
     plans = json.loads(path.read_text())
     chosen: dict[str, Any] = json.loads(
         json.dumps(plans["configurations"][base_configuration(name)])
     )
+    if variant != "shipped":
+        chosen["batch_size"] = 4 if len(chosen["patch_size"]) == 2 else 2
     if variant == "narrow":
-        chosen["batch_size"] = 2
         chosen["patch_size"] = [48, 96, 96]
         network = chosen["architecture"]["arch_kwargs"]
         network |= {
@@ -89,7 +90,7 @@ def peer_training(name: str, variant: str, steps: int) -> Figures:
     arguments = ("-P", script, dataset(name), variant, steps, report)
     call("python", *arguments, results=f"{variant}-{steps}")
     times = json.loads(report.read_text())
-    return {"step": statistics.fmean(times[STEPS_OF_WARM_UP:])}
+    return {"step": statistics.fmean(times[STEPS_OF_WARM_UP:]), "seconds": sum(times)}
 
 
 def peer_step(name: str) -> float:
