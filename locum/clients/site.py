@@ -9,11 +9,14 @@ from functools import cache, partial
 from importlib.metadata import version
 from typing import Any
 
+import numpy as np
+
 from locum import LIBRARIES, __version__, protocol
 from locum.audit.scores import Scores
 from locum.clients import lending, scoring
 from locum.clients.cache import CachedSample
 from locum.clients.folder import SiteFolder, SiteSettings, load
+from locum.clients.inventory import Inventory
 from locum.clients.memo import remembered
 from locum.clients.previews import preview
 from locum.clients.stock import Stock
@@ -75,10 +78,8 @@ class Site:
     def _train(
         self, request: protocol.Train, model: bytes | None, key: str
     ) -> tuple[protocol.Trained, bytes]:
-        device, samples = (
-            self._device_for(request),
-            Stock(self.folder, request.deliveries).samples(request),
-        )
+        device, stock = self._device_for(request), Stock(self.folder, request.deliveries)
+        samples = stock.samples(request)
         examples = {
             loan.task: lending.borrowed(self.folder.borrowed, loan.parcels)
             for loan in request.loans
@@ -102,7 +103,7 @@ class Site:
                 seconds=round(outcome.seconds, 3),
                 environment=_environment(device),
                 one_piece={
-                    task.site: _one_piece(cases, task, request.plan)
+                    task.site: _one_piece(cases, task, request.plan, stock.inventory)
                     for task, cases in examples.items()
                 },
             )
@@ -169,11 +170,15 @@ class Site:
         return Device.choose(self._device, request.recipe.precision)
 
 
-def _one_piece(cases: Sequence[CachedSample], task: Task, plan: Plan) -> tuple[int, ...]:
+def _one_piece(
+    cases: Sequence[CachedSample], task: Task, plan: Plan, inventory: Inventory
+) -> tuple[int, ...]:
     if not plan.prune:
         return ()
     spacing = [step or BLOCK_MM for step in plan.spacing]  # Where slices vary, each is a block.
-    return in_one_piece((case.labels() for case in cases), task.labels, spacing)
+    drawn = np.median([case.spacing for case in inventory.measurements("training")], axis=0)
+    coarseness = math.prod(new / old for new, old in zip(plan.spacing, drawn, strict=True) if new)
+    return in_one_piece((case.labels() for case in cases), task.labels, spacing, coarseness)
 
 
 def _environment(device: Device) -> dict[str, str]:

@@ -27,15 +27,18 @@ def prune(mask: Array, labels: Iterable[int], spacing: Sequence[float]) -> None:
 
 
 def in_one_piece(
-    masks: Iterable[Array], labels: Sequence[int], spacing: Sequence[float]
+    masks: Iterable[Array], labels: Sequence[int], spacing: Sequence[float], coarseness: float = 1
 ) -> tuple[int, ...]:
-    """The labels that are one piece in nearly all of these true masks, if there are enough."""
+    """The labels that are one piece in nearly all of these true masks, if there are enough.
+
+    A voxel here stands for `coarseness` of those in which the masks were drawn.
+    """
     has_strays: dict[int, list[bool]] = {label: [] for label in labels}
     for mask in masks:
         for label, found in has_strays.items():
             if box := bounding_box(inside := mask == label):
                 sizes = np.bincount(_pieces(inside[box], spacing))
-                found.append(bool(sizes.sum() - sizes.max() > SPECK))
+                found.append(bool((sizes.sum() - sizes.max()) * coarseness > SPECK))
     return tuple(
         label
         for label, found in has_strays.items()
