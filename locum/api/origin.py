@@ -41,6 +41,7 @@ def start_of(scenario: Scenario, inventories: Mapping[str, Inventory]) -> Start 
         method=state.scenario.method,
         tasks=tuple(map(state.task, version.visited)),
         withheld=tuple(state.withheld_labels(version.version)),
+        one_piece=version.one_piece,
         data={
             site: it for step in state.ancestry(version.version) for site, it in step.data.items()
         },

@@ -86,6 +86,7 @@ class StartedFrom(Settings):
     data: dict[str, str]
     withheld: tuple[str, ...] = ()
     """The labels that no gate there had passed."""
+    one_piece: OnePiece = Field(default_factory=dict)
 
 
 class ClockAdvanced(Settings):

@@ -123,7 +123,7 @@ class Coordinator:
             site=site,
             method=state.scenario.method,
             earlier=earlier,
-            one_piece=parent.one_piece if parent else {},
+            one_piece=source.one_piece if (source := parent or state.origin) else {},
             lender=self._lender,
         )
 

@@ -46,6 +46,12 @@ def test_one_piece_needs_enough_masks_and_next_to_no_exception(whole, split, fou
     assert in_one_piece(masks, [1, 2], SPACING) == found
 
 
+def test_a_speck_on_a_coarse_grid_is_a_piece_of_the_mask_as_drawn():
+    masks = [squares((2, 2)) + squares((50, 50), size=2)] * 10
+    assert in_one_piece(masks, [1], SPACING) == (1,)
+    assert in_one_piece(masks, [1], SPACING, coarseness=16) == ()
+
+
 def test_each_site_prunes_by_its_own_masks_and_the_version_records_it(locum, tmp_path):
     def scan(path, mask, seed):
         noise = np.random.default_rng(seed).normal(60, 8, mask.shape)
@@ -68,3 +74,9 @@ def test_each_site_prunes_by_its_own_masks_and_the_version_records_it(locum, tmp
         (path,) = (tmp_path / f"for-{site}").glob("*.png")
         mask = read(path) > 0
         assert int(mask[:32].any()) + int(mask[32:].any()) == pieces
+
+    keys |= {"start_from": "run", "training": {"steps": 2}}
+    later = scenario_file(tmp_path, [{"name": "third", "data": "double"}], **keys)
+    locum("run", later, "--out", tmp_path / "later")
+    found = Ledger.open(tmp_path / "later").state.versions[1].one_piece
+    assert found == {"double": (), "single": (1,), "third": ()}
