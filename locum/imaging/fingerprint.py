@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ from locum.scenario.training import Window
 NAMES_CT = re.compile(r"(?<![a-z])(cb|c?e|nc)?cta?(?![a-z])", re.IGNORECASE)
 QUANTILES = (np.arange(200) + 0.5) / 200
 MOST_VOXELS_SAMPLED = 1_000_000
+FEWEST_CASES_OF_A_LABEL = 5
 
 
 class Measurements(Settings):
@@ -56,9 +58,9 @@ class Fingerprint(Settings):
     windows: tuple[Window | None, ...]
     """For each channel that is CT."""
     thickness: tuple[float, ...] | None = None
-    """Of the thinnest label along each axis, in mm. None if later sites bring other labels."""
+    """Of the thinnest label along each axis, in mm. None if a label is rare or yet to come."""
     densities: tuple[tuple[float, ...], ...] = ()
-    """For each channel, each label's median if it is CT. Empty if later sites bring labels."""
+    """For each channel, each label's median if it is CT. Empty if `thickness` is None."""
 
 
 def measure(sample: Sample) -> Measurements:
@@ -103,6 +105,9 @@ def aggregate(samples: Sequence[Measurements], *, annotates_all: bool) -> Finger
         sources = (s.label_quantiles if annotates_all else s.body_quantiles for s in samples)
         pooled = [value for source in sources for value in source.get(channel, ())]
         windows.append(_window(np.array(pooled)) if is_ct and pooled else None)
+    counts = Counter(label for sample in samples for label in sample.labels)
+    # A rare label's measures would be those of the few patients who have it.
+    knows_labels = annotates_all and min(counts.values(), default=0) >= FEWEST_CASES_OF_A_LABEL
     chords = _by_label([sample.chords for sample in samples])
     densities = (
         _rounded(_by_label([sample.densities.get(channel, {}) for sample in samples]))
@@ -116,8 +121,8 @@ def aggregate(samples: Sequence[Measurements], *, annotates_all: bool) -> Finger
         whole_extent=_rounded(np.median(spacings * [s.shape for s in samples], axis=0)),
         is_flat=all(1 in sample.shape for sample in samples),
         windows=tuple(windows),
-        thickness=_rounded(chords.min(axis=0)) if annotates_all and len(chords) else None,
-        densities=tuple(densities) if annotates_all else (),
+        thickness=_rounded(chords.min(axis=0)) if knows_labels else None,
+        densities=tuple(densities) if knows_labels else (),
     )
 
 
