@@ -9,7 +9,7 @@ from locum.learning.device import Device
 from locum.learning.heads import routes
 from locum.learning.inference import windows_for
 from locum.methods.base import Method
-from locum.methods.dry_run import SLOW_SECONDS, Bench, DryArrival
+from locum.methods.dry_run import SLOW_STEP_SECONDS, Bench, DryArrival
 from locum.methods.registry import make_method
 from locum.scenario.schema import Scenario
 from locum.scenario.timeline import timeline
@@ -46,7 +46,7 @@ def _visit_seconds(bench: Bench, method: Method, trainers: Sequence[Task]) -> tu
     """Of the first visit, and of a later one."""
     first = DryArrival(bench, method, trainers[:1])
     model = method.conduct(first, None)
-    is_slow = first.seconds > SLOW_SECONDS * first.steps
+    is_slow = first.seconds > SLOW_STEP_SECONDS * first.steps
     if len(trainers) == 1 or is_slow or method.consent == "pooling":
         return first.seconds, first.seconds
     later = DryArrival(bench, method, trainers[:2])

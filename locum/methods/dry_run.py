@@ -22,6 +22,8 @@ from locum.scenario.training import Plan, Recipe, Task
 SECONDS_OF_TIMING = 0.7
 # Work that takes longer is done just once, since setting it up is then a small part of it.
 SLOW_SECONDS = 5
+# Beyond this a dry run ends after the first steps, since a method may measure for many more.
+SLOW_STEP_SECONDS = 1
 # So that the steps that are timed include those that a method takes only now and then.
 FEWEST_STEPS = 15
 
@@ -84,7 +86,8 @@ class DryArrival:
         if key not in self._timed:
             visitor = self._visitor(make_method(method) if method else self._method, model, key[0])
             pace, weights = self._bench.seconds_per_step(visitor), weights_of(visitor.network)
-            self._timed[key] = pace, Checkpoint(weights, visitor.measure(weights))
+            measured = {} if pace > SLOW_STEP_SECONDS else visitor.measure(weights)
+            self._timed[key] = pace, Checkpoint(weights, measured)
         pace, trained = self._timed[key]
         self.seconds += pace * (len(span) if span else steps or self.steps)
         return trained
@@ -98,7 +101,9 @@ class DryArrival:
         cases = {task: [_Noise(plan.channels, plan.patch)]}
         # Once this site has trained in its turn, the model has its parts.
         earlier = () if not model else self._tasks if self._timed else self._tasks[:-1]
-        patches = Patches(cases, plan, recipe, device, validation=cases)
+        # A plateau's checks are rare in a real visit, and would fill a few steps' time.
+        steady = recipe.model_copy(update={"schedule": "linear"})
+        patches = Patches(cases, plan, steady, device, validation=cases)
         return Visitor(method, model, patches, earlier=earlier, seed=0)
 
 
