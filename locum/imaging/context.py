@@ -4,6 +4,7 @@ A *cell* is a block of 2 voxels along some axes. The network takes it in as one 
 answers for each of its voxels. So cells cost little detail, and a coarser spacing costs more.
 """
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,6 +16,8 @@ ANISOTROPY = 3
 THICK_ENOUGH_FOR_CELLS = 6
 THICK_ENOUGH_TO_LOSE_NOTHING = 10
 THICK_ENOUGH_TO_FIND = 4
+# Unless a patch would be lost in the image. A later site's pictures may be far smaller.
+MOST_COARSENING = 4
 # An image of more patches than this shows a patch too little of where it is.
 MOST_PATCHES = {2: 9, 3: 27}
 # The places in which a short visit can afford to see a whole slice.
@@ -46,9 +49,11 @@ class View:
         return replace(self, reasons=(*self.reasons, reason))
 
 
-def thick_axis(view: View, thickness: Array | None, patch_cells: int) -> int | None:
+def thick_axis(
+    view: View, thickness: Array | None, patch_cells: int, *, may_coarsen: bool
+) -> int | None:
     """The axis to slice along, if its slices stay thick at the spacing that 3D would take."""
-    spacing = with_context(view, thickness, patch_cells, may_coarsen=True).spacing
+    spacing = with_context(view, thickness, patch_cells, may_coarsen=may_coarsen).spacing
     axis = int(spacing.argmax())
     return axis if spacing[axis] >= ANISOTROPY * np.delete(spacing, axis).max() else None
 
@@ -56,20 +61,21 @@ def thick_axis(view: View, thickness: Array | None, patch_cells: int) -> int | N
 def with_context(
     view: View, thickness: Array | None, patch_cells: int, *, may_coarsen: bool
 ) -> View:
-    """`thickness` is the thinnest label's, or None if later sites may bring thinner ones."""
+    """`thickness` is the thinnest label's, or None if that is not known."""
     dimensions, first = int(view.axes.sum()), view
     whole = patch_cells if dimensions == 3 else CELLS_PER_SLICE
     thinnest = np.inf if thickness is None else thickness[view.axes].min()
     if view.cells > NEARLY_WHOLE * whole:
         if thickness is not None:
-            coarsest = thinnest / THICK_ENOUGH_TO_LOSE_NOTHING if may_coarsen else 0
-            view = _shrunk(view, whole, coarsest, thickness / THICK_ENOUGH_FOR_CELLS)
+            finest = view.spacing[view.axes].min()
+            coarsest = min(thinnest / THICK_ENOUGH_TO_LOSE_NOTHING, MOST_COARSENING * finest)
+            view = _shrunk(view, whole, coarsest * may_coarsen, thickness / THICK_ENOUGH_FOR_CELLS)
         elif dimensions == 2:  # In a slice, cells cost even a thin label little.
             view = _shrunk(view, whole, coarsest=0, coarsest_in_cells=np.full(3, np.inf))
     if view.cells > (most := MOST_PATCHES[dimensions] * patch_cells):
         coarsest = thinnest / THICK_ENOUGH_TO_FIND if may_coarsen else 0
         view = _shrunk(view, most, coarsest, coarsest_in_cells=np.full(3, np.inf))
-    return _explained(view, first, thickness, whole)
+    return _explained(view, first, thickness, whole if may_coarsen else math.inf)
 
 
 def _shrunk(view: View, most_cells: float, coarsest: float, coarsest_in_cells: Array) -> View:
@@ -85,12 +91,14 @@ def _shrunk(view: View, most_cells: float, coarsest: float, coarsest_in_cells: A
         view = replace(view, spacing=np.where(view.axes, grown, view.spacing))
 
 
-def _explained(view: View, first: View, thickness: Array | None, whole: int) -> View:
+def _explained(view: View, first: View, thickness: Array | None, whole: float) -> View:
     if thickness is None:
-        limit = "later sites bring labels that may be thin"
+        limit = "a label that is rare or yet to come may be thin"
     else:
         voxels = (thickness / view.spacing)[view.axes].min()
         limit = f"the thinnest label is {voxels:.1f} voxels thick"
+        if voxels > THICK_ENOUGH_TO_LOSE_NOTHING * 1.05:
+            limit = "other sites' images may be smaller"
     if is_coarser := (view.spacing > first.spacing).any():
         view = view.because("The spacing is coarser than the scans', so that a patch sees more.")
     if (view.cell > 1).any():

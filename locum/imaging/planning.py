@@ -79,7 +79,7 @@ def _view(fingerprint: Fingerprint, given: PlanSettings, preset: Preset) -> View
     view = View(extent, spacing, axes=np.ones(3, bool), cell=np.ones(3, int))
     thickness = np.array(fingerprint.thickness) if fingerprint.thickness else None
     is_free = preset.slim and not (given.patch or given.strides or given.kernels)
-    shape = extent / own
+    shape, in_3d, may_coarsen = extent / own, preset.patch_cells[1], not given.spacing
     if given.patch:
         if given.patch.count(1) > 1:
             raise UserError(f"plan.patch: {list(given.patch)} is a line. Give two sizes over 1.")
@@ -91,7 +91,10 @@ def _view(fingerprint: Fingerprint, given: PlanSettings, preset: Preset) -> View
         view = view.because(f"It is 2D, since the images have under {FEWEST_SLICES_IN_3D} slices.")
     elif given.dimensions == 2:
         view = _sliced(view, int(own.argmax()))
-    elif is_free and (axis := thick_axis(view, thickness, preset.patch_cells[1])) is not None:
+    elif (
+        is_free
+        and (axis := thick_axis(view, thickness, in_3d, may_coarsen=may_coarsen)) is not None
+    ):
         ratio = spacing[axis] / np.delete(spacing, axis).max()
         view = _sliced(view, axis)
         view = view.because(f"It is 2D, since slices are {ratio:.1f} times as thick as a pixel.")
@@ -100,7 +103,7 @@ def _view(fingerprint: Fingerprint, given: PlanSettings, preset: Preset) -> View
     if not is_free:
         return view
     cells = preset.patch_cells[int(view.axes.sum()) - 2]
-    return with_context(view, thickness, cells, may_coarsen=not given.spacing)
+    return with_context(view, thickness, cells, may_coarsen=may_coarsen)
 
 
 def _sliced(view: View, axis: int) -> View:

@@ -72,8 +72,11 @@ class ACLSeg(Method):
         slices = recipe.batch_size * math.prod(plan.patch) // math.prod(patch)
         defaults = {"batch_size": min(max(slices, 2), MOST_SLICES), **RECIPES[self.recipe]}
         given = scenario.training.model_dump(exclude_none=True, exclude={"preset"})
-        reason = "ACLSeg is 2D, and sees whole slices."
-        plan = with_patch(plan, patch).model_copy(update={"stretch": 1.0, "reasons": (reason,)})
+        reasons = (
+            *(reason for reason in plan.reasons if "spacing" in reason),
+            f"ACLSeg is 2D, and sees up to {LARGEST_SLICE} pixels a side of a slice.",
+        )
+        plan = with_patch(plan, patch).model_copy(update={"stretch": 1.0, "reasons": reasons})
         return plan, recipe.model_copy(update=defaults | given)
 
     def network(self, plan: Plan, tasks: Sequence[Task], site: str) -> nn.Module:

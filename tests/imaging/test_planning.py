@@ -123,7 +123,7 @@ def test_a_plan_follows_sizes_in_voxels_and_not_their_unit(unit, thickness, size
 
 
 def test_thickness_is_the_thinnest_labels_and_unknown_while_labels_are_to_come(tmp_path):
-    for index in range(4):
+    for index in range(8):
         mask = np.zeros((12, 24, 24), np.uint8)
         mask[1:11, 2:12, 2:20], mask[2:6, 14:16, 3:9] = 1, 2
         image = blob(index, mask.shape)[0]
@@ -132,6 +132,27 @@ def test_thickness_is_the_thinnest_labels_and_unknown_while_labels_are_to_come(t
     labels = {"x": 1, "y": 2}
     assert surveyed(tmp_path / "a", ("x", "y"), labels=labels).fingerprint().thickness == (12, 4, 6)
     assert surveyed(tmp_path / "a", ("x", "y", "z"), labels=labels).fingerprint().thickness is None
+
+
+def test_a_label_that_few_patients_have_is_not_measured(tmp_path):
+    for index in range(12):
+        image, mask = blob(index, values=[1, 2] if index < 4 else [1])
+        write(tmp_path / f"a/images/{index}.nii", image)
+        write(tmp_path / f"a/labels/{index}.nii", mask)
+    found = surveyed(tmp_path / "a", ("x", "y"), labels={"x": 1, "y": 2}, modality="CT")
+    assert (found.fingerprint().thickness, found.fingerprint().densities) == (None, ())
+
+
+@pytest.mark.parametrize(("side", "most"), [(4000, 4), (10_000, 9)])
+def test_large_pictures_leave_room_for_smaller_ones(side, most):
+    plan = planned((1, side * 3 // 4, side), (1, 1, 1), "quick", thickness=side / 10)
+    assert 2 < plan.spacing[1] <= most
+
+
+def test_slices_that_the_user_makes_thick_are_slices():
+    plan = planned((200, 512, 512), (1, 0.8, 0.8), "quick", thickness=40, spacing=[5, None, None])
+    assert (plan.flat_axis, plan.spacing) == (0, (5, 0.8, 0.8))
+    assert "thinnest" not in " ".join(plan.reasons)
 
 
 def test_aclsegs_slices_suit_the_unet_of_its_baselines(tmp_path):
@@ -143,7 +164,7 @@ def test_aclsegs_slices_suit_the_unet_of_its_baselines(tmp_path):
 
 
 def test_soft_tissue_keeps_its_contrast_beside_bone(tmp_path):
-    for index in range(4):
+    for index in range(8):
         image = np.full((10, 24, 24), -1000, np.int16)
         image[:, 4:20, 4:20], image[:, 5:9, 5:19], image[:, 12:18, 6:12] = 20 + index, 1200, 50
         write(tmp_path / f"a/images/{index}.nii", image)
