@@ -9,8 +9,8 @@ from locum.audit.store import ModelStore
 from locum.clients.inventory import Inventory
 from locum.errors import Problems, UserError, listing
 from locum.learning.checkpoint import Checkpoint
-from locum.learning.network import tensors_of
 from locum.methods.registry import make_method
+from locum.networks.tensors import tensors_of
 from locum.scenario.schema import Scenario
 from locum.scenario.training import PlanSettings, Task
 

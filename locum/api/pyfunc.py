@@ -14,7 +14,7 @@ from locum.audit.store import ModelStore
 from locum.errors import Problems, UserError, listing, suggestion
 from locum.imaging.geometry import Array
 from locum.imaging.inputs import find_inputs
-from locum.learning.heads import Branched
+from locum.networks.heads import Branched
 
 RELOAD = "Load the site's own alias again."
 

@@ -8,8 +8,8 @@ import safetensors.torch
 from pydantic import BaseModel
 
 from locum.files import write_durably
-from locum.learning.network import Tensors, copy_into
 from locum.learning.patches import Position, Stream
+from locum.networks.tensors import Tensors, copy_into
 
 SECONDS_BETWEEN_SAVES = 60.0
 

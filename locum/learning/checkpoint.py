@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import safetensors.torch
 
 from locum.audit.stored import refuse_newer
-from locum.learning.network import Tensors, by_prefix, prefixed
+from locum.networks.tensors import Tensors, by_prefix, prefixed
 
 FORMAT = 1
 """Fixes what the plan leaves unsaid about how weights turn an image into a mask."""

@@ -6,6 +6,8 @@ from functools import cache
 import torch
 from torch import Tensor
 
+from locum.networks.logits import regrouped
+
 SMOOTHING = 1.0
 TEMPERATURE = 2.0
 REGRESSION = 0.03
@@ -40,19 +42,6 @@ def segmentation_loss(
 def _classes(annotated: tuple[int, ...], where: torch.device) -> Tensor:
     """Kept on the device, so that a step copies nothing there but its batch."""
     return torch.tensor([0, *annotated], dtype=torch.uint8, device=where)
-
-
-def regrouped(
-    scores: Tensor, kept: Sequence[int], *, into_background: Sequence[int] = ()
-) -> Tensor:
-    """Logits or log-probabilities of the background, with more classes added to it, and `kept`."""
-    if len(kept) + 1 == scores.shape[1]:
-        return scores
-    classes = scores.unbind(1)
-    background = classes[0]
-    if into_background:
-        background = torch.stack([classes[it] for it in (0, *into_background)]).logsumexp(0)
-    return torch.stack([background, *(classes[it] for it in kept)], dim=1)
 
 
 def distillation(log_odds: Tensor, teacher_logits: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import torch
 from torch import Tensor, nn
 
-from locum.learning.network import Tensors
+from locum.networks.tensors import Tensors
 from locum.scenario.training import Recipe
 
 MOMENTUM = 0.9

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from locum.learning.network import Tensors, copy_into, load_weights, tensors_of, weights_of
 from locum.learning.patches import Batch, Patches
+from locum.networks.tensors import Tensors, copy_into, load_weights, tensors_of, weights_of
 
 WARM_UP = 0.05
 COOL_DOWN = 0.6

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor, nn
 
 from locum.learning.bookmark import Bookmark
-from locum.learning.network import Tensors, copy_into, prefixed, tensors_of, weights_of
 from locum.learning.optimiser import Optimiser
 from locum.learning.patches import Batch, Stream
 from locum.learning.recording import MOST_VOXELS, Recorder
 from locum.learning.schedules import Linear, Plateau
+from locum.networks.tensors import Tensors, copy_into, prefixed, tensors_of, weights_of
 from locum.progress import track
 
 

@@ -14,13 +14,13 @@ from locum.errors import UserError
 from locum.imaging.fingerprint import Fingerprint
 from locum.imaging.topology import with_patch
 from locum.learning.device import channels_last
-from locum.learning.disentangled import Ablation, Shape, Shared, TaskHead, halvings_for
-from locum.learning.heads import Branched
-from locum.learning.network import Tensors, prefixed, tensors_of
 from locum.learning.optimiser import Optimiser
 from locum.learning.patches import Batch
 from locum.learning.training import Stage
 from locum.methods.base import Method, Visit
+from locum.networks.aclseg import Ablation, Shape, Shared, TaskHead, halvings_for
+from locum.networks.heads import Branched
+from locum.networks.tensors import Tensors, prefixed, tensors_of
 from locum.scenario.schema import MethodChoice, Scenario
 from locum.scenario.training import Plan, Recipe, Task
 

@@ -4,14 +4,15 @@ from dataclasses import replace
 from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 
-from locum.learning.adapted import Adapted, Mixers, adapted_weights
 from locum.learning.checkpoint import Checkpoint
-from locum.learning.heads import has_heads, routes
 from locum.learning.loss import drift
-from locum.learning.network import Tensors, load_weights, tensors_of, unet
 from locum.learning.patches import Batch
 from locum.learning.training import Stage
 from locum.methods.base import FINE_TUNING, Arrival, Method, Visit
+from locum.networks.adapters import Adapted, Mixers, adapted_weights
+from locum.networks.heads import has_heads, routes
+from locum.networks.tensors import Tensors, load_weights, tensors_of
+from locum.networks.unet import unet
 from locum.scenario.schema import MethodChoice
 from locum.scenario.training import Plan, Task
 

@@ -7,10 +7,10 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from locum.learning.balance import strength_for
-from locum.learning.heads import Branched, UNetBody
-from locum.learning.network import UNet
 from locum.methods.base import Visit
 from locum.methods.penalised import Penalised
+from locum.networks.heads import Branched, UNetBody
+from locum.networks.unet import UNet
 
 
 class Anchored(Penalised):

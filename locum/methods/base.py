@@ -11,11 +11,12 @@ from torch import Tensor, nn
 from locum.imaging.fingerprint import Fingerprint
 from locum.imaging.planning import make_plan
 from locum.learning.checkpoint import Checkpoint
-from locum.learning.heads import Branched
 from locum.learning.loss import segmentation_loss
-from locum.learning.network import Tensors, load_weights, tensors_of, unet
 from locum.learning.patches import Batch, Patches
 from locum.learning.training import Stage
+from locum.networks.heads import Branched
+from locum.networks.tensors import Tensors, load_weights, tensors_of
+from locum.networks.unet import unet
 from locum.scenario.fields import Settings
 from locum.scenario.schema import MethodChoice, Scenario
 from locum.scenario.source import Lending

@@ -11,11 +11,11 @@ from locum.imaging.preprocessing import Prepared
 from locum.learning.checkpoint import Checkpoint
 from locum.learning.device import Device
 from locum.learning.inference import segment, windows_for
-from locum.learning.network import Tensors, weights_of
 from locum.learning.patches import Patches
 from locum.methods.base import Method
 from locum.methods.registry import make_method
 from locum.methods.visiting import Visitor
+from locum.networks.tensors import Tensors, weights_of
 from locum.scenario.schema import MethodChoice
 from locum.scenario.training import Plan, Recipe, Task
 

@@ -6,11 +6,11 @@ import torch
 from pydantic import Field
 from torch import nn
 
-from locum.learning.network import Tensors
 from locum.learning.training import Stage
 from locum.methods.anchored import Anchored
 from locum.methods.base import Visit
 from locum.methods.headed import Headed
+from locum.networks.tensors import Tensors
 from locum.scenario.schema import MethodChoice
 
 

@@ -7,10 +7,11 @@ from pydantic import Field
 from torch import nn
 
 from locum.errors import UserError
-from locum.learning.heads import Branched, UNetHead, branched_unet, head_key
-from locum.learning.network import UNet, load_weights, tensors_of, unet
 from locum.learning.training import Stage
 from locum.methods.base import FINE_TUNING, Method, Visit
+from locum.networks.heads import Branched, UNetHead, branched_unet, head_key
+from locum.networks.tensors import load_weights, tensors_of
+from locum.networks.unet import UNet, unet
 from locum.scenario.schema import MethodChoice
 from locum.scenario.training import Plan, Task
 

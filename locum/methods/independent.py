@@ -3,9 +3,10 @@ from collections.abc import Sequence
 from torch import nn
 
 from locum.learning.checkpoint import Checkpoint
-from locum.learning.heads import Branched, head_key
-from locum.learning.network import Tensors, unet
 from locum.methods.base import FINE_TUNING, Arrival, Method
+from locum.networks.heads import Branched, head_key
+from locum.networks.tensors import Tensors
+from locum.networks.unet import unet
 from locum.scenario.schema import MethodChoice
 from locum.scenario.training import Plan, Task
 

@@ -5,13 +5,13 @@ import torch
 from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 
-from locum.learning.heads import Branched
 from locum.learning.loss import REGRESSION, TEMPERATURE, drift
 from locum.learning.patches import Batch
 from locum.learning.training import Stage
 from locum.methods.base import Visit
 from locum.methods.headed import Headed
 from locum.methods.penalised import Penalised
+from locum.networks.heads import Branched
 from locum.scenario.schema import MethodChoice
 from locum.scenario.training import Task
 

@@ -5,12 +5,13 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from locum.learning.loss import distillation, regrouped
+from locum.learning.loss import distillation
 from locum.learning.patches import Batch
 from locum.learning.training import Stage
 from locum.methods.base import Visit
 from locum.methods.headed import Headed
 from locum.methods.penalised import Penalised
+from locum.networks.logits import regrouped
 from locum.scenario.schema import MethodChoice
 
 

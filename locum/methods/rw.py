@@ -5,11 +5,11 @@ import torch
 from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 
-from locum.learning.network import Tensors, by_prefix, prefixed
 from locum.learning.training import Stage
 from locum.methods.anchored import Anchored, gradients_of
 from locum.methods.base import Visit
 from locum.methods.headed import Headed
+from locum.networks.tensors import Tensors, by_prefix, prefixed
 from locum.scenario.schema import MethodChoice
 
 STEPS_PER_SCORE = 10

@@ -9,10 +9,10 @@ from torch import nn
 from locum.learning.bookmark import Bookmark
 from locum.learning.checkpoint import Checkpoint
 from locum.learning.device import Device
-from locum.learning.network import Tensors, load_weights, prefixed, weights_of
 from locum.learning.patches import Patches
 from locum.learning.training import Outcome, train
 from locum.methods.base import Method, Visit
+from locum.networks.tensors import Tensors, load_weights, prefixed, weights_of
 from locum.scenario.training import Plan, Task, in_order
 
 

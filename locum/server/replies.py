@@ -12,8 +12,8 @@ from locum.audit.scores import Scores
 from locum.audit.state import State
 from locum.errors import UserError
 from locum.learning.checkpoint import Checkpoint
-from locum.learning.network import Tensors, by_prefix, tensors_of
 from locum.methods.registry import make_method
+from locum.networks.tensors import Tensors, by_prefix, tensors_of
 from locum.protocol import PREVIEW_SIDE, Score, Train
 from locum.scenario.training import in_order
 from locum.server.link import SiteFailure

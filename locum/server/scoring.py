@@ -10,9 +10,9 @@ from locum.audit.scores import Scores
 from locum.audit.state import State
 from locum.audit.store import ModelStore
 from locum.learning.checkpoint import Checkpoint
-from locum.learning.heads import by_head, has_heads, head_key
-from locum.learning.network import Tensors
 from locum.methods.registry import make_method
+from locum.networks.heads import by_head, has_heads, head_key
+from locum.networks.tensors import Tensors
 from locum.scenario.schema import MethodChoice
 from locum.scenario.training import Task, pruned_labels
 from locum.server import previews

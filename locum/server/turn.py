@@ -9,7 +9,7 @@ from locum.audit.scores import Scores
 from locum.audit.state import State
 from locum.errors import RunError
 from locum.learning.checkpoint import Checkpoint
-from locum.learning.network import Tensors, by_prefix
+from locum.networks.tensors import Tensors, by_prefix
 from locum.scenario.schema import MethodChoice
 from locum.scenario.training import in_order
 from locum.seeds import seed_for

@@ -9,8 +9,8 @@ from locum.imaging.fingerprint import Fingerprint
 from locum.imaging.planning import make_plan
 from locum.imaging.preprocessing import prepare
 from locum.imaging.presets import PRESETS
-from locum.learning.network import unet
 from locum.methods.aclseg import ACLSeg
+from locum.networks.unet import unet
 from locum.scenario.schema import Scenario
 from tests.making import blob, paired_site, surveyed, write
 

@@ -11,7 +11,6 @@ from locum.imaging.preprocessing import Prepared
 from locum.learning.device import Device
 from locum.learning.inference import segment
 from locum.learning.loss import segmentation_loss
-from locum.learning.network import unet
 from locum.learning.optimiser import Optimiser
 from locum.learning.patches import Patches
 from locum.learning.scores import dice
@@ -22,6 +21,7 @@ from locum.methods.lwf import LwF
 from locum.methods.mib import MiB
 from locum.methods.rw import RiemannianWalk
 from locum.methods.sequential import Sequential
+from locum.networks.unet import unet
 from locum.scenario.training import Task
 from tests.making import InMemory, blob, paired_site, scenario_file, small_plan, small_recipe
 from tests.visits import CPU, GROWING, SAME, travel, visitor

@@ -14,10 +14,11 @@ from locum.learning.checkpoint import Checkpoint
 from locum.learning.device import Device
 from locum.learning.inference import segment
 from locum.learning.loss import segmentation_loss
-from locum.learning.network import Head, add_upsampled, load_weights, unet, weights_of
 from locum.learning.optimiser import Optimiser, orthogonalised
 from locum.learning.patches import Patches
 from locum.learning.scores import dice
+from locum.networks.tensors import load_weights, weights_of
+from locum.networks.unet import Head, add_upsampled, unet
 from locum.scenario.training import Task
 from tests.making import InMemory, small_plan, small_recipe
 

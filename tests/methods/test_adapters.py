@@ -3,13 +3,14 @@ import pytest
 import torch
 
 from locum.imaging.presets import PRESETS
-from locum.learning.adapted import Adapted, Mixers, adapted_weights
 from locum.learning.checkpoint import Checkpoint
-from locum.learning.heads import by_head
 from locum.learning.loss import drift
-from locum.learning.network import load_weights, unet, weights_of
 from locum.methods.adapters import Adapters
 from locum.methods.visiting import served_network
+from locum.networks.adapters import Adapted, Mixers, adapted_weights
+from locum.networks.heads import by_head
+from locum.networks.tensors import load_weights, weights_of
+from locum.networks.unet import unet
 from tests.making import small_plan
 from tests.visits import CPU, GROWING, PLAN, SAME, patches_for, same, travel, visitor
 

@@ -5,7 +5,6 @@ import torch
 
 from locum.learning import bookmark
 from locum.learning.bookmark import Bookmark
-from locum.learning.network import weights_of
 from locum.learning.optimiser import Optimiser
 from locum.methods.aclseg import ACLSeg
 from locum.methods.adapters import Adapters
@@ -14,6 +13,7 @@ from locum.methods.lwf import LwF
 from locum.methods.mib import MiB
 from locum.methods.rw import RiemannianWalk
 from locum.methods.sequential import Sequential
+from locum.networks.tensors import weights_of
 from tests.visits import GROWING, SAME, same, travel, visitor
 
 OFF = {"strength": 0}

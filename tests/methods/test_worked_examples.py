@@ -9,8 +9,6 @@ import torch
 from torch import nn, tensor
 
 from locum.learning.checkpoint import Checkpoint
-from locum.learning.disentangled import Shape, Shared, TaskHead
-from locum.learning.heads import NEVER, Branched
 from locum.learning.schedules import Plateau
 from locum.methods import rw
 from locum.methods.aclseg import ACLSeg, Adversary, difference_loss
@@ -18,6 +16,9 @@ from locum.methods.ewc import EWC
 from locum.methods.lwf import LwF
 from locum.methods.mib import MiB, unbiased_distillation
 from locum.methods.sequential import Sequential
+from locum.networks.aclseg import Shape, Shared, TaskHead
+from locum.networks.heads import Branched
+from locum.networks.logits import NEVER
 from locum.scenario.training import Task
 from tests.making import small_plan
 from tests.visits import GROWING, SAME, same, travel, visitor

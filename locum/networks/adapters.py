@@ -11,8 +11,9 @@ from pydantic import PositiveFloat
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from locum.learning.heads import Branched, head_key
-from locum.learning.network import Tensors, UNet, tensors_of
+from locum.networks.heads import Branched, head_key
+from locum.networks.tensors import Tensors, tensors_of
+from locum.networks.unet import UNet
 from locum.scenario.fields import Fraction, Settings
 from locum.scenario.training import Task
 

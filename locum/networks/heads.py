@@ -6,12 +6,10 @@ from copy import deepcopy
 import torch
 from torch import Tensor, nn
 
-from locum.learning.loss import regrouped
-from locum.learning.network import Features, Tensors, UNet, decoded, encoded
+from locum.networks.logits import NEVER, regrouped
+from locum.networks.tensors import Tensors
+from locum.networks.unet import Features, UNet, decoded, encoded
 from locum.scenario.training import Task, teachers
-
-NEVER = -30.0
-"""The logit of a label that nothing predicts. Finite, since windows are blended."""
 
 
 def head_key(site: str) -> str:

@@ -14,8 +14,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from locum.learning.heads import NEVER
-from locum.learning.network import BACKGROUND_LEAD, Features
+from locum.networks.logits import BACKGROUND_LEAD, NEVER
+from locum.networks.unet import Features
 from locum.scenario.training import Plan
 
 Ablation = Literal["none", "concatenation", "basic"]

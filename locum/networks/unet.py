@@ -2,20 +2,18 @@
 
 import math
 from collections import OrderedDict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from locum.networks.logits import BACKGROUND_LEAD
 from locum.scenario.training import Plan
 
-Tensors = dict[str, Tensor]
 Features = list[Tensor]
 
-# An untrained head gives each label odds of about 2%, so no steps go on learning that.
-BACKGROUND_LEAD = 4.0
 SLOPE = 0.01
 CONVOLUTIONS: dict[int, Any] = {2: nn.Conv2d, 3: nn.Conv3d}
 TRANSPOSED: dict[int, Any] = {2: nn.ConvTranspose2d, 3: nn.ConvTranspose3d}
@@ -204,39 +202,3 @@ def add_upsampled(skip: Tensor, features: Tensor, kernel: Tensor) -> Tensor:
 
 def unet(plan: Plan) -> UNet:
     return SlimUNet(plan) if plan.slim else UNet(plan)
-
-
-def tensors_of(network: nn.Module) -> Tensors:
-    return {**dict(network.named_parameters()), **dict(network.named_buffers())}
-
-
-def weights_of(network: nn.Module) -> Tensors:
-    return {
-        name: tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
-        for name, tensor in tensors_of(network).items()
-    }
-
-
-def load_weights(network: nn.Module, weights: Mapping[str, Tensor]) -> None:
-    copy_into(tensors_of(network), weights)
-
-
-@torch.no_grad()
-def copy_into(tensors: Tensors, values: Mapping[str, Tensor]) -> None:
-    if tensors.keys() != values.keys():
-        raise ValueError(f"the weights are another network's: {tensors.keys() ^ values.keys()}")
-    for name, tensor in tensors.items():
-        tensor.copy_(values[name])
-
-
-def prefixed(**parts: Tensors) -> Tensors:
-    """Several dictionaries as one, under 'part/name'."""
-    return {f"{part}/{name}": it for part, named in parts.items() for name, it in named.items()}
-
-
-def by_prefix(tensors: Tensors) -> dict[str, Tensors]:
-    parts: dict[str, Tensors] = {}
-    for key, tensor in sorted(tensors.items()):
-        part, _, name = key.partition("/")
-        parts.setdefault(part, {})[name] = tensor
-    return parts

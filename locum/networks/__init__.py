@@ -1,0 +1,1 @@
+"""Networks: their recorded descriptions, their modules, and the heads and adapters on them."""
