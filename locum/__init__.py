@@ -8,7 +8,7 @@ from locum.switches import set_switches
 
 __all__ = ["Run", "RunError", "ScenarioFile", "Study", "UserError", "compare", "load", "run"]
 __version__ = "0.3.0"
-LIBRARIES = ("torch", "numpy", "scipy", "flwr")
+LIBRARIES = ("torch", "numpy", "scipy", "monai", "flwr")
 """Those whose versions a model's last bits depend on."""
 
 # Flower, MLflow, MONAI and PyTorch read their switches once, when they are imported.

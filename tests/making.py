@@ -97,7 +97,8 @@ def drawn(image, mask):
     return {it.mark.name or it.mark.value: it.draw() for it in frames[None]}
 
 
-def small_plan(**changes):
+def small_plan(network=None, **changes):
+    """`changes` may hold the U-Net's arguments too."""
     fields = {
         "channels": 1,
         "labels": ["lesion"],
@@ -105,13 +106,17 @@ def small_plan(**changes):
         "crop": True,
         "spacing": [1, 1, 1],
         "patch": [8, 16, 16],
+        "overlap": 0.5,
+        "stretch": 1,
+    }
+    unet = {
         "features": [4, 8, 8],
         "kernels": [[3, 3, 3]] * 3,
         "strides": [[1, 1, 1], [2, 2, 2], [2, 2, 2]],
         "slim": True,
-        "overlap": 0.5,
-        "stretch": 1,
     }
+    unet = {key: changes.pop(key, default) for key, default in unet.items()}
+    fields |= {"network": network or unet, "divisors": np.prod(unet["strides"], axis=0).tolist()}
     return Plan(**fields | changes)
 
 

@@ -14,7 +14,8 @@ import typer
 from locum.audit import keys
 from locum.cli.app import app
 from locum.imaging.presets import PRESETS
-from locum.methods.registry import installed_methods
+from locum.methods.registry import METHODS
+from locum.networks.registry import NETWORKS
 from locum.scenario.document import Document
 from locum.scenario.loading import shipped_scenarios
 from locum.scenario.schema import Scenario, Site
@@ -72,25 +73,31 @@ def desk(tmp_path, monkeypatch):
     return tmp_path
 
 
-def install_the_example(name, monkeypatch):
-    (_, source), (_, project) = blocks(name, "python")[-1], *blocks(name, "toml")
+def forget_what_is_installed():
+    for registry in (METHODS, NETWORKS):
+        vars(registry).pop("installed", None)
+
+
+def install_the_example(project, monkeypatch):
+    """The page's last Python block is the module that the project's entry point names."""
+    module = re.search(r'"(\w+):\w+"', project)[1]
     Path("package").mkdir()
-    Path("package/tether.py").write_text(source)
+    Path("snippet.py").rename(f"package/{module}.py")
     Path("package/pyproject.toml").write_text(project)
     options = ["--no-deps", "--no-build-isolation", "--no-index", "--target", "installed"]
     subprocess.run([sys.executable, "-m", "pip", "install", *options, "./package"], check=True)
     monkeypatch.syspath_prepend(Path("installed").resolve())
-    installed_methods.cache_clear()
+    forget_what_is_installed()
 
 
 @each_page
 def test_its_commands_and_python_run(name, desk, locum, monkeypatch, request):
-    request.addfinalizer(installed_methods.cache_clear)
+    request.addfinalizer(forget_what_is_installed)
     monkeypatch.setattr("locum.reporting.follower._start", nullcontext)
     setup = ("sh", "\n".join(BEFORE.get(name, [])))
     for kind, text in [setup, *blocks(name, "sh", "python", "toml")]:
         if kind == "toml":
-            install_the_example(name, monkeypatch)
+            install_the_example(text, monkeypatch)
         elif kind == "python":
             Path("snippet.py").write_text(text)
             # MLflow's address is global, so that snippet gets a process of its own.

@@ -24,7 +24,7 @@ GROWING = [
 ]
 
 
-def patches_for(task, device=CPU, **recipe):
+def patches_for(task, device=CPU, plan=PLAN, **recipe):
     examples = []
     for seed in range(3):
         image, mask = blob(seed + 10 * ord(task.site[0]), values=[1, 2, 3])
@@ -33,7 +33,7 @@ def patches_for(task, device=CPU, **recipe):
                 image, mask * torch.isin(torch.tensor(mask), torch.tensor(task.labels)).numpy()
             )
         )
-    return Patches({task: examples}, PLAN, small_recipe(**recipe), device, {task: examples[:1]})
+    return Patches({task: examples}, plan, small_recipe(**recipe), device, {task: examples[:1]})
 
 
 def visitor(method, model, tasks, **recipe):

@@ -30,9 +30,9 @@ def copy_scenario(name: str, out: Path) -> list[Path]:
 
 def methods() -> dict[str, str]:
     """Each is described by its docstring's first line."""
-    from locum.methods.registry import installed_methods
+    from locum.methods.registry import METHODS
 
     return {
         name: (entry.load().__doc__ or "").partition("\n")[0]
-        for name, entry in installed_methods().items()
+        for name, entry in METHODS.installed.items()
     }

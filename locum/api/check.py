@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from locum.api.estimate import expected_seconds
 from locum.api.preflight import Preflight, load, preflight
 from locum.learning.device import Device
+from locum.methods.registry import make_method
 from locum.scenario.schema import Scenario
 
 
@@ -15,6 +16,8 @@ from locum.scenario.schema import Scenario
 class Checked:
     scenario: Scenario
     found: Preflight
+    own_network: str | None
+    """The method's, if it brings one."""
     device: str
     seconds: float
     """Expected for training and scoring, from a dry run of the method on this machine."""
@@ -27,4 +30,5 @@ def check(scenario: str | Path, *, overrides: Sequence[str] = (), device: str = 
         found = preflight(loaded, Path(scratch))
     where = Device.choose(device, found.recipe.precision)
     seconds = expected_seconds(loaded, found, where)
-    return Checked(loaded, found, where.description()["device"], seconds)
+    own_network = make_method(loaded.method).own_network
+    return Checked(loaded, found, own_network, where.description()["device"], seconds)

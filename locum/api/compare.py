@@ -19,7 +19,8 @@ from locum.audit.study import Study, Trial
 from locum.errors import Problems, RunError, UserError, listing, suggestion
 from locum.files import digest_of, write_durably
 from locum.learning.device import Device
-from locum.methods.registry import code_digest, installed_methods, make_method
+from locum.methods.registry import METHODS, make_method
+from locum.networks.registry import NETWORKS
 from locum.progress import say
 from locum.reporting.comparison import Comparison, compare_runs
 from locum.reporting.comparison_text import comparison_files
@@ -97,7 +98,7 @@ def compare(
 
 
 def _methods(base: Scenario, wanted: Sequence[str]) -> list[str]:
-    installed = installed_methods()
+    installed = METHODS.installed
     Problems(
         f"--methods: no method '{name}' is installed. {suggestion(name, installed)}"
         for name in wanted
@@ -111,6 +112,7 @@ def _methods(base: Scenario, wanted: Sequence[str]) -> list[str]:
         problems = Problems(missing_consent(scenario))
         with problems.gathering():
             start_of(scenario, {})
+            make_method(scenario.method).check_network(scenario)
         if problems and name != base.method.name:
             say(f"Leaving out {name}. {problems[0].partition('. ')[0]}.")
         else:
@@ -167,8 +169,10 @@ def _start(
     scenario = design.reordered(entrant.scenario, order).model_copy(update={"seed": seed}).public()
     data = {name: inventory.digest for name, inventory in found.inventories.items()}
     inputs = {"data": digest_of(data)[:8]}
-    if code := code_digest(scenario.method):
+    if code := METHODS.code_digest(scenario.method):
         inputs["method.code"] = code[:8]
+    if code := NETWORKS.code_digest(planned.plan.network):
+        inputs["network.code"] = code[:8]
     origin = start and start.provenance.model
     digest = digest_of([scenario.model_dump(), planned.model_dump(), inputs, origin, __version__])
     method = scenario.method.name

@@ -25,7 +25,7 @@ from locum.scenario.validation import first_cause
 from locum.server.interventions import signed
 from locum.users import current_user
 
-AMENDABLE = {"method", "training", "plan", "gate", "baselines", "analysis", "seed"}
+AMENDABLE = {"method", "network", "training", "plan", "gate", "baselines", "analysis", "seed"}
 NO_DATA = "/path/to/the/cases"
 SETTINGS_NOTE = (
     "This hospital's own settings, which the coordinator can neither see nor override.\n"

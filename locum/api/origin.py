@@ -12,7 +12,7 @@ from locum.learning.checkpoint import Checkpoint
 from locum.methods.registry import make_method
 from locum.networks.tensors import tensors_of
 from locum.scenario.schema import Scenario
-from locum.scenario.training import PlanSettings, Task
+from locum.scenario.training import NetworkChoice, PlanSettings, Task
 
 
 @dataclass(frozen=True)
@@ -64,11 +64,12 @@ def _misfits(
         return
     if scenario.plan != PlanSettings():
         yield "brings its own plan. Remove 'plan'."
+    given, theirs = scenario.network.model_dump(), plan.network.model_dump()
+    if scenario.network != NetworkChoice() and not given.items() <= theirs.items():
+        yield f"brings its own network, {plan.network.name}. Remove 'network'."
     method, was = make_method(scenario.method), start.provenance.method
     method.check(plan)
-    fits = method.consent != "pooling" and (was.name == "aclseg") == (
-        scenario.method.name == "aclseg"
-    )
+    fits = method.consent != "pooling" and method.own_network == make_method(was).own_network
     if fits:
         ours = tensors_of(method.network(plan, tasks, tasks[-1].site))
         weights, sites = Checkpoint.from_bytes(start.model).weights, [it.site for it in tasks]

@@ -12,6 +12,7 @@ from locum.clients.folder import SiteFolder
 from locum.clients.inventory import Inventory
 from locum.errors import Problems, UserError, listing
 from locum.methods.registry import make_method, with_defaults
+from locum.networks.registry import checked_choice
 from locum.scenario.document import Document
 from locum.scenario.loading import load_scenario
 from locum.scenario.schema import MethodChoice, Scenario, Site
@@ -38,14 +39,16 @@ def load(
 ) -> Scenario:
     """What the scenario leaves unsaid about the method is as the run `recorded` it."""
 
-    def resolved(choice: MethodChoice, document: Document) -> MethodChoice:
+    def resolved(given: Scenario, document: Document) -> MethodChoice:
+        choice = given.method
         if recorded and (choice.name == recorded.name or "name" not in choice.model_fields_set):
             choice = MethodChoice(**recorded.model_dump() | (choice.model_extra or {}))
             if make_method(choice, document) == make_method(recorded):
                 return recorded  # Without the settings that a later release has added.
         return with_defaults(choice, document)
 
-    loaded = load_scenario(scenario, overrides, resolve_method=resolved, with_data=with_data)
+    resolvers = {"method": resolved, "network": checked_choice}
+    loaded = load_scenario(scenario, overrides, resolvers=resolvers, with_data=with_data)
     if not any(site.trains for site in loaded.sites):
         raise UserError(f"{scenario}: has no site that trains. Remove one 'trains: false'.")
     return loaded

@@ -2,27 +2,34 @@
 
 from typing import Any
 
-from locum.methods.registry import installed_methods
+from locum.methods.registry import METHODS
+from locum.networks.registry import NETWORKS
+from locum.scenario.fields import Choice
+from locum.scenario.registry import Registry
 from locum.scenario.schema import MethodChoice, Scenario
+from locum.scenario.training import NetworkChoice
 
 
 def schema() -> dict[str, Any]:
-    """With the settings of every installed method."""
+    """It has the settings of every installed method and network."""
     found = Scenario.model_json_schema()
-    methods = {
-        name: entry.load().model_json_schema() for name, entry in installed_methods().items()
-    }
+    _add_installed(found, METHODS, MethodChoice())
+    _add_installed(found, NETWORKS, NetworkChoice())
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **found}
+
+
+def _add_installed(schema: dict[str, Any], registry: Registry[Any], default: Choice) -> None:
     rules = []
-    for name, settings in methods.items():
-        found["$defs"] |= settings.pop("$defs", {})
+    for name, entry in registry.installed.items():
+        settings = entry.load().model_json_schema()
+        schema["$defs"] |= settings.pop("$defs", {})
         settings["description"] = settings.get("description", "").partition("\n")[0]
         settings["properties"]["name"] = {}
         chosen = {"properties": {"name": {"const": name}}}
-        required = [] if name == MethodChoice().name else ["name"]
+        required = [] if name == default.name else ["name"]
         rules.append({"if": chosen | {"required": required}, "then": settings})
-    choice = found["$defs"][MethodChoice.__name__]
-    choice["properties"]["name"]["enum"] = list(methods)
+    choice = schema["$defs"][type(default).__name__]
+    choice["properties"]["name"]["enum"] = list(registry.installed)
     choice["allOf"] = rules
-    _, shorthand = found["properties"]["method"]["anyOf"]
-    shorthand["enum"] = list(methods)
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **found}
+    _, shorthand = schema["properties"][registry.key]["anyOf"]
+    shorthand["enum"] = list(registry.installed)

@@ -62,17 +62,25 @@ def _plan_rows(checked: "Checked") -> Iterable[tuple[str, str]]:
     plan, recipe = checked.found.plan, checked.found.recipe
     first = next(iter(checked.found.inventories.values())).measurements(*SUBSETS)[0]
     kind = "3D" if plan.flat_axis is None else "2D" if 1 in first.shape else "2D, slice-wise"
-    unet = f"U-Net, {len(plan.features)} stages: {listing(plan.features)} wide"
-    yield "network", f"{kind} {'ACLSeg' if checked.scenario.method.name == 'aclseg' else unet}"
+    yield "network", f"{kind} {checked.own_network or plan.network.name}"
+    if not checked.own_network:
+        for argument, value in (plan.network.model_extra or {}).items():
+            yield f"  {argument}", _argument(value)
     yield "spacing", _by(plan.spacing) + " mm"
     yield "patch", _by(plan.patch)
-    yield "kernels", listing(_by(kernel).replace(" ", "") for kernel in plan.kernels)
     for scheme in dict.fromkeys(plan.normalisation):
         yield "intensity", _window(scheme) if isinstance(scheme, Window) else "z-score per image"
     if plan.prune:
         yield "stray pieces", "removed from each label that a site's masks show as one piece"
     yield "training", f"{recipe.steps} steps per visit, batch {recipe.batch_size}"
     yield "method", listing(f"{key} {value}" for key, value in checked.scenario.method)
+
+
+def _argument(value: object) -> str:
+    if not isinstance(value, list):
+        return str(value)
+    stages = (_by(stage).replace(" ", "") if isinstance(stage, list) else stage for stage in value)
+    return ", ".join(map(str, stages))
 
 
 def _window(window: Window) -> str:

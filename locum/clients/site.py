@@ -29,8 +29,9 @@ from locum.learning.checkpoint import Checkpoint
 from locum.learning.device import Device
 from locum.learning.inference import segment
 from locum.learning.patches import Patches
-from locum.methods.registry import code_digest, make_method
+from locum.methods.registry import METHODS, make_method
 from locum.methods.visiting import Visitor, served_network
+from locum.networks.registry import NETWORKS
 from locum.progress import track
 from locum.scenario.training import Plan, Task
 
@@ -164,7 +165,8 @@ class Site:
         """All that an answer depends on."""
         environment = _environment(self._device_for(request))
         content = hashlib.sha256(model or b"").hexdigest()
-        return digest_of([request.model_dump(), content, environment, code_digest(request.method)])
+        code = METHODS.code_digest(request.method), NETWORKS.code_digest(request.plan.network)
+        return digest_of([request.model_dump(), content, environment, code])
 
     def _device_for(self, request: protocol.Work[Any]) -> Device:
         return Device.choose(self._device, request.recipe.precision)

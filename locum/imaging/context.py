@@ -35,7 +35,16 @@ class View:
     axes: Array
     """Whether the network sees each: all three, or the two of a slice."""
     cell: Array
+    may_have_cells: bool = True
     reasons: tuple[str, ...] = ()
+
+    @property
+    def dimensions(self) -> int:
+        return int(self.axes.sum())
+
+    @property
+    def has_cells(self) -> bool:
+        return bool((self.cell > 1).any())
 
     @property
     def shape(self) -> Array:
@@ -62,7 +71,7 @@ def with_context(
     view: View, thickness: Array | None, patch_cells: int, *, may_coarsen: bool
 ) -> View:
     """`thickness` is the thinnest label's, or None if that is not known."""
-    dimensions, first = int(view.axes.sum()), view
+    dimensions, first = view.dimensions, view
     whole = patch_cells if dimensions == 3 else CELLS_PER_SLICE
     thinnest = np.inf if thickness is None else thickness[view.axes].min()
     if view.cells > NEARLY_WHOLE * whole:
@@ -83,7 +92,8 @@ def _shrunk(view: View, most_cells: float, coarsest: float, coarsest_in_cells: A
     while True:
         finest = view.spacing[view.axes].min()
         halved = view.axes & (view.spacing <= coarsest_in_cells) & (view.spacing < 2 * finest)
-        if view.axes.sum() == 3 or halved.sum() == 2:  # A slice's cells are square.
+        is_square = view.dimensions == 3 or halved.sum() == 2  # As a slice's cells must be.
+        if view.may_have_cells and is_square:
             view = replace(view, cell=np.where(halved, 2, 1))
         if view.cells <= most_cells or finest * 1.01 > coarsest:
             return view
@@ -101,7 +111,7 @@ def _explained(view: View, first: View, thickness: Array | None, whole: float) -
             limit = "other sites' images may be smaller"
     if is_coarser := (view.spacing > first.spacing).any():
         view = view.because("The spacing is coarser than the scans', so that a patch sees more.")
-    if (view.cell > 1).any():
+    if view.has_cells:
         cell = " x ".join(map(str, view.cell[view.axes]))
         view = view.because(f"It works on cells of {cell} voxels, which buys context cheaply.")
     if view.cells > NEARLY_WHOLE * whole:

@@ -1,22 +1,26 @@
 """A U-Net's patch, strides and kernels, by nnU-Net's rules (Isensee et al., 2021)."""
 
-import math
-from collections.abc import Sequence
-from itertools import accumulate
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from locum.imaging.context import View
+from locum.imaging.context import NEARLY_WHOLE, View
 from locum.imaging.geometry import Array
-from locum.scenario.training import Plan
+from locum.imaging.presets import Preset
+from locum.scenario.training import divisors_of
 
 SMALLEST_HALVED = 8
 FEWEST_STAGES = 3
-# Norms, activations and the loss wait for memory, as long as for this many multiplications.
-OTHER_WORK_PER_FEATURE = 200
+MOST_PADDING = 1.15
 
 Steps = list[tuple[int, ...]]
+
+
+class Topology(NamedTuple):
+    patch: Array
+    strides: Steps
+    kernels: Steps
 
 
 class Depth(NamedTuple):
@@ -24,15 +28,32 @@ class Depth(NamedTuple):
     given: int | None = None
 
 
-def fitted_patch(view: View, most_cells: float, depth: Depth) -> Array:
+def planned_topology(
+    view: View, preset: Preset, patch: Array | None, stages: int | None
+) -> Topology:
+    """`patch` and `stages` are the user's, or None to plan them."""
+    depth = Depth(_most_stages(view, preset), stages)
+    room: float = preset.patch_cells[view.dimensions - 2]
+    if view.has_cells:  # A patch that is much larger than the image would be mostly padding.
+        room = min(room, MOST_PADDING * view.cells)
+
+    def rounded(sizes: Array) -> Array:
+        strides, _ = stages_for(sizes, view, depth)
+        return rounded_up(sizes, divisors_of(strides))
+
+    if patch is None:
+        patch = fitted_patch(view, room, rounded)
+    return Topology(patch, *stages_for(patch, view, depth))
+
+
+def fitted_patch(view: View, most_cells: float, rounded: Callable[[Array], Array]) -> Array:
     """From the median shape, shrink the axis that is longest in millimetres until it fits."""
     smallest = SMALLEST_HALVED * view.cell
     patch = np.where(view.axes, np.maximum(np.rint(view.shape), smallest), 1).astype(int)
     while True:
-        rounded = rounded_up(patch, stages_for(patch, view, depth)[0])
         shrinkable = patch > smallest
-        if (rounded / view.cell).prod() <= most_cells or not shrinkable.any():
-            return rounded
+        if (rounded(patch) / view.cell).prod() <= most_cells or not shrinkable.any():
+            return rounded(patch)
         patch[(patch * view.spacing * shrinkable).argmax()] -= 1
 
 
@@ -60,30 +81,14 @@ def stages_for(patch: Array, view: View, depth: Depth) -> tuple[Steps, Steps]:
         size, spacing = -(-size // stride), spacing * stride
 
 
-def rounded_up(patch: Array, strides: Sequence[Sequence[int]]) -> Array:
-    divisors = np.prod(strides, axis=0)
+def rounded_up(patch: Array, divisors: Sequence[int] | Array) -> Array:
     return np.asarray(-(-patch // divisors) * divisors)
 
 
-def with_patch(plan: Plan, patch: tuple[int, ...]) -> Plan:
-    """For a method with a patch of its own. The U-Net must still fit, since baselines use it."""
-    size, strides = np.array(patch), []
-    for stride in plan.strides:
-        strides.append(np.where(size % np.multiply(stride, 2) == 0, stride, 1))
-        size = size // strides[-1]
-    changes = {"patch": patch, "strides": [stride.tolist() for stride in strides]}
-    return Plan.model_validate(dict(plan) | changes)
-
-
-def multiplications(plan: Plan) -> float:
-    """Roughly those of a slim U-Net on one patch, with its other work counted in."""
-    shrinkage = accumulate(map(math.prod, plan.strides), lambda total, factor: total * factor)
-    places = [math.prod(plan.patch) / factor for factor in shrinkage]
-    taps = [math.prod(kernel[axis] for axis in plan.network_axes) for kernel in plan.kernels]
-    widths, last = plan.features, len(plan.features) - 1
-    total = OTHER_WORK_PER_FEATURE * float(np.dot(places, widths))
-    total += OTHER_WORK_PER_FEATURE * math.prod(plan.patch) * (len(plan.labels) + 1)
-    for stage in range(1, last + 1):
-        inputs = widths[stage - 1] + widths[stage] * (1 if stage == last else 2)
-        total += places[stage] * taps[stage] * inputs * widths[stage]
-    return total
+def _most_stages(view: View, preset: Preset) -> int:
+    """A slice in cells gets every stage, so that its deepest features see all of it."""
+    if not preset.slim or (view.dimensions == 2 and view.has_cells):
+        return preset.most_stages
+    # A slim network that sees a whole image can tell where it is from the borders.
+    is_whole = view.axes.all() and view.cells <= NEARLY_WHOLE * preset.patch_cells[1]
+    return preset.most_stages - 1 - bool(is_whole and not view.has_cells)

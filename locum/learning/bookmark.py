@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import safetensors.torch
+import torch
 from pydantic import BaseModel
 
 from locum.files import write_durably
@@ -12,6 +13,7 @@ from locum.learning.patches import Position, Stream
 from locum.networks.tensors import Tensors, copy_into
 
 SECONDS_BETWEEN_SAVES = 60.0
+DROPOUT_STATE = "torch_random"
 
 
 class _Place(BaseModel):
@@ -36,7 +38,9 @@ class Bookmark:
 
     def restore(self, live: Tensors, stream: Stream) -> None:
         if self.step:
-            copy_into(live, safetensors.torch.load(self._path.read_bytes()))
+            saved = safetensors.torch.load(self._path.read_bytes())
+            torch.set_rng_state(saved.pop(DROPOUT_STATE))
+            copy_into(live, saved)
             stream.random.bit_generator.state = self._place.random
             stream.positions = self._place.positions
 
@@ -45,6 +49,7 @@ class Bookmark:
             random = dict(stream.random.bit_generator.state)
             place = _Place(step=step, random=random, positions=stream.positions)
             tensors = {name: it.detach().cpu().contiguous() for name, it in live.items()}
+            tensors[DROPOUT_STATE] = torch.get_rng_state()
             content = safetensors.torch.save(tensors, {"place": place.model_dump_json()})
             write_durably(self._path, content)
             self._saved = time.monotonic()

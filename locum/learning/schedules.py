@@ -67,10 +67,12 @@ class Plateau:
 
     @torch.no_grad()
     def _check(self) -> None:
+        modes = {module: module.training for module in self._network.modules()}
         self._network.eval()
         batches = self._validation.batches(np.random.default_rng(0))
         loss = sum(float(self._loss(batch)) for batch in islice(batches, VALIDATION_BATCHES))
-        self._network.train()
+        for module, was_training in modes.items():
+            module.training = was_training
         if loss < self._lowest:
             self._lowest.fill_(loss)
             self._stalled.zero_()

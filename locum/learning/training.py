@@ -14,6 +14,7 @@ from locum.learning.optimiser import Optimiser
 from locum.learning.patches import Batch, Stream
 from locum.learning.recording import MOST_VOXELS, Recorder
 from locum.learning.schedules import Linear, Plateau
+from locum.networks.network import set_learning
 from locum.networks.tensors import Tensors, copy_into, prefixed, tensors_of, weights_of
 from locum.progress import track
 
@@ -79,6 +80,7 @@ def train(
         network.requires_grad_(False)
         for parameter in stage.parameters:
             parameter.requires_grad_(True)
+        set_learning(network, set(stage.parameters))
         optimiser = Optimiser(stage.parameters, recipe, stage.rates, stage.undecayed)
         learn = partial(_learn, stage, optimiser, learning_rate)
         recorder = Recorder(learn, device.where) if records else None

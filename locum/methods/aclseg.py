@@ -2,7 +2,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import torch
@@ -12,7 +12,6 @@ from torch.nn import functional
 
 from locum.errors import UserError
 from locum.imaging.fingerprint import Fingerprint
-from locum.imaging.topology import with_patch
 from locum.learning.device import channels_last
 from locum.learning.optimiser import Optimiser
 from locum.learning.patches import Batch
@@ -21,8 +20,9 @@ from locum.methods.base import Method, Visit
 from locum.networks.aclseg import Ablation, Shape, Shared, TaskHead, halvings_for
 from locum.networks.heads import Branched
 from locum.networks.tensors import Tensors, prefixed, tensors_of
+from locum.networks.unet_architecture import unet_of
 from locum.scenario.schema import MethodChoice, Scenario
-from locum.scenario.training import Plan, Recipe, Task
+from locum.scenario.training import Plan, Recipe, Task, divisors_of
 
 LARGEST_SLICE = 256
 MOST_SLICES = 16
@@ -51,6 +51,8 @@ class ACLSeg(Method):
     private codes (Elskhawy et al., 2020). A site's own parts are frozen after its visit.
     """
 
+    own_network: ClassVar[str | None] = "ACLSeg"
+
     adversarial: float = Field(default=0.05, ge=0)
     difference: float = Field(default=0.3, ge=0)
     shared_rate: float | None = Field(default=None, ge=0)
@@ -76,8 +78,16 @@ class ACLSeg(Method):
             *(reason for reason in plan.reasons if "spacing" in reason),
             f"ACLSeg is 2D, and sees up to {LARGEST_SLICE} pixels a side of a slice.",
         )
-        plan = with_patch(plan, patch).model_copy(update={"stretch": 1.0, "reasons": reasons})
-        return plan, recipe.model_copy(update=defaults | given)
+        # The `fedavg` baseline trains the U-Net, which must therefore fit this patch too.
+        unet = unet_of(plan).for_patch(patch)
+        changes = {
+            "patch": patch,
+            "network": unet.described_as(plan.network.name),
+            "divisors": divisors_of(unet.stages.strides),
+            "stretch": 1.0,
+            "reasons": reasons,
+        }
+        return plan.model_copy(update=changes), recipe.model_copy(update=defaults | given)
 
     def network(self, plan: Plan, tasks: Sequence[Task], site: str) -> nn.Module:
         shape = Shape.of(plan)

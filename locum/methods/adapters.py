@@ -11,8 +11,8 @@ from locum.learning.training import Stage
 from locum.methods.base import FINE_TUNING, Arrival, Method, Visit
 from locum.networks.adapters import Adapted, Mixers, adapted_weights
 from locum.networks.heads import has_heads, routes
+from locum.networks.registry import build_network
 from locum.networks.tensors import Tensors, load_weights, tensors_of
-from locum.networks.unet import unet
 from locum.scenario.schema import MethodChoice
 from locum.scenario.training import Plan, Task
 
@@ -26,7 +26,7 @@ NEW_LABEL_STEPS_PER_REPLAY = 3
 class Adapters(Method):
     """Each site learns a small adapter of its own, on a shared body that learns slowly.
 
-    The first site trains the whole U-Net, and no site changes another's adapter. Every few steps
+    The first site trains the whole network, and no site changes another's adapter. Every few steps
     the batch also goes through an earlier adapter, whose answers the body must keep. All sites
     share what the body learns within that bound.
     """
@@ -42,7 +42,7 @@ class Adapters(Method):
     mixing: Mixers = Mixers()
 
     def network(self, plan: Plan, tasks: Sequence[Task], site: str) -> nn.Module:
-        return Adapted(unet(plan), self.mixing, tasks, site)
+        return Adapted(build_network(plan), self.mixing, tasks, site)
 
     def needs(self, tasks: Sequence[Task], site: str) -> Sequence[Task]:
         used = routes(tasks, site)

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from locum.learning.balance import strength_for
 from locum.methods.base import Visit
 from locum.methods.penalised import Penalised
-from locum.networks.heads import Branched, UNetBody
-from locum.networks.unet import UNet
+from locum.networks.heads import Branched
+from locum.networks.network import Network
 
 
 class Anchored(Penalised):
@@ -27,8 +27,8 @@ class Anchored(Penalised):
         if isinstance(network, Branched):
             network = network.body
         elif self.heads == "per_site":
-            assert isinstance(network, UNet)
-            network = UNetBody(network, self.split)
+            assert isinstance(network, Network)
+            network = network.parts(self.split).body
         return dict(network.named_parameters())
 
     def pull(self, network: nn.Module, visit: Visit) -> Callable[[int], None] | None:
@@ -54,4 +54,10 @@ class Anchored(Penalised):
 
 
 def gradients_of(weights: Sequence[Tensor]) -> list[Tensor]:
-    return [it.grad for it in weights if it.grad is not None]
+    """A weight that the network does not use gets a gradient of 0."""
+    gradients = []
+    for weight in weights:
+        if weight.grad is None:
+            weight.grad = torch.zeros_like(weight)
+        gradients.append(weight.grad)
+    return gradients

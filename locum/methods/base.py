@@ -8,19 +8,20 @@ from typing import Any, ClassVar, Protocol, final
 from numpy.random import Generator
 from torch import Tensor, nn
 
+from locum.errors import UserError
 from locum.imaging.fingerprint import Fingerprint
-from locum.imaging.planning import make_plan
 from locum.learning.checkpoint import Checkpoint
 from locum.learning.loss import segmentation_loss
 from locum.learning.patches import Batch, Patches
+from locum.learning.planning import make_plan
 from locum.learning.training import Stage
 from locum.networks.heads import Branched
+from locum.networks.registry import build_network
 from locum.networks.tensors import Tensors, load_weights, tensors_of
-from locum.networks.unet import unet
 from locum.scenario.fields import Settings
 from locum.scenario.schema import MethodChoice, Scenario
 from locum.scenario.source import Lending
-from locum.scenario.training import Plan, Recipe, Task
+from locum.scenario.training import NetworkChoice, Plan, Recipe, Task
 
 FINE_TUNING = MethodChoice(name="sequential")
 
@@ -100,6 +101,9 @@ class Method(Settings):
     consent: ClassVar[Lending | None] = None
     """What every site must share. With 'pooling' it trains once, when all have arrived."""
 
+    own_network: ClassVar[str | None] = None
+    """The name of a network that it brings along, and uses in place of the scenario's."""
+
     @property
     def borrowed_share(self) -> float:
         """Of each other site's training cases, which then train beside a site's own."""
@@ -110,17 +114,25 @@ class Method(Settings):
 
     @final
     def checked_plan(self, fingerprint: Fingerprint, scenario: Scenario) -> tuple[Plan, Recipe]:
+        self.check_network(scenario)
         plan, recipe = self.plan(fingerprint, scenario)
         self.check(plan)
         return plan, recipe
+
+    @final
+    def check_network(self, scenario: Scenario) -> None:
+        if self.own_network and scenario.network.name != NetworkChoice().name:
+            raise UserError(
+                f"network: is {scenario.network.name}, and {scenario.method.name} has a network "
+                "of its own. Remove 'network', or choose another method."
+            )
 
     def check(self, plan: Plan) -> None:
         """Before any training: raise a `UserError` if the settings do not suit the plan."""
 
     def network(self, plan: Plan, tasks: Sequence[Task], site: str) -> nn.Module:
         """The architecture after training on `tasks`, set to segment for `site`."""
-        network: nn.Module = unet(plan)
-        return network
+        return build_network(plan)
 
     def needs(self, tasks: Sequence[Task], site: str) -> Sequence[Task]:
         """The tasks whose heads `site` needs in order to segment. It is sent no others to score."""

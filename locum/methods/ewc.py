@@ -33,7 +33,8 @@ class EWC(Anchored):
         names, parameters = zip(*self.protected(network).items(), strict=True)
         fisher = [torch.zeros_like(parameter) for parameter in parameters]
         for sample in islice(visit.patches.batches(visit.random, size=1), self.samples):
-            gradients = torch.autograd.grad(visit.task_loss(network, sample), parameters)
+            loss = visit.task_loss(network, sample)
+            gradients = torch.autograd.grad(loss, parameters, materialize_grads=True)
             torch._foreach_addcmul_(fisher, gradients, gradients, 1 / self.samples)
         return dict(zip(names, fisher, strict=True))
 

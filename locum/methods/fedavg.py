@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from itertools import pairwise
 
 import torch
@@ -5,6 +6,7 @@ from pydantic import PositiveInt
 
 from locum.learning.checkpoint import Checkpoint
 from locum.methods.base import FINE_TUNING, Arrival, Method
+from locum.networks.tensors import Tensors
 from locum.scenario.schema import MethodChoice
 
 
@@ -29,19 +31,23 @@ class FedAvg(Method):
                 if (span := _parts(len(budget), self.rounds)[index])
             }
             if replies:
-                shares = torch.tensor([float(arrival.online[site]) for site in replies])
-                model = Checkpoint(
-                    {
-                        name: torch.stack([it[name] for it in replies.values()], -1)
-                        @ (shares / shares.sum())
-                        for name in next(iter(replies.values()))
-                    }
-                )
+                cases = [arrival.online[site] for site in replies]
+                model = Checkpoint(_averaged(list(replies.values()), cases))
                 arrival.observe(model.weights)
         return model
 
     def bare(self, sites: int) -> MethodChoice | None:
         return FINE_TUNING
+
+
+def _averaged(models: Sequence[Tensors], cases: Sequence[int]) -> Tensors:
+    """Integers, such as batch norm's count of batches, come from the first model."""
+    shares = torch.tensor(cases, dtype=torch.float32) / sum(cases)
+    return models[0] | {
+        name: torch.stack([model[name] for model in models], -1) @ shares
+        for name, tensor in models[0].items()
+        if tensor.is_floating_point()
+    }
 
 
 def _parts(total: int, count: int) -> list[range]:

@@ -1,4 +1,4 @@
-"""The head and body settings of the Lifelong nnU-Net paper's figure 5, for any U-Net method."""
+"""The head and body settings of the Lifelong nnU-Net paper's figure 5, for any network."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -9,9 +9,10 @@ from torch import nn
 from locum.errors import UserError
 from locum.learning.training import Stage
 from locum.methods.base import FINE_TUNING, Method, Visit
-from locum.networks.heads import Branched, UNetHead, branched_unet, head_key
+from locum.networks.heads import Branched, branched, head_key
+from locum.networks.network import Network
+from locum.networks.registry import NETWORKS, build_network
 from locum.networks.tensors import load_weights, tensors_of
-from locum.networks.unet import UNet, unet
 from locum.scenario.schema import MethodChoice
 from locum.scenario.training import Plan, Task
 
@@ -24,22 +25,22 @@ class Headed(Method):
     """A frozen body learns at the first site only."""
 
     def check(self, plan: Plan) -> None:
-        if self.split >= len(plan.features):
+        if self.split > (most := NETWORKS.make(plan.network).most_split):
             raise UserError(
-                f"method.split: is {self.split}, and the planned decoder has "
-                f"{len(plan.features) - 1} stages. Give at most that."
+                f"method.split: is {self.split}, and a head can have {most} stages of this "
+                "network's decoder. Give at most that."
             )
 
     def network(self, plan: Plan, tasks: Sequence[Task], site: str) -> nn.Module:
         if not self._branches(len(tasks)):
             return super().network(plan, tasks, site)
-        return branched_unet(unet(plan), self.split, tasks, site)
+        return branched(build_network(plan), self.split, tasks, site)
 
     def inherit(self, network: nn.Module, arrived: nn.Module, visit: Visit) -> None:
         """A new site's head starts as a copy of the newest."""
         if isinstance(network, Branched):
-            if isinstance(arrived, UNet):
-                arrived = branched_unet(arrived, self.split, visit.earlier, visit.task.site)
+            if isinstance(arrived, Network):
+                arrived = branched(arrived, self.split, visit.earlier, visit.task.site)
             assert isinstance(arrived, Branched)
             if head_key(visit.task.site) not in arrived.heads:
                 newest = arrived.head(visit.earlier[-1].site)
@@ -56,8 +57,8 @@ class Headed(Method):
     def head(self, network: nn.Module, site: str) -> nn.Module:
         if isinstance(network, Branched):
             return network.head(site)
-        assert isinstance(network, UNet)
-        return UNetHead(network, self.split)
+        assert isinstance(network, Network)
+        return network.parts(self.split).head
 
     def learners(self, network: nn.Module, visit: Visit) -> list[nn.Parameter]:
         """Other sites' heads stay as they are."""

@@ -5,8 +5,8 @@ from torch import nn
 from locum.learning.checkpoint import Checkpoint
 from locum.methods.base import FINE_TUNING, Arrival, Method
 from locum.networks.heads import Branched, head_key
+from locum.networks.registry import build_network
 from locum.networks.tensors import Tensors
-from locum.networks.unet import unet
 from locum.scenario.schema import MethodChoice
 from locum.scenario.training import Plan, Task
 
@@ -17,7 +17,7 @@ class Independent(Method):
     def network(self, plan: Plan, tasks: Sequence[Task], site: str) -> nn.Module:
         if len(tasks) == 1:
             return super().network(plan, tasks, site)
-        return Branched(nn.Identity(), lambda _: unet(plan), tasks, site)
+        return Branched(nn.Identity(), lambda _: build_network(plan), tasks, site)
 
     def conduct(self, arrival: Arrival, model: Checkpoint | None) -> Checkpoint:
         weights = arrival.train(None, method=FINE_TUNING).weights

@@ -29,7 +29,7 @@ class MiB(Penalised):
         super().inherit(network, arrived, visit)
         if new := _new_labels(visit):
             *_, weight, bias = self.head(network, visit.task.site).parameters()
-            classes = len(visit.patches.plan.labels) + 1
+            classes = visit.patches.plan.classes
             with torch.no_grad():
                 weights, biases = weight.view(classes, -1), bias.view(classes, -1)
                 weights[new] = weights[0].clone()

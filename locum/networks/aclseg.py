@@ -16,6 +16,7 @@ from torch.nn import functional
 
 from locum.networks.logits import BACKGROUND_LEAD, NEVER
 from locum.networks.unet import Features
+from locum.networks.unet_architecture import unet_of
 from locum.scenario.training import Plan
 
 Ablation = Literal["none", "concatenation", "basic"]
@@ -43,7 +44,8 @@ class Shape:
         sizes = [plan.patch[axis] for axis in plan.network_axes]
         halvings = halvings_for(math.prod(sizes))
         code = tuple(size >> halvings for size in sizes)
-        return cls(plan.channels, len(plan.labels) + 1, plan.features[0], halvings, code)
+        width = unet_of(plan).stages.features[0]
+        return cls(plan.channels, plan.classes, width, halvings, code)
 
     def pool(self, done: int) -> nn.Module:
         return nn.MaxPool2d(2) if done < self.halvings else nn.Identity()

@@ -1,4 +1,4 @@
-"""A U-Net whose kernels all sites share, and that each site remixes with an adapter of its own.
+"""A network whose kernels all sites share, and that each site remixes with an adapter of its own.
 
 A kernel has three modes: its outputs, its taps and its inputs. An adapter multiplies each by a
 square matrix near the identity, and so moves every weight with a few percent as many numbers.
@@ -12,17 +12,20 @@ from torch import Tensor, nn
 from torch.func import functional_call
 
 from locum.networks.heads import Branched, head_key
+from locum.networks.network import Network
 from locum.networks.tensors import Tensors, tensors_of
-from locum.networks.unet import UNet
 from locum.scenario.fields import Fraction, Settings
 from locum.scenario.training import Task
+
+OUTPUT_LAYER = "output_block."
+FIRST_CONVOLUTIONS = ("input_block.0.", "input_block.conv1.")
 
 
 class Mixers(Settings):
     """How an adapter remixes kernels. Records that name none were made with these defaults."""
 
     budget: Fraction = 0.094
-    """An adapter's share of the U-Net's weights. The rest of a tenth is for their names."""
+    """An adapter's share of the network's weights. The rest of a tenth is for their names."""
     outputs: PositiveFloat = 0.4
     inputs: PositiveFloat = 0.4
     taps: PositiveFloat = 0.2
@@ -30,15 +33,15 @@ class Mixers(Settings):
 
 
 class Body(nn.Module):
-    """The U-Net without the parts that each site has for itself."""
+    """A network without the parts that each site has for itself."""
 
-    def __init__(self, unet: UNet) -> None:
+    def __init__(self, network: Network) -> None:
         super().__init__()
-        self.unet = unet
-        for name in [name for name, it in tensors_of(unet).items() if _is_own(name, it)]:
+        self.unet = network  # Stored weights have this name, whatever the network.
+        for name in _own_names(tensors_of(network)):
             module, _, attribute = name.rpartition(".")
-            unet.get_submodule(module).register_parameter(attribute, None)
-        self.kernels = tensors_of(unet)
+            setattr(network.get_submodule(module), attribute, None)
+        self.kernels = dict(network.named_parameters())
 
     def forward(self, images: Tensor) -> tuple["Body", Tensor]:
         """Each site's adapter has a say in every layer, so nothing can be computed for all."""
@@ -46,38 +49,57 @@ class Body(nn.Module):
 
 
 class Adapter(nn.Module):
-    """A site's first convolution, norm layers and output layer, and its mixers."""
+    """A site's mixers, biases, norm layers with their statistics, and output layer.
+
+    In Locum's U-Net it also has the first convolution.
+    """
 
     def __init__(self, weights: Mapping[str, Tensor], mixers: Mixers) -> None:
         super().__init__()
         self._reach = mixers
-        self.own = {it: nn.Parameter(weights[it].detach().clone()) for it in _own_names(weights)}
-        self.mixers = {key: nn.Parameter(it) for key, it in _blank_mixers(weights, mixers.budget)}
-        self._served: Tensors = {}
-        for name, parameter in self.own.items():
-            self.register_parameter(_stored(name), parameter)
+        self.own: dict[str, nn.Parameter] = {}
+        self._statistics: list[str] = []
+        for name in _own_names(weights):
+            copy = weights[name].detach().clone()
+            if isinstance(weights[name], nn.Parameter):
+                self.own[name] = nn.Parameter(copy)
+                self.register_parameter(_stored(name), self.own[name])
+            else:
+                self._statistics.append(name)
+                self.register_buffer(_stored(name), copy)
+        self.mixers = {
+            key: nn.Parameter(blank) for key, blank in _blank_mixers(weights, mixers.budget)
+        }
         for key, parameter in self.mixers.items():
             self.register_parameter(_stored(*key), parameter)
+        self._served: Tensors = {}
 
     @property
     def output_layer(self) -> list[nn.Parameter]:
-        return [it for name, it in self.own.items() if name.startswith("output_block.")]
+        return [weight for name, weight in self.own.items() if name.startswith(OUTPUT_LAYER)]
 
     def forward(self, features: tuple[Body, Tensor]) -> Tensor:
         body, images = features
         if not (kernels := self._served):
             with torch.autocast(images.device.type, enabled=False):
-                kernels = {name: self._remixed(name, it) for name, it in body.kernels.items()}
+                kernels = {
+                    name: self._remixed(name, kernel) for name, kernel in body.kernels.items()
+                }
         # A frozen network segments thousands of windows with the same kernels.
         if torch.is_inference_mode_enabled() and not self.output_layer[0].requires_grad:
             self._served = kernels
-        logits: Tensor = functional_call(body.unet, kernels | self.own, images, tie_weights=False)
+        # Batch norm must gather no statistics for a site that is only replayed.
+        if body.unet.training != self.training:
+            body.train(self.training)
+        statistics = {name: self.get_buffer(_stored(name)) for name in self._statistics}
+        weights = kernels | self.own | statistics
+        logits: Tensor = functional_call(body.unet, weights, images, tie_weights=False)
         return logits
 
     def _remixed(self, name: str, kernel: Tensor) -> Tensor:
         """As (outputs, taps, inputs), which with channels last needs no copy."""
         kernel = kernel.movedim(1, -1)
-        mixed = kernel.flatten(1, -2)
+        mixed = kernel.reshape(len(kernel), -1, kernel.shape[-1])
         if (mixer := self.mixers.get((name, "taps"))) is not None:
             mixers = mixer[:, 0].expand(len(mixed), -1, -1)
             mixed = torch.baddbmm(mixed, mixers, mixed, alpha=self._reach.taps)
@@ -91,11 +113,11 @@ class Adapter(nn.Module):
 
 
 class Adapted(Branched):
-    """Every adapter starts as the U-Net's own parts, and mixes nothing."""
+    """Every adapter starts as the network's own parts, and mixes nothing."""
 
-    def __init__(self, unet: UNet, mixers: Mixers, tasks: Sequence[Task], site: str) -> None:
-        weights = tensors_of(unet)
-        super().__init__(Body(unet), lambda _: Adapter(weights, mixers), tasks, site)
+    def __init__(self, network: Network, mixers: Mixers, tasks: Sequence[Task], site: str) -> None:
+        weights = tensors_of(network)
+        super().__init__(Body(network), lambda _: Adapter(weights, mixers), tasks, site)
 
     def adapter(self, site: str) -> Adapter:
         adapter = self.head(site)
@@ -104,7 +126,7 @@ class Adapted(Branched):
 
 
 def adapted_weights(plain: Tensors, mixers: Mixers, sites: Iterable[str]) -> Tensors:
-    """A U-Net's weights as those of an `Adapted` that gives the same masks at all these sites."""
+    """A plain network's weights, as an `Adapted` that gives its masks at all these sites."""
     weights = {f"body.unet.{name}": it for name, it in plain.items() if not _is_own(name, it)}
     for site in sites:
         adapter = tensors_of(Adapter(plain, mixers))
@@ -113,7 +135,7 @@ def adapted_weights(plain: Tensors, mixers: Mixers, sites: Iterable[str]) -> Ten
 
 
 def _is_own(name: str, tensor: Tensor) -> bool:
-    return tensor.ndim <= 2 or name.startswith(("input_block.0.", "input_block.conv1."))
+    return tensor.ndim <= 1 or name.startswith((OUTPUT_LAYER, *FIRST_CONVOLUTIONS))
 
 
 def _own_names(weights: Mapping[str, Tensor]) -> list[str]:
@@ -128,7 +150,7 @@ def _blank_mixers(
     room -= sum(weights[name].numel() for name in _own_names(weights))
     wanted = []
     for name, kernel in weights.items():
-        if not _is_own(name, kernel):
+        if not _is_own(name, kernel) and kernel.is_floating_point():
             sizes = {"outputs": len(kernel), "inputs": kernel.shape[1]}
             sizes |= {"taps": kernel[0, 0].numel()} if 3 in kernel.shape[2:] else {}
             wanted += [(size, mode != "outputs", name, mode) for mode, size in sizes.items()]

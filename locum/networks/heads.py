@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from locum.networks.logits import NEVER, regrouped
+from locum.networks.network import Network
 from locum.networks.tensors import Tensors
-from locum.networks.unet import Features, UNet, decoded, encoded
 from locum.scenario.training import Task, teachers
 
 
@@ -71,29 +71,7 @@ class Branched(nn.Module):
         return combined
 
 
-class UNetBody(nn.Module):
-    """All of a U-Net but its output layer and its last `split` decoder stages."""
-
-    def __init__(self, unet: UNet, split: int) -> None:
-        super().__init__()
-        self.encoder = nn.ModuleList(unet.encoder)
-        self.decoder = unet.upsamples[: len(unet.upsamples) - split]
-
-    def forward(self, images: Tensor) -> Features:
-        return decoded(encoded(images, self.encoder), self.decoder)
-
-
-class UNetHead(nn.Module):
-    def __init__(self, unet: UNet, split: int) -> None:
-        super().__init__()
-        self.decoder = unet.upsamples[len(unet.upsamples) - split :]
-        self.output = unet.output_block
-
-    def forward(self, features: Features) -> Tensor:
-        logits: Tensor = self.output(decoded(features, self.decoder)[0])
-        return logits
-
-
-def branched_unet(unet: UNet, split: int, tasks: Sequence[Task], site: str) -> Branched:
-    """Every head starts as a copy of the U-Net's own."""
-    return Branched(UNetBody(unet, split), lambda _: deepcopy(UNetHead(unet, split)), tasks, site)
+def branched(network: Network, split: int, tasks: Sequence[Task], site: str) -> Branched:
+    """Every head starts as a copy of the network's own."""
+    body, head = network.parts(split)
+    return Branched(body, lambda _: deepcopy(head), tasks, site)

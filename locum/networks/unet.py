@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from locum.networks.logits import BACKGROUND_LEAD
-from locum.scenario.training import Plan
+from locum.networks.network import Network, Parts
 
 Features = list[Tensor]
 
@@ -64,23 +64,23 @@ class Head(nn.Linear):
         return logits.permute(axes + 1, 0, *order).reshape(batch, self.classes, *fine)
 
 
-class UNet(nn.Module):
-    """Maps (batch, channel, *axes) to logits for the background and each label."""
-
-    def __init__(self, plan: Plan) -> None:
+class UNet(Network):
+    def __init__(
+        self,
+        channels: int,
+        classes: int,
+        widths: Sequence[int],
+        kernels: list[list[int]],
+        strides: list[list[int]],
+    ) -> None:
         super().__init__()
-        kernels, strides = (
-            [[sizes[axis] for axis in plan.network_axes] for sizes in stages]
-            for stages in (plan.kernels, plan.strides)
-        )
-        widths = plan.features
-        first = Block(plan.channels, widths[0], kernels[0], strides[0], takes_cells=True)
+        first = Block(channels, widths[0], kernels[0], strides[0], takes_cells=True)
         *middle, last = map(Block, widths, widths[1:], kernels[1:], strides[1:])
         self.input_block = self._entrance(first)
         self.downsamples, self.bottleneck = nn.ModuleList(middle), last
         ascent = map(_JoinSkip, widths[:0:-1], widths[-2::-1], kernels[-2::-1], strides[:0:-1])
         self.upsamples = nn.ModuleList(self._decoder(list(ascent)))
-        self.output_block = Head(widths[0], len(plan.labels) + 1, strides[0])
+        self.output_block = Head(widths[0], classes, strides[0])
         torch.rand(1)  # As DynUNet does, so that a seed gives the same weights in both.
         for module in self.modules():
             if isinstance(module, (*CONVOLUTIONS.values(), *TRANSPOSED.values())):
@@ -91,6 +91,11 @@ class UNet(nn.Module):
             decoded(encoded(images, self.encoder), self.upsamples)[0]
         )
         return logits
+
+    def parts(self, split: int) -> Parts:
+        shared = len(self.upsamples) - split
+        body = _Body(self.encoder, self.upsamples[:shared])
+        return Parts(body, _DecoderHead(self.upsamples[shared:], self.output_block))
 
     @property
     def encoder(self) -> list[nn.Module]:
@@ -114,6 +119,25 @@ class SlimUNet(UNet):
 
     def _decoder(self, stages: list["_JoinSkip"]) -> Sequence[nn.Module]:
         return [_AddSkip(it, convolve=it is not stages[-1]) for it in stages]
+
+
+class _Body(nn.Module):
+    def __init__(self, encoder: Iterable[nn.Module], decoder: nn.ModuleList) -> None:
+        super().__init__()
+        self.encoder, self.decoder = nn.ModuleList(encoder), decoder
+
+    def forward(self, images: Tensor) -> Features:
+        return decoded(encoded(images, self.encoder), self.decoder)
+
+
+class _DecoderHead(nn.Module):
+    def __init__(self, decoder: nn.ModuleList, output: nn.Module) -> None:
+        super().__init__()
+        self.decoder, self.output = decoder, output
+
+    def forward(self, features: Features) -> Tensor:
+        logits: Tensor = self.output(decoded(features, self.decoder)[0])
+        return logits
 
 
 class Block(nn.Module):
@@ -198,7 +222,3 @@ def add_upsampled(skip: Tensor, features: Tensor, kernel: Tensor) -> Tensor:
     blocks = blocks.movedim(tuple(range(1, axes + 1)), tuple(range(1, 2 * axes, 2)))
     skip = skip.movedim(1, -1)
     return (skip.reshape(blocks.shape) + blocks).reshape(skip.shape).movedim(-1, 1)
-
-
-def unet(plan: Plan) -> UNet:
-    return SlimUNet(plan) if plan.slim else UNet(plan)

@@ -1,7 +1,7 @@
 """From a file or a shipped name, with overrides, to a checked scenario with absolute paths."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
 from string import Template
@@ -12,13 +12,14 @@ from pydantic import ValidationError
 from locum.errors import Problems, UserError, is_unicode, suggestion
 from locum.scenario.document import Document, Key
 from locum.scenario.events import Event
-from locum.scenario.schema import SHORTHANDS, MethodChoice, Origin, Scenario, Site
+from locum.scenario.fields import Choice
+from locum.scenario.schema import SHORTHANDS, Origin, Scenario, Site
 from locum.scenario.source import names_a_table
 from locum.scenario.timeline import impossible_events
 from locum.scenario.validation import first_cause, validate
 
 Part = TypeVar("Part", Site, Event, Origin)
-MethodResolver = Callable[[MethodChoice, Document], MethodChoice]
+Resolver = Callable[[Scenario, Document], Choice]
 
 
 class _Braced(Template):
@@ -48,10 +49,10 @@ def load_scenario(
     name: str | Path,
     overrides: Sequence[str] = (),
     *,
-    resolve_method: MethodResolver = lambda choice, _: choice,
+    resolvers: Mapping[str, Resolver] = {},
     with_data: bool = True,
 ) -> Scenario:
-    """`resolve_method` checks the method's settings, which this package cannot know.
+    """`resolvers` check the method's and the network's own keys, which this package cannot know.
 
     A deployment's coordinator need not know where the data is.
     """
@@ -89,11 +90,13 @@ def load_scenario(
             if not origin.run:
                 raise UserError(f"{document.place(('start_from',))}: names no run. Add 'run'.")
             origin = _with_absolute_paths(origin, ("start_from",), document, path.parent)
-    with problems.gathering():
-        method = resolve_method(scenario.method, document)
+    choices = {}
+    for key, resolve in resolvers.items():
+        with problems.gathering():
+            choices[key] = resolve(scenario, document)
     problems.raise_if_any()
     parts = {"sites": tuple(sites), "events": tuple(events), "start_from": origin}
-    scenario = scenario.model_copy(update={**parts, "method": method})
+    scenario = scenario.model_copy(update={**parts, **choices})
     for index, event in enumerate(events):
         try:
             scenario.site(event.site).after(event)

@@ -7,7 +7,6 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BeforeValidator,
-    ConfigDict,
     Field,
     PositiveFloat,
     PositiveInt,
@@ -19,6 +18,7 @@ from locum.errors import suggestion
 from locum.scenario.events import Event
 from locum.scenario.fields import (
     AlsoWritten,
+    Choice,
     Day,
     Fraction,
     Identifier,
@@ -29,7 +29,7 @@ from locum.scenario.fields import (
 )
 from locum.scenario.simulation import Simulation
 from locum.scenario.source import PRIVATE_KEYS, Source
-from locum.scenario.training import PlanSettings, TrainingSettings
+from locum.scenario.training import NetworkChoice, PlanSettings, TrainingSettings
 
 RESERVED_NAMES = r"latest|v\d+"
 
@@ -66,10 +66,8 @@ class Site(Source):
         return Site.model_validate(dict(self) | given)
 
 
-class MethodChoice(Settings):
+class MethodChoice(Choice):
     """A method's name. The other keys are its settings, which the method checks."""
-
-    model_config = ConfigDict(extra="allow")
 
     name: Text = "adapters"
 
@@ -94,7 +92,13 @@ class Analysis(Settings):
     """How often during a visit every online site scores the model on its validation cases."""
 
 
-SHORTHANDS = {"method": "name", "training": "preset", "gate": "enabled", "start_from": "run"}
+SHORTHANDS = {
+    "method": "name",
+    "network": "name",
+    "training": "preset",
+    "gate": "enabled",
+    "start_from": "run",
+}
 
 
 def _shorthand(section: str) -> tuple[BeforeValidator, AlsoWritten]:
@@ -110,6 +114,7 @@ class Scenario(Settings):
     name: Identifier
     labels: Annotated[OneOrMore[Text], Field(min_length=1, max_length=255)]
     method: Annotated[MethodChoice, *_shorthand("method")] = MethodChoice()
+    network: Annotated[NetworkChoice, *_shorthand("network")] = NetworkChoice()
     training: Annotated[TrainingSettings, *_shorthand("training")] = TrainingSettings()
     plan: PlanSettings = PlanSettings()
     gate: Annotated[Gate, *_shorthand("gate")] = Gate()

@@ -4,9 +4,18 @@ import math
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
 
-from locum.scenario.fields import AlsoWritten, Fraction, Identifier, Item, OneOrMore, Settings
+from locum.scenario.fields import (
+    AlsoWritten,
+    Choice,
+    Fraction,
+    Identifier,
+    Item,
+    OneOrMore,
+    Settings,
+    Text,
+)
 
 Triple = tuple[PositiveInt, PositiveInt, PositiveInt]
 Spacing = tuple[PositiveFloat | None, PositiveFloat | None, PositiveFloat | None]
@@ -42,6 +51,24 @@ class Window(Settings):
 Normalisation = Literal["zscore"] | Window
 
 
+class NetworkChoice(Choice):
+    """A network's name. The other keys are its own arguments, which it checks."""
+
+    name: Text = "unet"
+
+
+class _StoredUNet(Settings, extra="ignore"):
+    features: tuple[int, ...]
+    kernels: tuple[Triple, ...]
+    strides: tuple[Triple, ...]
+    slim: bool
+
+
+def divisors_of(strides: Iterable[Sequence[int]]) -> tuple[int, ...]:
+    """By how much all of a network's stages shrink each axis."""
+    return tuple(math.prod(axis) for axis in zip(*strides, strict=True))
+
+
 class Plan(Settings):
     """All but the weights that shapes a mask. Axes are z, y, x: superior, posterior, left."""
 
@@ -53,12 +80,10 @@ class Plan(Settings):
     """Millimetres. None keeps each image's own slices."""
     patch: Triple
     """An axis of 1 makes the network 2D."""
-    features: tuple[int, ...]
-    kernels: tuple[Triple, ...]
-    strides: tuple[Triple, ...]
-    """Where the first is over 1, the network works on cells of that many voxels."""
-    slim: bool
-    """A lighter decoder, and a single convolution at full resolution."""
+    network: NetworkChoice
+    """It has every argument spelt out, so that a stored version rebuilds itself from the plan."""
+    divisors: Triple
+    """The network takes sizes that are multiples of these."""
     overlap: float
     stretch: float
     """One window covers an axis that is at most this many times the patch."""
@@ -66,6 +91,17 @@ class Plan(Settings):
     """Stray pieces are removed from the labels that a site's masks show as one piece."""
     reasons: tuple[str, ...] = ()
     """Why the planner chose as it did."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, stored: Any) -> Any:
+        """A plan of format 1 holds the U-Net's arguments among its own fields."""
+        if not isinstance(stored, dict) or "network" in stored:
+            return stored
+        unet = _StoredUNet.model_validate(stored)
+        rest = {key: value for key, value in stored.items() if key not in _StoredUNet.model_fields}
+        network = NetworkChoice(**unet.model_dump(mode="json"))
+        return rest | {"network": network, "divisors": divisors_of(unet.strides)}
 
     @property
     def flat_axis(self) -> int | None:
@@ -75,26 +111,41 @@ class Plan(Settings):
     def network_axes(self) -> list[int]:
         return [axis for axis in range(3) if axis != self.flat_axis]
 
+    def along_network_axes(self, stages: Iterable[Sequence[int]]) -> list[list[int]]:
+        """Each stage's sizes, without the axis that a 2D network does not see."""
+        return [[sizes[axis] for axis in self.network_axes] for sizes in stages]
+
     @property
-    def divisors(self) -> tuple[int, ...]:
-        """The network takes sizes that are multiples of these."""
-        return tuple(math.prod(axis) for axis in zip(*self.strides, strict=True))
+    def dimensions(self) -> int:
+        return len(self.network_axes)
+
+    @property
+    def classes(self) -> int:
+        """The background and each label."""
+        return len(self.labels) + 1
 
 
-class PlanSettings(Settings):
+class UNetSettings(Settings):
+    """The arguments of Locum's U-Net. The planner derives those that are left out."""
+
+    width: int | None = Field(default=None, ge=1, le=512)
+    depth: int | None = Field(default=None, ge=3, le=10)
+    features: tuple[PositiveInt, ...] | None = Field(default=None, min_length=3)
+    kernels: tuple[Sizes, ...] | None = None
+    strides: tuple[Sizes, ...] | None = None
+    """Where the first is over 1, the network works on cells of that many voxels."""
+    slim: bool | None = None
+    """It has a lighter decoder, and a single convolution at full resolution."""
+
+
+class PlanSettings(UNetSettings):
     """Overrides. What is left out is derived from the first site, and from what is given."""
 
     dimensions: int | None = Field(default=None, ge=2, le=3)
-    width: int | None = Field(default=None, ge=1, le=512)
-    depth: int | None = Field(default=None, ge=3, le=10)
     normalisation: OneOrMore[Normalisation] | None = None
     crop: bool | None = None
     spacing: Annotated[Spacing, *_z_is_optional(None)] | None = None
     patch: Sizes | None = None
-    features: tuple[PositiveInt, ...] | None = Field(default=None, min_length=3)
-    kernels: tuple[Sizes, ...] | None = None
-    strides: tuple[Sizes, ...] | None = None
-    slim: bool | None = None
     overlap: float | None = Field(default=None, ge=0, le=0.9)
     stretch: float | None = Field(default=None, ge=1)
     prune: bool | None = None

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from locum.audit.ledger import Ledger
-from locum.methods.registry import installed_methods
+from locum.methods.registry import METHODS
 from locum.methods.visiting import Visitor
 from locum.reporting.tracking import tracking_uri
 from mlflow import MlflowClient
@@ -161,7 +161,7 @@ def test_a_subclass_is_never_handed_another_methods_work(scenario, tmp_path, loc
     monkeypatch.syspath_prepend(tmp_path)
     for name in ("OwnNetwork", "OwnLoss"):
         entry = EntryPoint(name.lower(), f"plug_in:{name}", "locum.methods")
-        monkeypatch.setitem(installed_methods(), entry.name, entry)
+        monkeypatch.setitem(METHODS.installed, entry.name, entry)
     for source in (PLUG_IN, PLUG_IN.replace("0.1 *", "-0.5 *")):
         (tmp_path / "plug_in.py").write_text(source)
         monkeypatch.delitem(sys.modules, "plug_in", raising=False)

@@ -4,7 +4,7 @@ import pytest
 
 from locum.api.check import check
 from locum.methods.dry_run import Bench
-from locum.methods.registry import installed_methods
+from locum.methods.registry import METHODS
 from tests.making import scenario_file, sites_in
 
 STEPS = 40
@@ -17,7 +17,7 @@ def estimate(folder, monkeypatch, *, step=0.0, window=0.0, **keys):
     return check(scenario_file(folder, sites, training={"steps": STEPS}, **keys)).seconds
 
 
-@pytest.mark.parametrize("method", installed_methods())
+@pytest.mark.parametrize("method", METHODS.installed)
 def test_every_step_of_every_method_counts(method, tmp_path, monkeypatch):
     visits = 3.5 if method == "refit" else 3
     assert estimate(tmp_path, monkeypatch, step=1.0, method=method) == visits * STEPS

@@ -6,11 +6,12 @@ from hypothesis import strategies as st
 
 from locum.errors import UserError
 from locum.imaging.fingerprint import Fingerprint
-from locum.imaging.planning import make_plan
 from locum.imaging.preprocessing import prepare
 from locum.imaging.presets import PRESETS
+from locum.learning.planning import make_plan
 from locum.methods.aclseg import ACLSeg
-from locum.networks.unet import unet
+from locum.networks.registry import build_network
+from locum.networks.unet_architecture import unet_of
 from locum.scenario.schema import Scenario
 from tests.making import blob, paired_site, surveyed, write
 
@@ -39,14 +40,14 @@ def test_the_full_hippocampus_plan_is_nnunets(real_data, tmp_path):
     fingerprint = surveyed(tmp_path / "data", known=("anterior", "posterior")).fingerprint()
     plan, recipe = make_plan(fingerprint, scenario())
     assert (plan.spacing, plan.patch) == ((1, 1, 1), (40, 56, 40))
-    assert (plan.features, recipe.steps) == ((32, 64, 128, 256), 62_500)
+    assert (unet_of(plan).features, recipe.steps) == ((32, 64, 128, 256), 62_500)
 
 
 def test_thick_slices_are_left_alone_until_the_plane_catches_up():
     plan = planned((20, 320, 320), (4, 0.625, 0.625), fine=(3, 0.6, 0.6))
     assert plan.spacing == (3, 0.625, 0.625)
-    assert plan.kernels[:3] == ((1, 3, 3), (1, 3, 3), (3, 3, 3))
-    assert plan.strides[:4] == ((1, 1, 1), (1, 2, 2), (1, 2, 2), (2, 2, 2))
+    assert unet_of(plan).kernels[:3] == ((1, 3, 3), (1, 3, 3), (3, 3, 3))
+    assert unet_of(plan).strides[:4] == ((1, 1, 1), (1, 2, 2), (1, 2, 2), (2, 2, 2))
 
 
 @pytest.mark.parametrize(
@@ -73,9 +74,12 @@ def test_2d_slice_wise_or_3d(shape, spacing, options, flat_axis):
 def test_every_plan_fits_its_budget_and_its_network(shape, spacing, preset, thickness):
     plan = planned(shape, spacing, preset, thickness=thickness)
     patch = [plan.patch[axis] for axis in plan.network_axes]
-    assert np.prod(patch) / np.prod(plan.strides[0]) <= PRESETS[preset].patch_cells[len(patch) - 2]
+    assert (
+        np.prod(patch) / np.prod(unet_of(plan).strides[0])
+        <= PRESETS[preset].patch_cells[len(patch) - 2]
+    )
     with torch.device("meta"):
-        assert unet(plan)(torch.zeros(1, 1, *patch)).shape == (1, 2, *patch)
+        assert build_network(plan)(torch.zeros(1, 1, *patch)).shape == (1, 2, *patch)
 
 
 def seen(plan):
@@ -85,14 +89,18 @@ def seen(plan):
 
 def test_thick_slices_are_seen_whole_and_are_not_upsampled():
     plan = planned((10, 128, 128), (10, 1.5, 1.5), "quick", fine=(5, 1.4, 1.4), thickness=12)
-    assert (plan.spacing, plan.patch, len(plan.features)) == ((None, 1.5, 1.5), (1, 128, 128), 5)
+    assert (plan.spacing, plan.patch, len(unet_of(plan).features)) == (
+        (None, 1.5, 1.5),
+        (1, 128, 128),
+        5,
+    )
     assert "It is 2D, since slices are 6.7 times as thick as a pixel." in plan.reasons
     assert plan.reasons[-1] == "A patch shows a whole slice."
 
 
 def test_thin_structures_keep_their_resolution():
     plan = planned((1, 500, 500), (1, 1, 1), "quick", thickness=3)
-    assert (plan.spacing, plan.strides[0]) == ((None, 1, 1), (1, 1, 1))
+    assert (plan.spacing, unet_of(plan).strides[0]) == ((None, 1, 1), (1, 1, 1))
     assert "since the thinnest label is 3.0 voxels thick" in " ".join(plan.reasons)
 
 
@@ -109,7 +117,7 @@ def test_a_patch_of_a_large_ct_shows_where_it_is(preset, thickness):
 @pytest.mark.parametrize("shape", [(35, 50, 35), (37, 52, 36)])
 def test_a_volume_that_nearly_fits_a_patch_keeps_all_its_detail(shape):
     plan = planned(shape, (1, 1, 1), "quick", thickness=8)
-    assert (plan.spacing, plan.strides[0]) == ((1, 1, 1), (1, 1, 1))
+    assert (plan.spacing, unet_of(plan).strides[0]) == ((1, 1, 1), (1, 1, 1))
 
 
 @given(st.sampled_from([0.1, 0.5, 4]), st.sampled_from([2, 9, 40]), st.integers(8, 400))
@@ -119,7 +127,7 @@ def test_a_plan_follows_sizes_in_voxels_and_not_their_unit(unit, thickness, size
         for scale in (1, unit)
     )
     assert np.allclose(np.array(first.spacing) * unit, second.spacing, rtol=0.011)
-    assert len(first.features) == len(second.features)
+    assert len(unet_of(first).features) == len(unet_of(second).features)
 
 
 def test_thickness_is_the_thinnest_labels_and_unknown_while_labels_are_to_come(tmp_path):
@@ -160,7 +168,7 @@ def test_aclsegs_slices_suit_the_unet_of_its_baselines(tmp_path):
     for preset in PRESETS:
         plan = ACLSeg().plan(fingerprint, scenario(preset))[0]
         patch = [plan.patch[axis] for axis in plan.network_axes]
-        assert unet(plan)(torch.zeros(1, 1, *patch)).shape == (1, 2, *patch)
+        assert build_network(plan)(torch.zeros(1, 1, *patch)).shape == (1, 2, *patch)
 
 
 def test_soft_tissue_keeps_its_contrast_beside_bone(tmp_path):
@@ -179,7 +187,7 @@ def test_soft_tissue_keeps_its_contrast_beside_bone(tmp_path):
 
 def test_overrides_carry_through_to_what_depends_on_them():
     plan = planned((64, 64, 64), (1, 1, 1), spacing=[2, 2, 2], width=4, depth=3, crop=False)
-    assert (plan.patch, plan.features, plan.crop) == ((32, 32, 32), (4, 8, 16), False)
+    assert (plan.patch, unet_of(plan).features, plan.crop) == ((32, 32, 32), (4, 8, 16), False)
     with pytest.raises(UserError, match="same number of stages"):
         planned((64, 64, 64), (1, 1, 1), depth=4, features=[4, 8, 16])
     with pytest.raises(UserError, match="must be a multiple of"):

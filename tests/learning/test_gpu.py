@@ -21,7 +21,7 @@ from locum.methods.lwf import LwF
 from locum.methods.mib import MiB
 from locum.methods.rw import RiemannianWalk
 from locum.methods.sequential import Sequential
-from locum.networks.unet import unet
+from locum.networks.registry import build_network
 from locum.scenario.training import Task
 from tests.making import InMemory, blob, paired_site, scenario_file, small_plan, small_recipe
 from tests.visits import CPU, GROWING, SAME, travel, visitor
@@ -43,7 +43,7 @@ def launches(monkeypatch):
 
 def test_a_step_never_waits_for_the_host_and_agrees_with_the_cpu():
     gpu, plan, recipe = Device.choose("cuda"), small_plan(), small_recipe(augment=5)
-    network = unet(plan)
+    network = build_network(plan)
     gpu.place(network)
     optimiser = Optimiser(list(network.parameters()), recipe)
     examples = [InMemory(*blob(seed)) for seed in range(4)]
@@ -64,7 +64,7 @@ def test_a_step_never_waits_for_the_host_and_agrees_with_the_cpu():
 
 def test_float32_keeps_all_its_bits():
     torch.manual_seed(0)
-    network, images = unet(small_plan(features=[32, 64, 64])), torch.randn(2, 1, 8, 16, 16)
+    network, images = build_network(small_plan(features=[32, 64, 64])), torch.randn(2, 1, 8, 16, 16)
     expected, gpu = CPU.run(network, images), Device.choose("cuda", "float32")
     gpu.place(network)
     error = gpu.run(network, images.to(gpu.where)).cpu() - expected

@@ -17,8 +17,9 @@ from locum.learning.loss import segmentation_loss
 from locum.learning.optimiser import Optimiser, orthogonalised
 from locum.learning.patches import Patches
 from locum.learning.scores import dice
+from locum.networks.registry import build_network
 from locum.networks.tensors import load_weights, weights_of
-from locum.networks.unet import Head, add_upsampled, unet
+from locum.networks.unet import Head, add_upsampled
 from locum.scenario.training import Task
 from tests.making import InMemory, small_plan, small_recipe
 
@@ -52,7 +53,7 @@ def test_a_label_that_a_site_lacks_is_wrong_unless_it_is_unknown(unknown, backgr
 @pytest.mark.parametrize("batch", [1, 3])
 def test_the_fast_paths_compute_what_monais_plain_network_does(batch):
     torch.manual_seed(0)
-    ours = unet(small_plan(slim=False))
+    ours = build_network(small_plan(slim=False))
     theirs = DynUNet(3, 1, 2, [3, 3, 3], [1, 2, 2], [2, 2], filters=[4, 8, 8])
     weights = weights_of(ours)
     weights["output_block.conv.conv.weight"] = weights.pop("output_block.weight").view(
@@ -153,7 +154,7 @@ def test_windows_cover_any_image_exactly(shape, patch, stretch):
 
 
 def test_a_checkpoint_is_the_same_bytes_after_a_round_trip():
-    stored = Checkpoint(weights_of(unet(small_plan())), {"a/b": torch.ones(2)}).to_bytes()
+    stored = Checkpoint(weights_of(build_network(small_plan())), {"a/b": torch.ones(2)}).to_bytes()
     restored = Checkpoint.from_bytes(stored)
     assert restored.to_bytes() == stored
     assert list(restored.memory) == ["a/b"]

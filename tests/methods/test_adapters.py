@@ -9,8 +9,8 @@ from locum.methods.adapters import Adapters
 from locum.methods.visiting import served_network
 from locum.networks.adapters import Adapted, Mixers, adapted_weights
 from locum.networks.heads import by_head
+from locum.networks.registry import build_network
 from locum.networks.tensors import load_weights, weights_of
-from locum.networks.unet import unet
 from tests.making import small_plan
 from tests.visits import CPU, GROWING, PLAN, SAME, patches_for, same, travel, visitor
 
@@ -27,8 +27,8 @@ def answer(version, tasks, site):
 def test_an_adopted_unet_gives_the_same_logits_at_every_site(slim):
     plan = small_plan(slim=slim, labels=["x", "y", "z"], features=[16, 32, 32])
     plain, adapted, images = (
-        unet(plan),
-        Adapted(unet(plan), Mixers(), SAME, "a"),
+        build_network(plan),
+        Adapted(build_network(plan), Mixers(), SAME, "a"),
         torch.randn(1, 1, 8, 16, 16),
     )
     load_weights(adapted, adapted_weights(weights_of(plain), Mixers(), "abc"))
@@ -38,7 +38,9 @@ def test_an_adopted_unet_gives_the_same_logits_at_every_site(slim):
 
 def test_a_kernel_is_mixed_along_its_three_modes():
     reaches = {"outputs": 0.5, "inputs": 0.3, "taps": 0.1}
-    network = Adapted(unet(small_plan(features=[16, 32, 64])), Mixers(**reaches), SAME[:1], "a")
+    network = Adapted(
+        build_network(small_plan(features=[16, 32, 64])), Mixers(**reaches), SAME[:1], "a"
+    )
     adapter, name = network.adapter("a"), "downsamples.0.conv1.conv.weight"
     kernel = network.body.kernels[name]
     with torch.no_grad():
@@ -64,7 +66,7 @@ def test_a_site_adds_at_most_a_tenth_of_the_network_in_numbers_and_in_bytes(pres
         strides=[[1, 1, 1]] + [[1 if flat else 2, 2, 2]] * (stages - 1),
         slim=preset.slim,
     )
-    plain = weights_of(unet(plan))
+    plain = weights_of(build_network(plan))
     models = [plain, *(adapted_weights(plain, Mixers(), sites) for sites in ("a", "ab"))]
     for size in (
         lambda it: sum(tensor.numel() for tensor in it.values()),

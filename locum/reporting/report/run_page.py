@@ -77,7 +77,7 @@ def _overlays(ledger: Ledger, sites: list[str], *, of_patients: bool) -> dict[st
 
 def _embeddings(ledger: Ledger, colours: dict[str, str]) -> list[Plot]:
     state = ledger.state
-    if not (state.newest and state.scenario.method.name == "aclseg"):
+    if not state.newest:
         return []
     from locum.reporting.report.embeddings import embeddings
 

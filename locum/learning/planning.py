@@ -9,7 +9,6 @@ from locum.errors import UserError
 from locum.imaging.context import (
     ANISOTROPY,
     MOST_PATCHES,
-    NEARLY_WHOLE,
     View,
     thick_axis,
     with_context,
@@ -17,13 +16,13 @@ from locum.imaging.context import (
 from locum.imaging.fingerprint import Fingerprint
 from locum.imaging.geometry import Array
 from locum.imaging.presets import PRESETS, Preset
-from locum.imaging.recipes import make_recipe
-from locum.imaging.topology import FEWEST_STAGES, Depth, fitted_patch, rounded_up, stages_for
+from locum.learning.recipes import make_recipe
+from locum.networks.architecture import Architecture
+from locum.networks.registry import chosen_architecture
 from locum.scenario.schema import Scenario
 from locum.scenario.training import Normalisation, Plan, PlanSettings, Recipe, Window
 
 FEWEST_SLICES_IN_3D = 4
-MOST_PADDING = 1.15
 # In Hounsfield units.
 SOFT_TISSUE = (-200, 300)
 MUSCLE = 40
@@ -33,52 +32,46 @@ FINE_CONTRAST, COARSE_CONTRAST = 50, 100
 
 def make_plan(fingerprint: Fingerprint, scenario: Scenario) -> tuple[Plan, Recipe]:
     given, preset = scenario.plan, PRESETS[scenario.training.preset]
-    view = _view(fingerprint, given, preset)
-    dimensions = int(view.axes.sum())
-    most_cells = preset.patch_cells[dimensions - 2]
-    stages = given.depth or len(given.features or given.strides or given.kernels or ()) or None
-    depth = Depth(_most_stages(view, preset), stages)
-    # A patch that is much larger than the image would spend its time on padding.
-    room = min(most_cells, MOST_PADDING * view.cells) if view.cell.prod() > 1 else most_cells
-    patch = np.array(given.patch or fitted_patch(view, room, depth))
-    strides, kernels = stages_for(patch, view, depth)
-    # In 2D, cells save enough time for twice the features.
-    width = given.width or preset.width * (2 if dimensions == 2 and view.cell.prod() > 1 else 1)
-    widest = max(preset.most_features[dimensions - 2], width)
+    architecture = chosen_architecture(scenario)
+    view = _view(fingerprint, given, preset, architecture)
+    given_patch = np.array(given.patch) if given.patch else None
+    architecture, patch = architecture.fitted(view, preset, given_patch)
+    most_cells = preset.patch_cells[view.dimensions - 2]
     is_vast = preset.slim and view.cells > MOST_PATCHES[3] * most_cells / 2
     fields: dict[str, Any] = {
         "channels": len(fingerprint.windows),
         "labels": scenario.labels,
         "normalisation": _normalisation(fingerprint, preset),
         "crop": True,
-        "patch": rounded_up(patch, given.strides or strides).tolist(),
-        "features": [min(width * 2**stage, widest) for stage in range(len(strides))],
-        "kernels": kernels,
-        "strides": strides,
-        "slim": preset.slim,
+        "patch": patch.tolist(),
+        "network": architecture.described_as(scenario.network.name),
+        "divisors": architecture.divisors(view.axes),
         "overlap": 0.25 if is_vast else 0.5,
         "stretch": preset.stretch,
         "prune": True,
     }
-    fields |= given.model_dump(exclude_none=True, exclude={"dimensions", "width", "depth"})
+    fields |= given.model_dump(exclude_none=True, include=set(fields))
     is_fixed = view.axes | np.array([step is not None for step in given.spacing or (None,) * 3])
     fields["spacing"] = [
         float(f"{step:.5g}") if fixed else None
         for step, fixed in zip(view.spacing, is_fixed, strict=True)
     ]
     plan = Plan(**fields, reasons=(*view.reasons, _coverage(fields["patch"], view)))
-    _check_overrides(plan, dimensions)
-    return plan, make_recipe(plan, view.shape, fingerprint, scenario.training)
+    _check_overrides(plan, view.dimensions)
+    return plan, make_recipe(plan, architecture, view.shape, fingerprint, scenario.training)
 
 
-def _view(fingerprint: Fingerprint, given: PlanSettings, preset: Preset) -> View:
+def _view(
+    fingerprint: Fingerprint, given: PlanSettings, preset: Preset, architecture: Architecture
+) -> View:
     extent = np.array(fingerprint.whole_extent if given.crop is False else fingerprint.extent)
     own = np.array(fingerprint.spacing) if preset.slim else _nnunet_spacing(fingerprint)
     wanted = given.spacing or (None,) * 3
     spacing = np.array([new or old for new, old in zip(wanted, own, strict=True)])
     view = View(extent, spacing, axes=np.ones(3, bool), cell=np.ones(3, int))
+    view = replace(view, may_have_cells=architecture.takes_cells)
     thickness = np.array(fingerprint.thickness) if fingerprint.thickness else None
-    is_free = preset.slim and not (given.patch or given.strides or given.kernels)
+    is_free = preset.slim and not (given.patch or architecture.has_fixed_geometry)
     shape, in_3d, may_coarsen = extent / own, preset.patch_cells[1], not given.spacing
     if given.patch:
         if given.patch.count(1) > 1:
@@ -102,7 +95,7 @@ def _view(fingerprint: Fingerprint, given: PlanSettings, preset: Preset) -> View
         view = view.because(f"It is 3D, since no axis stays {ANISOTROPY} times coarser.")
     if not is_free:
         return view
-    cells = preset.patch_cells[int(view.axes.sum()) - 2]
+    cells = preset.patch_cells[view.dimensions - 2]
     return with_context(view, thickness, cells, may_coarsen=may_coarsen)
 
 
@@ -119,16 +112,6 @@ def _nnunet_spacing(fingerprint: Fingerprint) -> Array:
     if spacing[coarse] > ANISOTROPY * finer and shape[coarse] * ANISOTROPY < fewest:
         spacing[coarse] = max(fingerprint.fine_spacing[coarse], finer)
     return spacing
-
-
-def _most_stages(view: View, preset: Preset) -> int:
-    """A slice in cells gets every stage, so that its deepest features see all of it."""
-    has_cells = view.cell.prod() > 1
-    if not preset.slim or (view.axes.sum() == 2 and has_cells):
-        return preset.most_stages
-    # A slim network that sees a whole image can tell where it is from the borders.
-    is_whole = view.axes.all() and view.cells <= NEARLY_WHOLE * preset.patch_cells[1]
-    return preset.most_stages - 1 - bool(is_whole and not has_cells)
 
 
 def _normalisation(fingerprint: Fingerprint, preset: Preset) -> list[Normalisation]:
@@ -162,13 +145,9 @@ def _coverage(patch: list[int], view: View) -> str:
 def _check_overrides(plan: Plan, dimensions: int) -> None:
     if len(plan.normalisation) != plan.channels:
         cause = f"normalisation needs one entry for each of {plan.channels} channels"
-    elif not len(plan.features) == len(plan.kernels) == len(plan.strides) >= FEWEST_STAGES:
-        cause = "depth, features, kernels and strides need the same number of stages, at least 3"
-    elif max(plan.strides[0]) > 2 or any(size % 2 == 0 for k in plan.kernels for size in k):
-        cause = "kernels must be odd, and the first stride at most 2"
     elif any(size % step for size, step in zip(plan.patch, plan.divisors, strict=True)):
         cause = f"patch {list(plan.patch)} must be a multiple of {list(plan.divisors)}"
-    elif len(plan.network_axes) != dimensions or plan.patch == plan.divisors:
+    elif plan.dimensions != dimensions or plan.patch == plan.divisors:
         cause = f"patch {list(plan.patch)} is too small for its strides"
     else:
         return

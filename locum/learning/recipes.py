@@ -7,7 +7,7 @@ import numpy as np
 from locum.imaging.fingerprint import Fingerprint
 from locum.imaging.geometry import Array
 from locum.imaging.presets import PRESETS, Preset
-from locum.imaging.topology import multiplications
+from locum.networks.architecture import Architecture
 from locum.scenario.training import Plan, Recipe, TrainingSettings
 
 MOST_DATA_PER_BATCH = 0.05
@@ -18,17 +18,23 @@ LEAST_WORK_PER_STEP = 0.45e9
 
 
 def make_recipe(
-    plan: Plan, shape: Array, fingerprint: Fingerprint, settings: TrainingSettings
+    plan: Plan,
+    architecture: Architecture,
+    shape: Array,
+    fingerprint: Fingerprint,
+    settings: TrainingSettings,
 ) -> Recipe:
     """`shape` is the median image's, at the plan's spacing."""
-    preset, dimensions = PRESETS[settings.preset], len(plan.network_axes)
+    preset, dimensions = PRESETS[settings.preset], plan.dimensions
     patches = float(np.maximum(shape / plan.patch, 1)[plan.network_axes].prod())
-    foreground = 0.5
+    foreground, work = 0.5, architecture.checked_work(plan)
     if preset.work:
-        cells = math.prod(plan.patch) / math.prod(plan.strides[0])
+        cells = math.prod(plan.patch) / architecture.voxels_per_cell
         batch_size = 1 if dimensions == 3 else 4 if cells <= SMALL_SLICE_CELLS else 2
-        per_step = max(batch_size * multiplications(plan), LEAST_WORK_PER_STEP)
-        steps = max(10, int(round(_work(preset, fingerprint) / per_step, -1)))
+        per_step = max(batch_size * work, LEAST_WORK_PER_STEP)
+        steps = max(
+            architecture.fewest_steps, int(round(_work(preset, fingerprint) / per_step, -1))
+        )
         # Most patches of a large volume are empty, while every whole slice has its lesson.
         foreground = 0.25 if patches < 2 else 0.75 if dimensions == 3 else 0.5
     else:
@@ -47,6 +53,7 @@ def make_recipe(
         "augment": preset.augment,
         "precision": "auto",
     }
+    fields |= architecture.recipe
     given = settings.model_dump(exclude_none=True, exclude={"preset"})
     return Recipe.model_validate(fields | given)
 
