@@ -9,7 +9,7 @@ from locum.scenario.loading import load_scenario
 from locum.scenario.timeline import arrivals
 from locum.sim.timelines import random_timeline
 
-KEPT_KEYS = {"labels", "method", "training", "plan", "gate"}
+KEPT_KEYS = {"labels", "method", "network", "training", "plan", "gate"}
 
 
 def generate(

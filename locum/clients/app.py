@@ -18,6 +18,7 @@ from locum.errors import Refusal, UserError, printable
 from locum.protocol import Failure, Reply, pack, unpack
 from locum.scenario.document import Document
 from locum.scenario.schema import MethodChoice
+from locum.scenario.training import Plan
 from locum.scenario.validation import dotted
 
 if TYPE_CHECKING:
@@ -112,18 +113,20 @@ def _request(kind: type[Reply], content: RecordDict) -> tuple[Reply, bytes | Non
         first = error.errors()[0]
         raise Refusal(f"Its {dotted(first['loc'])} is not valid: {first['msg']}.") from None
     if isinstance(request, protocol.Train | protocol.Score):
-        _refuse_unless_installed(request.method)
+        _refuse_unless_installed(request.method, request.plan)
     if isinstance(request, protocol.Serve) and request.card:
-        _refuse_unless_installed(request.card.method)
+        _refuse_unless_installed(request.card.method, request.card.plan)
     return request, payload
 
 
-def _refuse_unless_installed(method: MethodChoice) -> None:
-    """A method is only ever looked up by its name, among the packages that the site installed."""
-    from locum.methods.registry import make_method
+def _refuse_unless_installed(method: MethodChoice, plan: Plan) -> None:
+    """Code is only ever looked up by its name, among the packages that the site installed."""
+    from locum.methods.registry import METHODS
+    from locum.networks.registry import NETWORKS
 
     try:
-        make_method(method, Document("the request"))
+        METHODS.make(method, Document("the request"))
+        NETWORKS.make(plan.network, Document("the request"))
     except UserError as error:
         raise Refusal(str(error)) from None
 
