@@ -12,8 +12,8 @@ import SimpleITK as sitk
 from benchmarks.harness import WORK
 from locum.api.preflight import load, preflight
 from locum.clients.inventory import Inventory
-from locum.files import replacing
 from locum.scenario.loading import shipped_scenarios
+from locum.support.files import replacing
 
 CT_SHAPE = (150, 512, 512)
 CT_COUNT = 10

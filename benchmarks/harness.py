@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import psutil
 import torch
 
-from locum.files import write_durably
+from locum.support.files import write_durably
 
 WORK = Path(os.environ.get("LOCUM_BENCHMARK_WORK", Path(__file__).parent / "work")).resolve()
 LOCUM = str(Path(sys.executable).with_name("locum"))

@@ -10,8 +10,8 @@ import SimpleITK as sitk
 
 from benchmarks.data import inventory
 from benchmarks.harness import CORES, HAS_GPU, WORK, Figures, fresh, stage, timed
-from locum.files import write_durably
 from locum.imaging.formats.names import suffix_of
+from locum.support.files import write_durably
 
 BIN = Path(os.environ.get("NNUNET_ENV", WORK / "nnunet-env")) / "bin"
 HOME = WORK / "nnunet"

@@ -3,8 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from locum.errors import RunError, UserError
-from locum.switches import set_switches
+from locum.support.errors import RunError, UserError
+from locum.support.switches import set_switches
 
 __all__ = ["Run", "RunError", "ScenarioFile", "Study", "UserError", "compare", "load", "run"]
 __version__ = "0.3.0"

@@ -10,7 +10,7 @@ from pathlib import Path
 from ruamel.yaml import YAML
 
 from locum.audit.ledger import Ledger
-from locum.network import free_port
+from locum.support.ports import free_port
 from tests.making import scenario_file, sites_in
 
 

@@ -3,8 +3,8 @@
 import shutil
 from pathlib import Path
 
-from locum.errors import UserError, suggestion
 from locum.scenario.loading import shipped_scenarios
+from locum.support.errors import UserError, suggestion
 
 
 def scenarios() -> dict[str, str]:

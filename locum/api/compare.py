@@ -16,12 +16,9 @@ from locum.audit import facts
 from locum.audit.ledger import Ledger
 from locum.audit.store import REPORT_FILE
 from locum.audit.study import Study, Trial
-from locum.errors import Problems, RunError, UserError, listing, suggestion
-from locum.files import digest_of, write_durably
 from locum.learning.device import Device
 from locum.methods.registry import METHODS, make_method
 from locum.networks.registry import NETWORKS
-from locum.progress import say
 from locum.reporting.comparison import Comparison, compare_runs
 from locum.reporting.comparison_text import comparison_files
 from locum.reporting.follower import following
@@ -31,6 +28,9 @@ from locum.scenario import study as design
 from locum.scenario.schema import MethodChoice, Scenario
 from locum.scenario.timeline import arrivals
 from locum.sim.cluster import cluster
+from locum.support.errors import Problems, RunError, UserError, listing, suggestion
+from locum.support.files import digest_of, write_durably
+from locum.support.progress import say
 
 
 @dataclass(frozen=True)

@@ -17,10 +17,10 @@ from locum.audit.activity import Activity
 from locum.audit.ledger import COORDINATOR_LOCK, FAILURE_FILE, WRITER_LOCK, Ledger
 from locum.deploy.folders import Headquarters
 from locum.deploy.services import Service, coordinator_services, write_compose
-from locum.errors import RunError, UserError
-from locum.files import is_locked
-from locum.progress import logging_to
 from locum.reporting.status import Status, status_of
+from locum.support.errors import RunError, UserError
+from locum.support.files import is_locked
+from locum.support.progress import logging_to
 
 SECONDS_TO_WAIT = 240
 IN_DOCKER = "docker"

@@ -7,9 +7,9 @@ from tempfile import TemporaryDirectory
 
 from monai.apps import DecathlonDataset, download_and_extract
 
-from locum.errors import RunError, UserError, suggestion
-from locum.progress import console, say
 from locum.scenario.fields import plain
+from locum.support.errors import RunError, UserError, suggestion
+from locum.support.progress import console, say
 
 LICENCE = "CC BY-SA 4.0 (https://creativecommons.org/licenses/by-sa/4.0/)"
 CREDIT = "Antonelli et al., The Medical Segmentation Decathlon, Nature Communications 13, 2022"

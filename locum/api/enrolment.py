@@ -15,15 +15,15 @@ from locum.deploy.certificates import make_site_key, read_public_key
 from locum.deploy.folders import Connection, Headquarters, Kit
 from locum.deploy.image import write_context
 from locum.deploy.services import coordinator_services, site_service, write_compose
-from locum.errors import Problems, UserError, refuse_garbled_names, suggestion
-from locum.files import refuse_unless_empty
 from locum.scenario.amendment import changed_settings
 from locum.scenario.document import write_yaml
 from locum.scenario.schema import Scenario, Site
 from locum.scenario.timeline import arrivals
 from locum.scenario.validation import first_cause
 from locum.server.interventions import signed
-from locum.users import current_user
+from locum.support.errors import Problems, UserError, refuse_garbled_names, suggestion
+from locum.support.files import refuse_unless_empty
+from locum.support.users import current_user
 
 AMENDABLE = {"method", "network", "training", "plan", "gate", "baselines", "analysis", "seed"}
 NO_DATA = "/path/to/the/cases"

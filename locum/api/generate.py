@@ -3,11 +3,11 @@
 from datetime import date
 from pathlib import Path
 
-from locum.errors import UserError
 from locum.scenario.document import write_yaml
 from locum.scenario.loading import load_scenario
 from locum.scenario.timeline import arrivals
 from locum.sim.timelines import random_timeline
+from locum.support.errors import UserError
 
 KEPT_KEYS = {"labels", "method", "network", "training", "plan", "gate"}
 

@@ -21,12 +21,12 @@ from locum.clients.serving import Prediction, Serving
 from locum.deploy.certificates import make_site_key, read_site_key
 from locum.deploy.folders import Kit
 from locum.deploy.services import Service, site_service, write_compose
-from locum.errors import UserError
-from locum.files import is_locked, make_private, make_private_folder
-from locum.progress import relaying, say
 from locum.scenario.loading import load_scenario
 from locum.scenario.schema import Site
 from locum.scenario.source import names_a_table
+from locum.support.errors import UserError
+from locum.support.files import is_locked, make_private, make_private_folder
+from locum.support.progress import relaying, say
 
 LOCK_NAME = ".lock"
 PROGRESS = "progress.log"

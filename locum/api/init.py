@@ -12,18 +12,18 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
-from locum.errors import Problems, UserError, listing
-from locum.files import replacing
 from locum.imaging.case import Case, Collection
 from locum.imaging.layouts import find_cases, recognise
 from locum.imaging.layouts.guessing import guess_layout, guess_patient
 from locum.imaging.masks import read_structures
 from locum.imaging.samples import read_image
 from locum.imaging.scan import Mark
-from locum.progress import in_parallel
 from locum.scenario.fields import plain
 from locum.scenario.schema import RESERVED_NAMES
 from locum.scenario.source import Source
+from locum.support.errors import Problems, UserError, listing
+from locum.support.files import replacing
+from locum.support.progress import in_parallel
 
 
 @dataclass

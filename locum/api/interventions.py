@@ -9,10 +9,10 @@ from locum.api.report import report
 from locum.audit import facts, keys
 from locum.audit.ledger import Ledger
 from locum.audit.store import REPORT_FILE
-from locum.progress import say
 from locum.reporting.follower import following
 from locum.server import interventions
 from locum.server.gate import decide_waiting
+from locum.support.progress import say
 
 Order = TypeVar("Order", bound=facts.Fact)
 

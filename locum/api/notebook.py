@@ -13,7 +13,6 @@ from locum.api import report as reporting
 from locum.api import run as running
 from locum.audit.ledger import Ledger
 from locum.audit.verification import Verified
-from locum.errors import RunError, UserError
 from locum.reporting.comparison import compare_runs
 from locum.reporting.comparison_text import run_rows, summary_rows
 from locum.reporting.results import Summary
@@ -21,6 +20,7 @@ from locum.reporting.results_text import results_rows
 from locum.reporting.status import SiteStatus
 from locum.scenario.loading import find_scenario
 from locum.scenario.schema import Scenario
+from locum.support.errors import RunError, UserError
 
 if TYPE_CHECKING:
     from pandas import DataFrame

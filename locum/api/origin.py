@@ -7,12 +7,12 @@ from locum.audit import facts
 from locum.audit.ledger import Ledger
 from locum.audit.store import ModelStore
 from locum.clients.inventory import Inventory
-from locum.errors import Problems, UserError, listing
 from locum.learning.checkpoint import Checkpoint
 from locum.methods.registry import make_method
 from locum.networks.tensors import tensors_of
 from locum.scenario.schema import Scenario
 from locum.scenario.training import NetworkChoice, PlanSettings, Task
+from locum.support.errors import Problems, UserError, listing
 
 
 @dataclass(frozen=True)

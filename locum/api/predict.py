@@ -8,13 +8,13 @@ from locum.audit.card import Card
 from locum.audit.ledger import Ledger
 from locum.audit.state import State
 from locum.audit.store import ModelStore
-from locum.errors import Problems, UserError, counted, listing, refuse_garbled_names
 from locum.imaging.case import Case
 from locum.imaging.formats import mask_suffix, write_mask
 from locum.imaging.formats.names import is_dicom
 from locum.imaging.geometry import Array, Grid
 from locum.imaging.inputs import find_inputs
-from locum.progress import say, track
+from locum.support.errors import Problems, UserError, counted, listing, refuse_garbled_names
+from locum.support.progress import say, track
 
 
 @dataclass(frozen=True)

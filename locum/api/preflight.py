@@ -10,7 +10,6 @@ from locum.audit.state import State
 from locum.clients.checks import leaks_between, misfits, swapped_channels
 from locum.clients.folder import SiteFolder
 from locum.clients.inventory import Inventory
-from locum.errors import Problems, UserError, listing
 from locum.methods.registry import make_method, with_defaults
 from locum.networks.registry import checked_choice
 from locum.scenario.document import Document
@@ -18,6 +17,7 @@ from locum.scenario.loading import load_scenario
 from locum.scenario.schema import MethodChoice, Scenario, Site
 from locum.scenario.timeline import arrivals
 from locum.scenario.training import Plan, Recipe
+from locum.support.errors import Problems, UserError, listing
 
 
 @dataclass(frozen=True)

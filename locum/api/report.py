@@ -9,11 +9,11 @@ from locum.audit.ledger import Ledger
 from locum.audit.store import REPORT_FILE
 from locum.audit.study import Study
 from locum.audit.verification import verify
-from locum.errors import RunError, UserError
-from locum.files import OWNER_ONLY, write_durably
 from locum.reporting.comparison import compare_runs
 from locum.reporting.report.run_page import failure_page, run_page
 from locum.reporting.report.study_page import study_page
+from locum.support.errors import RunError, UserError
+from locum.support.files import OWNER_ONLY, write_durably
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ from collections.abc import Collection
 import numpy as np
 
 from locum.audit.card import Card
-from locum.errors import UserError
 from locum.imaging.case import Case
 from locum.imaging.geometry import Array, Grid, Turn
 from locum.imaging.inputs import frames_of
@@ -19,6 +18,7 @@ from locum.learning.device import Device, is_out_of_memory
 from locum.learning.inference import segment
 from locum.methods.registry import make_method
 from locum.methods.visiting import served_network
+from locum.support.errors import UserError
 
 
 class Segmenter:

@@ -10,8 +10,8 @@ from locum.audit import whereabouts
 from locum.audit.card import Card
 from locum.audit.ledger import Ledger
 from locum.audit.whereabouts import Whereabouts
-from locum.errors import RunError
 from locum.reporting.tracking import cause_of
+from locum.support.errors import RunError
 
 
 class Standing:

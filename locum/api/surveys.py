@@ -7,12 +7,12 @@ from locum.clients.folder import SiteFolder, SiteSettings, load
 from locum.clients.inventory import Inventory
 from locum.clients.split import Split
 from locum.clients.survey import survey
-from locum.errors import UserError, listing
 from locum.imaging.case import Subset
 from locum.scenario.schema import Scenario, Site
 from locum.scenario.source import Source
 from locum.scenario.timeline import timeline
 from locum.sim.sites import simulate
+from locum.support.errors import UserError, listing
 
 
 def surveys(

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 from locum.audit.ledger import Ledger
 from locum.audit.study import Study
-from locum.errors import RunError, UserError, listing
-from locum.network import LOOPBACK, listens
 from locum.reporting.tracking import cause_of, team_server, tracking_uri, view_of
+from locum.support.errors import RunError, UserError, listing
+from locum.support.ports import LOOPBACK, listens
 
 if TYPE_CHECKING:
     from locum.reporting.mlflow_store import MlflowStore

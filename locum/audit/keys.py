@@ -12,9 +12,9 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from typer import get_app_dir
 
-from locum.errors import UserError
-from locum.files import digest_of, replacing, write_durably
 from locum.scenario.fields import Settings
+from locum.support.errors import UserError
+from locum.support.files import digest_of, replacing, write_durably
 
 PEM = serialization.Encoding.PEM
 

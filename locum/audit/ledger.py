@@ -15,9 +15,9 @@ from locum.audit.facts import Entry, Fact
 from locum.audit.state import State
 from locum.audit.store import close_patient_data
 from locum.audit.stored import refuse_newer
-from locum.errors import RunError, UserError, refuse_garbled_names
-from locum.files import write_durably
-from locum.users import current_user
+from locum.support.errors import RunError, UserError, refuse_garbled_names
+from locum.support.files import write_durably
+from locum.support.users import current_user
 
 FORMAT = 2
 """Each format only adds facts and fields with defaults, so earlier lines are read as they are."""

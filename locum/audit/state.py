@@ -6,9 +6,9 @@ from datetime import date
 from locum.audit import criteria, facts
 from locum.audit.facts import Entry, VersionTrained
 from locum.audit.site_state import SiteState
-from locum.errors import UserError, listing, suggestion
 from locum.scenario.schema import Scenario
 from locum.scenario.training import Plan, Recipe, Task
+from locum.support.errors import UserError, listing, suggestion
 
 
 @dataclass

@@ -3,8 +3,8 @@
 import hashlib
 from pathlib import Path
 
-from locum.errors import RunError
-from locum.files import make_private, make_private_folder, write_durably
+from locum.support.errors import RunError
+from locum.support.files import make_private, make_private_folder, write_durably
 
 REPORT_FILE = "report.html"
 SITES_FOLDER = "sites"

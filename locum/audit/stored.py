@@ -5,9 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from locum.errors import UserError
-from locum.files import write_durably
 from locum.scenario.fields import Settings
+from locum.support.errors import UserError
+from locum.support.files import write_durably
 
 
 class Stored(Settings):

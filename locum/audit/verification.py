@@ -10,8 +10,8 @@ from locum.audit import facts, keys
 from locum.audit.ledger import Ledger
 from locum.audit.store import ModelStore
 from locum.audit.stored import Stored
-from locum.errors import RunError, UserError, listing
-from locum.files import digest_of
+from locum.support.errors import RunError, UserError, listing
+from locum.support.files import digest_of
 
 SEAL_NAME = "seal.json"
 SUMMARY_NAME = "summary.html"

@@ -10,7 +10,7 @@ import typer.core
 
 from locum import __version__
 from locum.cli import auditing, deploying, hospital, serving, training, viewing
-from locum.errors import RunError, UserError, printable
+from locum.support.errors import RunError, UserError, printable
 
 # Typer escapes its help for Rich whenever that is installed, and would print "\[required]".
 typer.core.HAS_RICH = False

@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Option
 
 from locum.cli import options
-from locum.errors import listing, printable
+from locum.support.errors import listing, printable
 
 MOST_DIFFERENCES_SHOWN = 20
 

@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from locum.cli import options
 from locum.cli.stopping import until_stopped
-from locum.errors import UserError, listing, printable
+from locum.support.errors import UserError, listing, printable
 
 Folder = Annotated[Path, Argument(help="The folder that `deploy init` wrote.")]
 SiteName = Annotated[str, Argument(help="The site's name.")]
@@ -58,8 +58,8 @@ def up(
 def status(folder: Folder, as_json: options.Json = False) -> None:
     """Show whether it runs, who is busy or awaited, and what each site serves."""
     from locum.api import deployment
-    from locum.progress import duration
     from locum.reporting.status_text import status_text
+    from locum.support.progress import duration
 
     found = deployment.status(folder)
     if as_json:

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from locum.cli import options
-from locum.errors import printable
+from locum.support.errors import printable
 
 
 def init(

@@ -12,7 +12,7 @@ from typer import Option
 
 from locum.cli import options
 from locum.cli.stopping import until_stopped
-from locum.errors import RunError, UserError
+from locum.support.errors import RunError, UserError
 
 
 def status(

@@ -14,12 +14,12 @@ from locum import __version__, protocol
 from locum.clients.folder import SiteFolder, SiteSettings, load
 from locum.clients.serving import Order, Serving
 from locum.clients.stock import Stock
-from locum.errors import Refusal, UserError, printable
 from locum.protocol import Failure, Reply, pack, unpack
 from locum.scenario.document import Document
 from locum.scenario.schema import MethodChoice
 from locum.scenario.training import Plan
 from locum.scenario.validation import dotted
+from locum.support.errors import Refusal, UserError, printable
 
 if TYPE_CHECKING:
     from locum.clients.site import Site

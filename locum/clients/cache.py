@@ -12,14 +12,14 @@ from locum.audit.stored import Stored
 from locum.clients.findings import Finding, stamp_of
 from locum.clients.folder import SiteFolder, SiteSettings, load
 from locum.clients.inventory import Inventory, Item
-from locum.errors import UserError
-from locum.files import digest_of, replacing
 from locum.imaging.case import SUBSETS, Subset
 from locum.imaging.geometry import Array, Box, bounding_box
 from locum.imaging.preprocessing import Prepared, prepare, prepare_mask
 from locum.imaging.samples import Sample, read_samples
-from locum.progress import in_parallel
 from locum.scenario.training import Plan
+from locum.support.errors import UserError
+from locum.support.files import digest_of, replacing
+from locum.support.progress import in_parallel
 
 LANDMARKS_PER_LABEL = 256
 PREPROCESSING_FIELDS = {"normalisation", "crop", "spacing"}

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from locum.clients.findings import Finding
 from locum.clients.inventory import Inventory, Item
-from locum.errors import listing
 from locum.imaging.case import SUBSETS, Case
 from locum.imaging.fingerprint import mostly_ct
 from locum.imaging.preprocessing import misfit
 from locum.scenario.fields import plain
 from locum.scenario.training import Plan, Window
+from locum.support.errors import listing
 
 Found = Sequence[tuple[Case, Finding]]
 

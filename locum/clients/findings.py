@@ -8,14 +8,14 @@ from pydantic import Field
 from locum import __version__
 from locum.audit.stored import Stored
 from locum.clients.folder import SiteFolder, SiteSettings, load
-from locum.errors import Problems, UserError
-from locum.files import digest_of
 from locum.imaging.case import Case, Collection
 from locum.imaging.fingerprint import Measurements, measure
 from locum.imaging.samples import read_samples
 from locum.imaging.scan import Mark
-from locum.progress import in_parallel
 from locum.scenario.fields import Settings
+from locum.support.errors import Problems, UserError
+from locum.support.files import digest_of
+from locum.support.progress import in_parallel
 
 READING_RULES = {"channels", "modality", "labels", "drop"}
 

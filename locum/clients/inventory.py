@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from locum.audit.facts import Channels, Holdings
 from locum.audit.stored import Stored
 from locum.clients.findings import Finding
-from locum.files import digest_of
 from locum.imaging.case import SUBSETS, Case, Collection, Subset
 from locum.imaging.fingerprint import Fingerprint, Measurements, aggregate
 from locum.imaging.scan import Mark
 from locum.scenario.fields import Settings
+from locum.support.files import digest_of
 
 
 class Item(Settings):

@@ -8,7 +8,7 @@ from pathlib import Path
 import safetensors.numpy
 
 from locum.clients.cache import CachedSample
-from locum.seeds import seed_for
+from locum.support.seeds import seed_for
 
 # A message holds at most 2 GB, and each side keeps a few copies of it.
 PARCEL_BYTES = 128 << 20

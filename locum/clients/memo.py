@@ -5,8 +5,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from locum.files import write_durably
 from locum.protocol import Reply
+from locum.support.files import write_durably
 
 
 def remembered(

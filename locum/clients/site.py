@@ -20,8 +20,6 @@ from locum.clients.inventory import Inventory
 from locum.clients.memo import remembered
 from locum.clients.previews import preview
 from locum.clients.stock import Stock
-from locum.errors import Refusal
-from locum.files import digest_of
 from locum.imaging.case import Subset
 from locum.imaging.pieces import BLOCK_MM, in_one_piece, prune
 from locum.learning.bookmark import Bookmark
@@ -32,8 +30,10 @@ from locum.learning.patches import Patches
 from locum.methods.registry import METHODS, make_method
 from locum.methods.visiting import Visitor, served_network
 from locum.networks.registry import NETWORKS
-from locum.progress import track
 from locum.scenario.training import Plan, Task
+from locum.support.errors import Refusal
+from locum.support.files import digest_of
+from locum.support.progress import track
 
 
 class Site:

@@ -7,10 +7,10 @@ from pydantic import Field
 
 from locum.audit.stored import Stored
 from locum.clients.folder import SiteSettings
-from locum.errors import Problems, UserError
 from locum.imaging.case import SUBSETS, Case, Subset
 from locum.scenario.source import Source
-from locum.seeds import seed_for
+from locum.support.errors import Problems, UserError
+from locum.support.seeds import seed_for
 
 
 class Split(Stored):

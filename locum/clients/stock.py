@@ -8,8 +8,8 @@ from locum.clients.cache import CachedSample, cached_samples
 from locum.clients.checks import misfits
 from locum.clients.folder import SiteFolder, SiteSettings, load
 from locum.clients.inventory import Inventory
-from locum.errors import Problems, UserError
 from locum.imaging.case import SUBSETS, Subset
+from locum.support.errors import Problems, UserError
 
 
 class _Register(Stored):

@@ -9,10 +9,10 @@ from locum.clients.findings import examine
 from locum.clients.folder import SiteFolder, SiteSettings, load
 from locum.clients.inventory import Inventory, Item
 from locum.clients.split import Split, draw_split, extend_split, refuse_empty_subsets
-from locum.errors import Problems, UserError, listing
 from locum.imaging.case import Subset
 from locum.imaging.label_checks import Marked, check_labels
 from locum.imaging.layouts import find_cases
+from locum.support.errors import Problems, UserError, listing
 
 
 def survey(

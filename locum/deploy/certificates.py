@@ -11,9 +11,9 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat, PublicFormat
 
-from locum.errors import UserError
-from locum.files import OWNER_ONLY, write_durably
-from locum.network import LOOPBACK
+from locum.support.errors import UserError
+from locum.support.files import OWNER_ONLY, write_durably
+from locum.support.ports import LOOPBACK
 
 VALID_FOR = timedelta(days=3653)
 

@@ -12,8 +12,8 @@ from docker.types import DeviceRequest, Mount
 
 from locum.deploy.image import UNPRIVILEGED
 from locum.deploy.services import Service, container_user
-from locum.errors import RunError, UserError
-from locum.progress import say
+from locum.support.errors import RunError, UserError
+from locum.support.progress import say
 
 LABEL = "locum.deployment"
 

@@ -10,10 +10,10 @@ from pydantic import PositiveFloat
 
 from locum.audit.stored import Stored
 from locum.deploy.certificates import Certificates
-from locum.errors import UserError
-from locum.files import make_private
-from locum.network import LOOPBACK
 from locum.scenario.fields import Identifier
+from locum.support.errors import UserError
+from locum.support.files import make_private
+from locum.support.ports import LOOPBACK
 
 DEFAULT_PORT = 8443
 

@@ -18,7 +18,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from locum.deploy.certificates import Certificates
-from locum.network import LOOPBACK
+from locum.support.ports import LOOPBACK
 
 # Without register-node and unregister-node, since only the coordinator enrols.
 NODE_CALLS = (

@@ -41,8 +41,8 @@ from locum.clients.folder import SiteFolder
 from locum.deploy.certificates import read_site_key
 from locum.deploy.folders import Kit
 from locum.deploy.shim import is_shim
-from locum.errors import printable
-from locum.progress import say
+from locum.support.errors import printable
+from locum.support.progress import say
 
 SHORTEST_PAUSE, LONGEST_PAUSE = 0.1, 1.0
 

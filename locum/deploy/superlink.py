@@ -17,9 +17,9 @@ import tomli_w
 from locum.deploy import shim
 from locum.deploy.certificates import Certificates
 from locum.deploy.leash import leashed
-from locum.errors import RunError
-from locum.network import LOOPBACK, free_port, listens
-from locum.switches import FLOWER_HOME
+from locum.support.errors import RunError
+from locum.support.ports import LOOPBACK, free_port, listens
+from locum.support.switches import FLOWER_HOME
 
 SECONDS_TO_START = 180
 

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from locum.audit.facts import Channels
-from locum.errors import Problems, UserError, listing
 from locum.imaging.case import Case, Files
 from locum.imaging.formats.names import images_below, is_dicom, stem_of
 from locum.imaging.geometry import Array
 from locum.imaging.layouts.locating import existing
 from locum.imaging.samples import pick
+from locum.support.errors import Problems, UserError, listing
 
 
 def find_inputs(paths: Sequence[Path], channels: Channels, problems: Problems) -> list[Case]:

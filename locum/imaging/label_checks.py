@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from locum.errors import Problems, listing
 from locum.imaging.case import Case
 from locum.imaging.labels import Alignment
 from locum.imaging.scan import Mark
+from locum.support.errors import Problems, listing
 
 
 class Marked(NamedTuple):

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from locum.errors import UserError, listing
 from locum.imaging.case import Case
 from locum.imaging.formats import read_scan
 from locum.imaging.formats.names import is_dicom
 from locum.imaging.geometry import Array, moved_onto
 from locum.imaging.scan import Mark, Scan, Structure, reading
+from locum.support.errors import UserError, listing
 
 Frames = dict[int | None, list[Structure]]
 """Structures by time frame. None stands for the whole image."""

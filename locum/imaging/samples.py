@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from locum.errors import UserError, listing
 from locum.imaging.case import Case, Collection
 from locum.imaging.formats import read_scan
 from locum.imaging.geometry import Array, Grid, Turn, moved_onto
@@ -13,6 +12,7 @@ from locum.imaging.labels import Alignment
 from locum.imaging.masks import read_structures
 from locum.imaging.scan import Mark, Scan
 from locum.scenario.source import Source
+from locum.support.errors import UserError, listing
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from locum.errors import UserError
 from locum.imaging.geometry import Array, Grid
 from locum.scenario.fields import plain
+from locum.support.errors import UserError
 
 MOST_VALUES = 2**31
 

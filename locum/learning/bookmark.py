@@ -8,9 +8,9 @@ import safetensors.torch
 import torch
 from pydantic import BaseModel
 
-from locum.files import write_durably
 from locum.learning.patches import Position, Stream
 from locum.networks.tensors import Tensors, copy_into
+from locum.support.files import write_durably
 
 SECONDS_BETWEEN_SAVES = 60.0
 DROPOUT_STATE = "torch_random"

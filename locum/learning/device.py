@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from locum.errors import UserError
 from locum.scenario.training import Precision
+from locum.support.errors import UserError
 
 SMALL_FOR_PYTORCH = 20_480
 

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from locum.errors import UserError
 from locum.imaging.context import (
     ANISOTROPY,
     MOST_PATCHES,
@@ -21,6 +20,7 @@ from locum.networks.architecture import Architecture
 from locum.networks.registry import chosen_architecture
 from locum.scenario.schema import Scenario
 from locum.scenario.training import Normalisation, Plan, PlanSettings, Recipe, Window
+from locum.support.errors import UserError
 
 FEWEST_SLICES_IN_3D = 4
 # In Hounsfield units.

@@ -16,7 +16,7 @@ from locum.learning.recording import MOST_VOXELS, Recorder
 from locum.learning.schedules import Linear, Plateau
 from locum.networks.network import set_learning
 from locum.networks.tensors import Tensors, copy_into, prefixed, tensors_of, weights_of
-from locum.progress import track
+from locum.support.progress import track
 
 
 @dataclass(frozen=True)

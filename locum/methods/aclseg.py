@@ -10,7 +10,6 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from locum.errors import UserError
 from locum.imaging.fingerprint import Fingerprint
 from locum.learning.device import channels_last
 from locum.learning.optimiser import Optimiser
@@ -23,6 +22,7 @@ from locum.networks.tensors import Tensors, prefixed, tensors_of
 from locum.networks.unet_architecture import unet_of
 from locum.scenario.schema import MethodChoice, Scenario
 from locum.scenario.training import Plan, Recipe, Task, divisors_of
+from locum.support.errors import UserError
 
 LARGEST_SLICE = 256
 MOST_SLICES = 16

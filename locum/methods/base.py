@@ -8,7 +8,6 @@ from typing import Any, ClassVar, Protocol, final
 from numpy.random import Generator
 from torch import Tensor, nn
 
-from locum.errors import UserError
 from locum.imaging.fingerprint import Fingerprint
 from locum.learning.checkpoint import Checkpoint
 from locum.learning.loss import segmentation_loss
@@ -22,6 +21,7 @@ from locum.scenario.fields import Settings
 from locum.scenario.schema import MethodChoice, Scenario
 from locum.scenario.source import Lending
 from locum.scenario.training import NetworkChoice, Plan, Recipe, Task
+from locum.support.errors import UserError
 
 FINE_TUNING = MethodChoice(name="sequential")
 

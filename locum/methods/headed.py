@@ -6,7 +6,6 @@ from typing import Literal
 from pydantic import Field
 from torch import nn
 
-from locum.errors import UserError
 from locum.learning.training import Stage
 from locum.methods.base import FINE_TUNING, Method, Visit
 from locum.networks.heads import Branched, branched, head_key
@@ -15,6 +14,7 @@ from locum.networks.registry import NETWORKS, build_network
 from locum.networks.tensors import load_weights, tensors_of
 from locum.scenario.schema import MethodChoice
 from locum.scenario.training import Plan, Task
+from locum.support.errors import UserError
 
 
 class Headed(Method):

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from locum.errors import UserError
 from locum.imaging.context import View
 from locum.imaging.geometry import Array
 from locum.imaging.presets import Preset
@@ -15,6 +14,7 @@ from locum.imaging.topology import fitted_patch, rounded_up
 from locum.networks.network import Foreign, Network, last_convolution
 from locum.scenario.fields import Settings
 from locum.scenario.training import NetworkChoice, Plan
+from locum.support.errors import UserError
 
 # Norms, activations and the loss wait for memory, as long as for this many multiplications.
 OTHER_WORK_PER_FEATURE = 200

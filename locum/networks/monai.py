@@ -10,13 +10,13 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import Field
 from torch import nn
 
-from locum.errors import UserError
 from locum.imaging.context import View
 from locum.imaging.geometry import Array
 from locum.imaging.presets import Preset
 from locum.imaging.topology import planned_topology, rounded_up
 from locum.networks.architecture import Architecture
 from locum.scenario.training import Plan, Sizes, divisors_of
+from locum.support.errors import UserError
 
 Width = Annotated[int, Field(ge=1, le=2048)]
 Count = Annotated[int, Field(ge=1, le=32)]

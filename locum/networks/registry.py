@@ -1,12 +1,12 @@
 """From a network's name and arguments to the network."""
 
-from locum.errors import UserError
 from locum.networks.architecture import Architecture
 from locum.networks.network import Network
 from locum.scenario.document import Document
 from locum.scenario.registry import Registry
 from locum.scenario.schema import Scenario
 from locum.scenario.training import NetworkChoice, Plan, UNetSettings
+from locum.support.errors import UserError
 
 NETWORKS = Registry(Architecture, "network")
 

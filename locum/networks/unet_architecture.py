@@ -8,7 +8,6 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from locum.errors import UserError
 from locum.imaging.context import View
 from locum.imaging.geometry import Array
 from locum.imaging.presets import Preset
@@ -16,6 +15,7 @@ from locum.imaging.topology import FEWEST_STAGES, planned_topology, rounded_up
 from locum.networks.architecture import OTHER_WORK_PER_FEATURE, Architecture
 from locum.networks.unet import SlimUNet, UNet
 from locum.scenario.training import Plan, Triple, UNetSettings, divisors_of
+from locum.support.errors import UserError
 
 
 class Stages(NamedTuple):

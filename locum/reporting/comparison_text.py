@@ -4,9 +4,9 @@ import re
 from dataclasses import astuple
 from itertools import chain
 
-from locum.errors import listing, printable
 from locum.reporting.comparison import BY_SITE, FEW_PATIENTS, Comparison, Pair, Spread
 from locum.reporting.tables import csv_text, figure, table
+from locum.support.errors import listing, printable
 
 COLUMNS = {
     "validation_dice": "validation",

@@ -5,8 +5,8 @@ from datetime import date
 
 from locum.audit import facts
 from locum.audit.scores import Scores
-from locum.errors import listing
 from locum.reporting.tables import figure, table
+from locum.support.errors import listing
 
 
 def selected(

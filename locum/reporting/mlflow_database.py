@@ -8,7 +8,7 @@ from pathlib import Path
 from alembic.script import ScriptDirectory
 from mlflow.store import db_migrations
 
-from locum.progress import say
+from locum.support.progress import say
 
 OWN_LOCATIONS = (
     "SELECT artifact_location FROM experiments WHERE artifact_location LIKE 'file:%/artifacts'"

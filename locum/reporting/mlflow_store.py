@@ -10,9 +10,9 @@ from typing import Any
 from filelock import FileLock
 from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 
-from locum.errors import listing
 from locum.reporting.mlflow_database import mend_database
 from locum.reporting.tracking import DATABASE, team_server, tracking_uri
+from locum.support.errors import listing
 from mlflow import MlflowClient
 
 logging.getLogger("mlflow").setLevel(logging.WARNING)

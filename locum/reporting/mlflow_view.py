@@ -20,10 +20,10 @@ from locum.audit import card, facts, whereabouts
 from locum.audit.ledger import Ledger
 from locum.audit.store import ModelStore
 from locum.audit.whereabouts import Whereabouts
-from locum.files import write_durably
 from locum.reporting.mlflow_expected import ENTRY_TAG, expected
 from locum.reporting.mlflow_store import MlflowStore, every_page, has_other_params
 from locum.reporting.tracking import tracking_uri
+from locum.support.files import write_durably
 from mlflow import pyfunc
 
 RUN_TAG = "locum.run"

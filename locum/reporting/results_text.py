@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from locum.errors import listing
 from locum.reporting.results import Results, VersionResult
 from locum.reporting.tables import csv_text, figure, table
+from locum.support.errors import listing
 
 SUMMARY_NAMES = {
     "visit_dice": "Dice after each site's visit",

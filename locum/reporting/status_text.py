@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from datetime import date
 
-from locum.errors import listing, printable
 from locum.reporting.status import SiteStatus, Status
 from locum.reporting.tables import figure, table
+from locum.support.errors import listing, printable
 
 
 def status_text(status: Status, at: date | None = None) -> str:

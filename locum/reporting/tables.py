@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Iterable, Sequence
 
-from locum.errors import printable
+from locum.support.errors import printable
 
 
 def table(rows: Iterable[Sequence[object]]) -> str:

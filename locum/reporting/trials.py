@@ -9,9 +9,9 @@ from typing import Any
 from locum.audit.facts import RunStarted
 from locum.audit.ledger import Ledger
 from locum.audit.study import Study, Trial
-from locum.files import digest_of
 from locum.reporting.comparison import outcome_of
 from locum.scenario.timeline import arrivals
+from locum.support.files import digest_of
 
 SECTIONS = {"labels", "method", "training", "plan", "gate", "analysis", "split_seed"}
 # These shape no model, or change with the order.

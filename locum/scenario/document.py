@@ -13,8 +13,8 @@ from ruamel.yaml.error import YAMLError
 from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
-from locum.errors import UserError
-from locum.files import write_durably
+from locum.support.errors import UserError
+from locum.support.files import write_durably
 
 MOST_BYTES = 1_000_000
 MOST_LEVELS = 20

@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from locum.errors import Problems, UserError, is_unicode, suggestion
 from locum.scenario.document import Document, Key
 from locum.scenario.events import Event
 from locum.scenario.fields import Choice
@@ -17,6 +16,7 @@ from locum.scenario.schema import SHORTHANDS, Origin, Scenario, Site
 from locum.scenario.source import names_a_table
 from locum.scenario.timeline import impossible_events
 from locum.scenario.validation import first_cause, validate
+from locum.support.errors import Problems, UserError, is_unicode, suggestion
 
 Part = TypeVar("Part", Site, Event, Origin)
 Resolver = Callable[[Scenario, Document], Choice]

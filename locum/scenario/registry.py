@@ -10,11 +10,11 @@ from inspect import getfile
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from locum.errors import UserError, suggestion
-from locum.files import digest_of
 from locum.scenario.document import Document
 from locum.scenario.fields import Choice, Settings
 from locum.scenario.validation import validate
+from locum.support.errors import UserError, suggestion
+from locum.support.files import digest_of
 
 Kind = TypeVar("Kind", bound=Settings)
 

@@ -14,7 +14,6 @@ from pydantic import (
     model_validator,
 )
 
-from locum.errors import suggestion
 from locum.scenario.events import Event
 from locum.scenario.fields import (
     AlsoWritten,
@@ -30,6 +29,7 @@ from locum.scenario.fields import (
 from locum.scenario.simulation import Simulation
 from locum.scenario.source import PRIVATE_KEYS, Source
 from locum.scenario.training import NetworkChoice, PlanSettings, TrainingSettings
+from locum.support.errors import suggestion
 
 RESERVED_NAMES = r"latest|v\d+"
 

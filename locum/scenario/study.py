@@ -6,10 +6,10 @@ import re
 from collections.abc import Collection, Sequence
 from itertools import permutations, product
 
-from locum.errors import UserError, listing
 from locum.scenario.document import Document
 from locum.scenario.schema import Scenario
 from locum.scenario.timeline import arrivals
+from locum.support.errors import UserError, listing
 
 Order = tuple[str, ...]
 Grid = dict[str, list[str]]

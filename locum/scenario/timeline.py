@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from datetime import date
 from typing import Literal, NamedTuple
 
-from locum.errors import suggestion
 from locum.scenario.events import Action, Event
 from locum.scenario.schema import Scenario, Site
+from locum.support.errors import suggestion
 
 SAME_DAY = {"leaves": 0, "joins": 1}
 

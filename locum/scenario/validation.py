@@ -6,8 +6,8 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from locum.errors import UserError, suggestion
 from locum.scenario.document import Document, Key
+from locum.support.errors import UserError, suggestion
 
 Model = TypeVar("Model", bound=BaseModel)
 

@@ -10,10 +10,10 @@ from flwr.serverapp import Grid, ServerApp
 
 from locum import protocol
 from locum.audit.ledger import COORDINATOR_LOCK, FAILURE_FILE, Ledger
-from locum.errors import RunError
 from locum.server.coordinator import Coordinator
 from locum.server.link import Link, SiteFailure, ask_names
 from locum.server.live import LiveCoordinator
+from locum.support.errors import RunError
 
 app = ServerApp()
 

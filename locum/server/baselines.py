@@ -7,12 +7,12 @@ from locum.audit.ledger import Ledger
 from locum.audit.store import ModelStore
 from locum.learning.checkpoint import Checkpoint
 from locum.methods.registry import make_method
-from locum.progress import duration, say
 from locum.scenario.schema import Baseline, MethodChoice
 from locum.server.lending import Lender
 from locum.server.link import Link
 from locum.server.scoring import record_scores, stored_model
 from locum.server.turn import Diverged, Turn
+from locum.support.progress import duration, say
 
 
 class Baselines:

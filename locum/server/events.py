@@ -3,14 +3,14 @@
 from locum import protocol
 from locum.audit import facts
 from locum.audit.ledger import Ledger
-from locum.errors import UserError, listing
-from locum.progress import say
 from locum.scenario.timeline import Moment
 from locum.server import interventions
 from locum.server.lending import purge
 from locum.server.link import Link
 from locum.server.replies import check_holdings
-from locum.users import current_user
+from locum.support.errors import UserError, listing
+from locum.support.progress import say
+from locum.support.users import current_user
 
 SCRIPTED = "scripted in the scenario"
 

@@ -3,7 +3,7 @@
 from locum.audit.facts import GateDecided
 from locum.audit.ledger import Ledger
 from locum.audit.state import State
-from locum.errors import counted
+from locum.support.errors import counted
 
 
 def decide_waiting(ledger: Ledger) -> list[GateDecided]:

@@ -5,9 +5,9 @@ from typing import Any
 from locum.audit import facts
 from locum.audit.ledger import Ledger
 from locum.audit.store import ModelStore
-from locum.errors import UserError, is_unicode, listing
 from locum.server.gate import objection_to
-from locum.users import current_user
+from locum.support.errors import UserError, is_unicode, listing
+from locum.support.users import current_user
 
 
 def rollback(ledger: Ledger, *, site: str, to: int | None, reason: str) -> facts.RolledBack:

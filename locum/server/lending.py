@@ -8,10 +8,10 @@ from locum import protocol
 from locum.audit import facts
 from locum.audit.ledger import Ledger
 from locum.audit.store import REPORT_FILE, ParcelStore
-from locum.progress import say
 from locum.scenario.source import Consent, Lending
-from locum.seeds import seed_for
 from locum.server.link import Link, SiteFailure
+from locum.support.progress import say
+from locum.support.seeds import seed_for
 
 
 def purge(ledger: Ledger, site: str, *, keep: Collection[Consent] = ()) -> None:

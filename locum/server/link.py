@@ -11,9 +11,9 @@ from flwr.serverapp import Grid
 
 from locum import __version__
 from locum.audit.facts import Traffic
-from locum.errors import RunError
-from locum.progress import duration
 from locum.protocol import Failure, Identify, Reply, Request, pack, size_of, unpack, version_of
+from locum.support.errors import RunError
+from locum.support.progress import duration
 
 EXPLANATIONS: dict[int, str] = {
     Failure.BAD_DATA: "found {count} problem(s) with its data",

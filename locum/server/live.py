@@ -15,12 +15,12 @@ from locum.audit.activity import Activity
 from locum.audit.card import Card
 from locum.audit.ledger import FAILURE_FILE, Ledger
 from locum.audit.store import ModelStore
-from locum.errors import RunError, UserError, listing
-from locum.progress import say
 from locum.server.coordinator import Coordinator, Outdated
 from locum.server.events import join, take_stock
 from locum.server.lending import purge
 from locum.server.link import Link, Node, SiteFailure
+from locum.support.errors import RunError, UserError, listing
+from locum.support.progress import say
 
 SECONDS_BETWEEN_LOOKS = 0.5
 SECONDS_AFTER_A_FAULT = 300

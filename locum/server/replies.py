@@ -10,13 +10,13 @@ from safetensors import SafetensorError
 from locum.audit.facts import Holdings
 from locum.audit.scores import Scores
 from locum.audit.state import State
-from locum.errors import UserError
 from locum.learning.checkpoint import Checkpoint
 from locum.methods.registry import make_method
 from locum.networks.tensors import Tensors, by_prefix, tensors_of
 from locum.protocol import PREVIEW_SIDE, Score, Train
 from locum.scenario.training import in_order
 from locum.server.link import SiteFailure
+from locum.support.errors import UserError
 
 # What a method measures, as a multiple of the weights' size, and for the smallest networks.
 MOST_MEASURED = 8

@@ -7,16 +7,16 @@ from locum import protocol
 from locum.audit import facts
 from locum.audit.scores import Scores
 from locum.audit.state import State
-from locum.errors import RunError
 from locum.learning.checkpoint import Checkpoint
 from locum.networks.tensors import Tensors, by_prefix
 from locum.scenario.schema import MethodChoice
 from locum.scenario.training import in_order
-from locum.seeds import seed_for
 from locum.server.lending import Lender
 from locum.server.link import Answer, Link, SiteFailure
 from locum.server.replies import checked_model
 from locum.server.scoring import score_at
+from locum.support.errors import RunError
+from locum.support.seeds import seed_for
 
 
 class Diverged(RunError):

@@ -11,8 +11,8 @@ from typing import Any
 from unittest.mock import patch
 
 from locum.audit.keys import configuration_folder
-from locum.errors import UserError
-from locum.network import LOOPBACK
+from locum.support.errors import UserError
+from locum.support.ports import LOOPBACK
 
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 

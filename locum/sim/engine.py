@@ -9,10 +9,10 @@ import torch
 
 from locum.audit.ledger import COORDINATOR_LOCK, FAILURE_FILE
 from locum.deploy.superlink import superlink
-from locum.errors import RunError
-from locum.files import is_locked
-from locum.progress import LOG_VARIABLE, relaying
 from locum.sim.cluster import ray_environment
+from locum.support.errors import RunError
+from locum.support.files import is_locked
+from locum.support.progress import LOG_VARIABLE, relaying
 
 # Each holds PyTorch and a model.
 MOST_ACTORS = 8

@@ -12,8 +12,6 @@ import numpy as np
 from locum.audit.stored import Stored
 from locum.clients.findings import stamp_of
 from locum.clients.folder import SiteFolder, load
-from locum.errors import Problems, UserError
-from locum.files import digest_of, replacing
 from locum.imaging.case import Case, Collection
 from locum.imaging.fingerprint import measure
 from locum.imaging.formats.nifti import write_nifti
@@ -22,13 +20,15 @@ from locum.imaging.label_checks import Marked, check_labels
 from locum.imaging.labels import Alignment
 from locum.imaging.layouts import find_cases
 from locum.imaging.samples import read_samples
-from locum.progress import in_parallel
 from locum.scenario.fields import plain
 from locum.scenario.schema import Scenario, Site
 from locum.scenario.source import Source
-from locum.seeds import seed_for
 from locum.sim.phantoms import PHANTOMS
 from locum.sim.scanners import scan_with
+from locum.support.errors import Problems, UserError
+from locum.support.files import digest_of, replacing
+from locum.support.progress import in_parallel
+from locum.support.seeds import seed_for
 
 Row = dict[str, str]
 

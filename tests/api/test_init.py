@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from locum.api.preflight import load, preflight
-from locum.errors import UserError
+from locum.support.errors import UserError
 from tests.making import blob, paired_site, radiotherapy_site, write
 
 

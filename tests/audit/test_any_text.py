@@ -12,10 +12,10 @@ from locum.api import interventions
 from locum.api.run import record
 from locum.audit import facts, keys
 from locum.audit.ledger import Ledger
-from locum.errors import RunError, UserError
 from locum.reporting.log import log_text
 from locum.reporting.status import status_of
 from locum.scenario.loading import load_scenario
+from locum.support.errors import RunError, UserError
 from tests.records import add_version, signed_line, started
 
 ANY_TEXT = st.text(st.characters() | st.characters(categories=["Cs", "Cc", "Zl"]), max_size=12)

@@ -12,8 +12,8 @@ from locum.audit.verification import Seal
 from locum.clients.serving import Order
 from locum.clients.split import Split
 from locum.deploy.folders import Connection
-from locum.errors import UserError
 from locum.learning.checkpoint import Checkpoint
+from locum.support.errors import UserError
 
 
 @pytest.mark.parametrize("kind", [Card, Connection, Order, Seal, Split, Study])

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from locum.audit.facts import PresenceChanged
 from locum.audit.ledger import Ledger
-from locum.errors import RunError, UserError
+from locum.support.errors import RunError, UserError
 from tests.records import started
 
 LEFT = PresenceChanged(site="a", now="left")

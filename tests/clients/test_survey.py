@@ -9,13 +9,13 @@ from PIL import Image
 
 from locum.clients.folder import SiteSettings
 from locum.clients.split import draw_split
-from locum.errors import UserError
 from locum.imaging.case import SUBSETS, Case
 from locum.imaging.formats import read_scan
 from locum.imaging.labels import Alignment
 from locum.imaging.samples import read_samples
 from locum.scenario.schema import Scenario
 from locum.scenario.source import Source
+from locum.support.errors import UserError
 from tests.making import blob, paired_site, radiotherapy_site, surveyed, write
 
 

@@ -16,7 +16,7 @@ from locum.audit.activity import Activity
 from locum.deploy.certificates import make_site_key
 from locum.deploy.leash import leashed
 from locum.deploy.superlink import flower_environment
-from locum.network import free_port
+from locum.support.ports import free_port
 from tests.deployments import Deployment, has_scored, small_scenario
 from tests.making import facts, models, read
 

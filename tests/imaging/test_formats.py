@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from matplotlib.path import Path as Polygon
 from PIL import Image
 
-from locum.errors import UserError
 from locum.imaging.formats import read_scan, write_mask
 from locum.imaging.formats.rtstruct import fill_polygon
+from locum.support.errors import UserError
 from tests.making import blob, drawn, outline, read, write, write_rtstruct, write_series
 
 

@@ -3,8 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from locum.errors import UserError
 from locum.imaging.case import SUBSETS
+from locum.support.errors import UserError
 from tests.making import blob, paired_site, radiotherapy_site, surveyed, write
 
 CASES = range(4)

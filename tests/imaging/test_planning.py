@@ -4,7 +4,6 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from locum.errors import UserError
 from locum.imaging.fingerprint import Fingerprint
 from locum.imaging.preprocessing import prepare
 from locum.imaging.presets import PRESETS
@@ -13,6 +12,7 @@ from locum.methods.aclseg import ACLSeg
 from locum.networks.registry import build_network
 from locum.networks.unet_architecture import unet_of
 from locum.scenario.schema import Scenario
+from locum.support.errors import UserError
 from tests.making import blob, paired_site, surveyed, write
 
 

@@ -13,9 +13,9 @@ import numpy as np
 import pytest
 
 import mlflow
-from locum.errors import UserError
-from locum.network import free_port, listens
 from locum.reporting.tracking import tracking_uri
+from locum.support.errors import UserError
+from locum.support.ports import free_port, listens
 from mlflow import MlflowClient
 from tests.making import read, scenario_file, sites_in, write
 

@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from locum.api.preflight import load
-from locum.errors import UserError
 from locum.scenario.loading import shipped_scenarios
 from locum.scenario.schema import Scenario
 from locum.scenario.timeline import arrivals
+from locum.support.errors import UserError
 
 CLEAN = """\
 name: trial

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from locum.errors import UserError
-from locum.files import replacing
 from locum.imaging.formats.names import IMAGES, ITK, NIFTI, PICTURES, is_dicom, suffix_of
 from locum.imaging.geometry import Array, Grid
 from locum.imaging.scan import Scan, reading
+from locum.support.errors import UserError
+from locum.support.files import replacing
 
 
 def read_scan(files: Sequence[Path], *, as_mask: bool = False) -> Scan:

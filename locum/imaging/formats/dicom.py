@@ -8,10 +8,10 @@ import numpy as np
 import pydicom
 from pydicom import Dataset
 
-from locum.errors import Problems, UserError
 from locum.imaging.formats.itk import read_itk
 from locum.imaging.geometry import TOLERANCE_IN_VOXELS, Array, Grid
 from locum.imaging.scan import Scan, check_size, reading
+from locum.support.errors import Problems, UserError
 
 MASK_MODALITIES = ("RTSTRUCT", "SEG")
 

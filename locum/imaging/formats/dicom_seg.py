@@ -11,11 +11,11 @@ from pydicom.sr.coding import Code
 from pydicom.uid import generate_uid
 
 from locum import __version__
-from locum.errors import UserError
-from locum.files import replacing
 from locum.imaging.formats.dicom import read_header, sorted_slices
 from locum.imaging.geometry import Array, Grid, moved_onto
 from locum.imaging.scan import Mark, Structure, check_size, reading
+from locum.support.errors import UserError
+from locum.support.files import replacing
 
 STRUCTURE = Code("91723000", "SCT", "Anatomical Structure")
 LEARNT = Code("123110", "DCM", "Artificial Intelligence")

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps, ImageSequence
 
-from locum.errors import UserError
 from locum.imaging.geometry import Array, Grid
 from locum.imaging.scan import Scan, check_size
+from locum.support.errors import UserError
 
 Image.MAX_IMAGE_PIXELS = None  # `check_size` is the one limit, for every format.
 JPEG_NOISE = 48

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from pydicom import Dataset
 
-from locum.errors import UserError
 from locum.imaging.geometry import TOLERANCE_IN_VOXELS, Array, Grid
 from locum.imaging.scan import Mark, Structure, reading
+from locum.support.errors import UserError
 
 
 def rtstruct_structures(path: Path, dataset: Dataset, grid: Grid) -> list[Structure]:

@@ -4,7 +4,6 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from locum.errors import Problems, UserError, refuse_garbled_names
 from locum.imaging.case import Collection
 from locum.imaging.layouts import attributes
 from locum.imaging.layouts.decathlon import find_described
@@ -12,6 +11,7 @@ from locum.imaging.layouts.folders import find_paired
 from locum.imaging.layouts.manifest import find_in_manifest
 from locum.imaging.layouts.patterns import find_by_patterns
 from locum.scenario.source import Source, names_a_table
+from locum.support.errors import Problems, UserError, refuse_garbled_names
 
 
 def find_cases(source: Source, problems: Problems) -> Collection:

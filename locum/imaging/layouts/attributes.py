@@ -6,12 +6,12 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from locum.errors import UserError, listing, suggestion
 from locum.imaging.case import Case, Subset
 from locum.imaging.formats.names import composed, is_dicom
 from locum.imaging.layouts.table import Table, read_text
 from locum.scenario.fields import plain
 from locum.scenario.source import Source, names_a_table
+from locum.support.errors import UserError, listing, suggestion
 
 PATIENT_COLUMNS = ("patient", "patientid", "subject", "subjectid")
 SPLIT_COLUMNS = ("split", "subset")

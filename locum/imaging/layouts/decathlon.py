@@ -5,12 +5,12 @@ from pathlib import Path
 
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
-from locum.errors import Problems, UserError
 from locum.imaging.case import Case, Collection
 from locum.imaging.formats.names import entries, stem_of
 from locum.imaging.layouts.folders import pair_folders, subfolder
 from locum.imaging.layouts.locating import image_files, mask_files
 from locum.imaging.layouts.table import read_text
+from locum.support.errors import Problems, UserError
 
 
 class _Pair(BaseModel):

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from pydicom import Dataset
 
-from locum.errors import Problems
 from locum.imaging.case import Case, Collection
 from locum.imaging.formats.dicom import group_series, read_header
 from locum.imaging.formats.names import images_below, is_dicom
+from locum.support.errors import Problems
 
 UIDS = ("SeriesInstanceUID", "FrameOfReferenceUID")
 REFERENCES = ("ReferencedSeriesSequence", "ReferencedFrameOfReferenceSequence")

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from locum.errors import Problems
 from locum.imaging.case import Case, Collection
 from locum.imaging.formats.names import entries, is_image, stem_of
 from locum.imaging.layouts.locating import Pairing
+from locum.support.errors import Problems
 
 IMAGE_FOLDERS = ("images", "imagestr", "image", "imgs", "img", "scans")
 MASK_FOLDERS = ("labels", "labelstr", "masks", "label", "mask", "segmentations", "annotations")

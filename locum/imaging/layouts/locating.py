@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from locum.errors import Problems, UserError, listing
 from locum.imaging.case import Case, Files
 from locum.imaging.formats.names import images_below, is_dicom, is_image, natural, stem_of
+from locum.support.errors import Problems, UserError, listing
 
 
 def image_files(path: Path) -> Files:

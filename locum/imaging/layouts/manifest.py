@@ -6,12 +6,12 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from locum.errors import Problems, UserError
 from locum.imaging.case import Case, Collection
 from locum.imaging.formats.names import stem_of, suffix_of
 from locum.imaging.layouts.locating import image_files, mask_files
 from locum.imaging.layouts.table import Row, Table
 from locum.scenario.fields import plain
+from locum.support.errors import Problems, UserError
 
 
 def find_in_manifest(path: Path, problems: Problems) -> Collection:

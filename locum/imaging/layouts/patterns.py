@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from locum.errors import Problems, UserError
 from locum.imaging.case import Collection
 from locum.imaging.formats.names import composed, entries, is_image
 from locum.imaging.layouts.locating import Pairing
+from locum.support.errors import Problems, UserError
 
 Fields = dict[str, str]
 

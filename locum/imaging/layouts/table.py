@@ -6,9 +6,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from locum.errors import UserError, listing
 from locum.imaging.formats.names import composed, stem_of
 from locum.scenario.fields import plain
+from locum.support.errors import UserError, listing
 
 MOST_BYTES = 100_000_000
 

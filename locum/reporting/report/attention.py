@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from locum.audit.scores import mean_of_measured
 from locum.audit.state import State
-from locum.errors import counted, listing
 from locum.reporting.results import Results
 from locum.reporting.status import SiteStatus, Status
 from locum.reporting.status_text import notes
 from locum.reporting.tables import figure
+from locum.support.errors import counted, listing
 
 
 def answer(state: State, status: Status, results: Results) -> Iterator[str]:

@@ -6,11 +6,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from locum import __version__
-from locum.errors import counted, listing, printable
-from locum.progress import duration
 from locum.reporting.comparison_text import spread_text
 from locum.reporting.report.colours import heat
 from locum.reporting.tables import figure
+from locum.support.errors import counted, listing, printable
+from locum.support.progress import duration
 
 
 def render(template: str, **content: object) -> str:

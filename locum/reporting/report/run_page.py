@@ -7,7 +7,6 @@ from locum.audit import facts
 from locum.audit.ledger import Ledger
 from locum.audit.store import ModelStore
 from locum.audit.verification import Verified
-from locum.errors import listing
 from locum.reporting.log import sentence
 from locum.reporting.report import attention, disclosure, figures
 from locum.reporting.report.colours import ON_SCANS, colours_of
@@ -17,6 +16,7 @@ from locum.reporting.report.plot import Plot, shortened
 from locum.reporting.report.rendering import render
 from locum.reporting.results import results_of
 from locum.reporting.status import status_of
+from locum.support.errors import listing
 
 
 def run_page(

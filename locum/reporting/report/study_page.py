@@ -3,7 +3,6 @@
 import statistics
 from collections.abc import Iterator
 
-from locum.errors import listing
 from locum.reporting.comparison import Comparison
 from locum.reporting.comparison_text import (
     caveats,
@@ -15,6 +14,7 @@ from locum.reporting.comparison_text import (
 from locum.reporting.report.colours import colours_of
 from locum.reporting.report.plot import Axis, Point, Series, transfer_plot
 from locum.reporting.report.rendering import render
+from locum.support.errors import listing
 
 HEAD_SETTINGS = {"method.heads", "method.body", "method.split"}
 

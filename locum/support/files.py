@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from locum.errors import UserError
+from locum.support.errors import UserError
 
 OWNER_ONLY = 0o600
 

@@ -1,6 +1,6 @@
 """Seeds that depend on what a draw is for, and not on what was drawn before it."""
 
-from locum.files import digest_of
+from locum.support.files import digest_of
 
 
 def seed_for(*purpose: str | int) -> int:

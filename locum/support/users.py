@@ -2,7 +2,7 @@
 
 import getpass
 
-from locum.errors import printable
+from locum.support.errors import printable
 
 
 def current_user() -> str:

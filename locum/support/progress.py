@@ -11,7 +11,7 @@ from typing import TextIO, TypeVar
 
 from rich.console import Console
 
-from locum.errors import printable
+from locum.support.errors import printable
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

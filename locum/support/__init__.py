@@ -1,0 +1,1 @@
+"""Errors, files, ports, progress and seeds, which every other package may use."""
