@@ -8,7 +8,7 @@ from contextlib import nullcontext
 
 from locum.cli.app import main
 from locum.learning import bookmark
-from locum.reporting import follower
+from locum.views.mlflow import follower
 
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(["locum.api.preflight", "locum.clients.site", "locum.server.app"])

@@ -29,7 +29,7 @@ class Outcome(NamedTuple):
 def _locum(*arguments, expect=0, mlflow=False):
     """MLflow takes seconds to start, so it follows only the commands of tests that look at it."""
     with (
-        nullcontext() if mlflow else patch("locum.reporting.follower._start", nullcontext),
+        nullcontext() if mlflow else patch("locum.views.mlflow.follower._start", nullcontext),
         redirect_stdout(io.StringIO()) as out,
         redirect_stderr(io.StringIO()) as err,
         pytest.raises(SystemExit) as stop,

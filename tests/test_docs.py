@@ -93,7 +93,7 @@ def install_the_example(project, monkeypatch):
 @each_page
 def test_its_commands_and_python_run(name, desk, locum, monkeypatch, request):
     request.addfinalizer(forget_what_is_installed)
-    monkeypatch.setattr("locum.reporting.follower._start", nullcontext)
+    monkeypatch.setattr("locum.views.mlflow.follower._start", nullcontext)
     setup = ("sh", "\n".join(BEFORE.get(name, [])))
     for kind, text in [setup, *blocks(name, "sh", "python", "toml")]:
         if kind == "toml":

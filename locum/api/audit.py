@@ -12,13 +12,14 @@ from locum.audit import keys, verification
 from locum.audit.ledger import Ledger
 from locum.audit.store import ModelStore
 from locum.audit.verification import KEYS_NAME, SEAL_NAME, SUMMARY_NAME, Seal, Verified
-from locum.reporting.log import log_text
-from locum.reporting.report.run_page import run_page
-from locum.reporting.results import results_of
-from locum.reporting.results_text import results_csv
-from locum.reporting.status import status_of
-from locum.reporting.tracking import DATABASE, cause_of, team_server, view_of
 from locum.support.files import refuse_unless_empty
+from locum.views.html.run_page import run_page
+from locum.views.mlflow.opening import view_of
+from locum.views.mlflow.tracking import DATABASE, cause_of, team_server
+from locum.views.results import results_of
+from locum.views.status import status_of
+from locum.views.text.log import log_text
+from locum.views.text.results import results_csv
 
 GUIDE = f"""This folder is the record of a Locum run. Open {SUMMARY_NAME} to read it.
 

@@ -19,11 +19,6 @@ from locum.audit.study import Study, Trial
 from locum.learning.device import Device
 from locum.methods.registry import METHODS, make_method
 from locum.networks.registry import NETWORKS
-from locum.reporting.comparison import Comparison, compare_runs
-from locum.reporting.comparison_text import comparison_files
-from locum.reporting.follower import following
-from locum.reporting.report.study_page import study_page
-from locum.reporting.trials import finished_trials, joined
 from locum.scenario import study as design
 from locum.scenario.schema import MethodChoice, Scenario
 from locum.scenario.timeline import arrivals
@@ -31,6 +26,11 @@ from locum.sim.cluster import cluster
 from locum.support.errors import Problems, RunError, UserError, listing, suggestion
 from locum.support.files import digest_of, write_durably
 from locum.support.progress import say
+from locum.views.comparison import Comparison, compare_runs
+from locum.views.html.study_page import study_page
+from locum.views.mlflow.follower import following
+from locum.views.text.comparison import comparison_files
+from locum.views.trials import finished_trials, joined
 
 
 @dataclass(frozen=True)

@@ -17,10 +17,10 @@ from locum.audit.activity import Activity
 from locum.audit.ledger import COORDINATOR_LOCK, FAILURE_FILE, WRITER_LOCK, Ledger
 from locum.deploy.folders import Headquarters
 from locum.deploy.services import Service, coordinator_services, write_compose
-from locum.reporting.status import Status, status_of
 from locum.support.errors import RunError, UserError
 from locum.support.files import is_locked
 from locum.support.progress import logging_to
+from locum.views.status import Status, status_of
 
 SECONDS_TO_WAIT = 240
 IN_DOCKER = "docker"
@@ -92,7 +92,7 @@ def prepare_compose(folder: Path) -> Path:
 def _prepare_containers(home: Headquarters) -> list[Service]:
     """Write the Compose file for this machine, and make what two containers must not both make."""
     from locum.deploy.containers import hand_over
-    from locum.reporting.tracking import view_of
+    from locum.views.mlflow.opening import view_of
 
     services = coordinator_services(home)
     write_compose(home.compose, home.connection.name, services)

@@ -5,14 +5,14 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from locum.api.report import report
 from locum.audit import facts, keys
 from locum.audit.ledger import Ledger
 from locum.audit.store import REPORT_FILE
-from locum.reporting.follower import following
 from locum.server import interventions
 from locum.server.gate import decide_waiting
 from locum.support.progress import say
+from locum.views.html.writing import report
+from locum.views.mlflow.follower import following
 
 Order = TypeVar("Order", bound=facts.Fact)
 

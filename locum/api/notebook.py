@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING
 
 from locum.api import audit, interventions, record
 from locum.api import predict as predicting
-from locum.api import report as reporting
 from locum.api import run as running
 from locum.audit.ledger import Ledger
 from locum.audit.verification import Verified
-from locum.reporting.comparison import compare_runs
-from locum.reporting.comparison_text import run_rows, summary_rows
-from locum.reporting.results import Summary
-from locum.reporting.results_text import results_rows
-from locum.reporting.status import SiteStatus
 from locum.scenario.loading import find_scenario
 from locum.scenario.schema import Scenario
 from locum.support.errors import RunError, UserError
+from locum.views.comparison import compare_runs
+from locum.views.html import writing as reporting
+from locum.views.results import Summary
+from locum.views.status import SiteStatus
+from locum.views.text.comparison import run_rows, summary_rows
+from locum.views.text.results import results_rows
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -10,9 +10,9 @@ from locum.audit.ledger import FILE_NAME, Ledger
 from locum.audit.store import SITES_FOLDER
 from locum.audit.study import Study
 from locum.audit.verification import SEAL_NAME
-from locum.reporting.tracking import DATABASE
 from locum.support.errors import UserError, refuse_garbled_names
 from locum.support.files import make_private_folder
+from locum.views.mlflow.tracking import DATABASE
 
 LOCK_NAME = ".run.lock"
 # What a command leaves if it is refused or killed before its record exists.

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from locum.api.segmenter import Segmenter
-from locum.api.standing import Standing
 from locum.audit.card import FILE_NAME, Card
 from locum.audit.store import ModelStore
 from locum.imaging.geometry import Array
 from locum.imaging.inputs import find_inputs
 from locum.networks.heads import Branched
 from locum.support.errors import Problems, UserError, listing, suggestion
+from locum.views.mlflow.standing import Standing
 
 RELOAD = "Load the site's own alias again."
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from locum.audit.facts import Entry
 from locum.audit.ledger import Ledger
 from locum.audit.study import Study
-from locum.reporting.comparison import Comparison, compare_runs
-from locum.reporting.log import selected
-from locum.reporting.results import Results, results_of
-from locum.reporting.status import Status, state_on, status_of
+from locum.views.comparison import Comparison, compare_runs
+from locum.views.results import Results, results_of
+from locum.views.status import Status, state_on, status_of
+from locum.views.text.log import selected
 
 
 def status(run: Path, *, at: date | None = None) -> Status:

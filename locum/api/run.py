@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, Literal
 
 from locum import __version__
 from locum.api.output import claimed
-from locum.api.report import report
 from locum.audit import facts
 from locum.audit.ledger import Ledger
 from locum.audit.state import State
 from locum.audit.store import SITES_FOLDER, ModelStore
-from locum.reporting.follower import following
 from locum.scenario.amendment import amendments, changes_to_the_past
 from locum.scenario.loading import load_scenario
 from locum.scenario.schema import Scenario
 from locum.support.errors import Problems, RunError, UserError
 from locum.support.files import make_private_folder
 from locum.support.users import current_user
+from locum.views.html.writing import report
+from locum.views.mlflow.follower import following
 
 if TYPE_CHECKING:
     from locum.api.origin import Start

@@ -53,7 +53,7 @@ def log(
 ) -> None:
     """Read the record."""
     from locum.api import record
-    from locum.reporting.log import log_text
+    from locum.views.text.log import log_text
 
     entries = record.log(run, site=site, version=version, since=since, until=until)
     if as_json:

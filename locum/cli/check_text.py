@@ -8,11 +8,11 @@ import numpy as np
 from locum.clients.inventory import Inventory
 from locum.imaging.case import SUBSETS
 from locum.imaging.fingerprint import mostly_ct
-from locum.reporting.tables import table
 from locum.scenario.schema import Site
 from locum.scenario.training import Window
 from locum.support.errors import listing
 from locum.support.progress import duration
+from locum.views.text.tables import table
 
 if TYPE_CHECKING:
     from locum.api.check import Checked

@@ -58,8 +58,8 @@ def up(
 def status(folder: Folder, as_json: options.Json = False) -> None:
     """Show whether it runs, who is busy or awaited, and what each site serves."""
     from locum.api import deployment
-    from locum.reporting.status_text import status_text
     from locum.support.progress import duration
+    from locum.views.text.status import status_text
 
     found = deployment.status(folder)
     if as_json:

@@ -95,7 +95,7 @@ def log(
 ) -> None:
     """List the predictions made here."""
     from locum.api import hospital
-    from locum.reporting.tables import csv_text, table
+    from locum.views.text.tables import csv_text, table
 
     keys = ["time", "version", "image", "mask", *["model", "image_sha256", "mask_sha256"] * as_csv]
     found = hospital.predictions(kit, version=version, recalled=recalled)

@@ -43,7 +43,7 @@ def rollback(
     """Pin a site to a version that it served before."""
     from locum.api import record
     from locum.api.interventions import rollback
-    from locum.reporting.tables import figure
+    from locum.views.text.tables import figure
 
     version = rollback(run, site=site, reason=reason, to=to)
     print(f"{site} is pinned to version {version} until `locum release`.{_delay(run)}")
@@ -94,6 +94,6 @@ def _delay(run: Path) -> str:
 
 def _show_status(run: Path) -> None:
     from locum.api import record
-    from locum.reporting.status_text import status_text
+    from locum.views.text.status import status_text
 
     print(status_text(record.status(run)))

@@ -51,8 +51,8 @@ def run(
     from locum.api import record
     from locum.api.run import run
     from locum.audit.store import REPORT_FILE
-    from locum.reporting.results_text import results_text
-    from locum.reporting.status_text import status_text
+    from locum.views.text.results import results_text
+    from locum.views.text.status import status_text
 
     folder = run(
         scenario,
@@ -107,7 +107,7 @@ def compare(
     """Compare methods over settings, orders and seeds. The same command resumes."""
     from locum.api.compare import compare
     from locum.audit.store import REPORT_FILE
-    from locum.reporting.comparison_text import comparison_text
+    from locum.views.text.comparison import comparison_text
 
     folder, comparison = compare(
         scenario,
@@ -148,7 +148,7 @@ def scenarios(
 ) -> None:
     """List the shipped scenarios, or copy one."""
     from locum.api import catalogue
-    from locum.reporting.tables import table
+    from locum.views.text.tables import table
 
     if name:
         print(*(f"Wrote {path}" for path in catalogue.copy_scenario(name, out)), sep="\n")
@@ -159,7 +159,7 @@ def scenarios(
 def methods() -> None:
     """List the installed methods."""
     from locum.api import catalogue
-    from locum.reporting.tables import table
+    from locum.views.text.tables import table
 
     print(table(catalogue.methods().items()))
 

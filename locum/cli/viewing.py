@@ -24,7 +24,7 @@ def status(
 ) -> None:
     """Show which version each site serves."""
     from locum.api import record
-    from locum.reporting.status_text import status_text
+    from locum.views.text.status import status_text
 
     found = record.status(run, at=at)
     print(json.dumps(asdict(found), indent=2) if as_json else status_text(found, at))
@@ -42,8 +42,8 @@ def results(
 ) -> None:
     """Show Dice per version and site and the transfer metrics, or a study's table."""
     from locum.api import record
-    from locum.reporting.comparison_text import comparison_text, summary_csv
-    from locum.reporting.results_text import results_csv, results_text
+    from locum.views.text.comparison import comparison_text, summary_csv
+    from locum.views.text.results import results_csv, results_text
 
     if as_json and as_csv:
         raise UserError("--json and --csv exclude each other. Give one.")
@@ -65,7 +65,7 @@ def report(
     ] = False,
 ) -> None:
     """Write one HTML file with the results and the record of a run, or a study's."""
-    from locum.api.report import report
+    from locum.views.html.writing import report
 
     written = report(run, out=out, previews=previews)
     print(f"Wrote {written.path}." + " It holds patients' images." * previews)
@@ -75,7 +75,7 @@ def report(
 
 def sync(run: options.Run) -> None:
     """Restore MLflow from the record."""
-    from locum.api.ui import sync
+    from locum.views.mlflow.ui import sync
 
     sync(run)
     print("MLflow shows what the record says.")
@@ -87,7 +87,7 @@ def ui(
     browser: Annotated[bool, Option(help="Open it in a browser.")] = True,
 ) -> None:
     """Open the run in MLflow."""
-    from locum.api.ui import serving
+    from locum.views.mlflow.ui import serving
 
     print("Starting MLflow...", file=sys.stderr)
     with until_stopped(), serving(run, port=port) as address:

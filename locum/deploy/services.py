@@ -9,10 +9,10 @@ from typing import Any
 from locum.audit.keys import configuration_folder
 from locum.deploy.folders import Headquarters, Kit
 from locum.deploy.image import UNPRIVILEGED
-from locum.reporting.tracking import local_uri
 from locum.scenario.document import write_yaml
 from locum.support.ports import LOOPBACK
 from locum.support.switches import SWITCHES
+from locum.views.mlflow.tracking import local_uri
 
 MLFLOW_PORT = 5000
 

@@ -11,10 +11,10 @@ from locum.deploy.folders import Headquarters, Kit
 from locum.deploy.gateway import Gateway
 from locum.deploy.leash import leashed
 from locum.deploy.superlink import SuperLink, flower_environment, superlink
-from locum.reporting.follower import following
 from locum.support.errors import RunError, UserError
 from locum.support.files import is_locked
 from locum.support.progress import LOG_VARIABLE, say
+from locum.views.mlflow.follower import following
 
 SECONDS_BEFORE_A_RESTART = 5
 

@@ -9,7 +9,7 @@ import pytest
 from locum.audit.ledger import Ledger
 from locum.methods.registry import METHODS
 from locum.methods.visiting import Visitor
-from locum.reporting.tracking import tracking_uri
+from locum.views.mlflow.tracking import tracking_uri
 from mlflow import MlflowClient
 from tests.making import models, paired_site, scenario_file
 

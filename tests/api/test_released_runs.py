@@ -12,7 +12,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from locum.learning.scores import dice
-from locum.reporting.tracking import tracking_uri
+from locum.views.mlflow.tracking import tracking_uri
 from mlflow import pyfunc
 from tests.making import blob, facts, models, paired_site, read, write
 

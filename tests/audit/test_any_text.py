@@ -12,10 +12,10 @@ from locum.api import interventions
 from locum.api.run import record
 from locum.audit import facts, keys
 from locum.audit.ledger import Ledger
-from locum.reporting.log import log_text
-from locum.reporting.status import status_of
 from locum.scenario.loading import load_scenario
 from locum.support.errors import RunError, UserError
+from locum.views.status import status_of
+from locum.views.text.log import log_text
 from tests.records import add_version, signed_line, started
 
 ANY_TEXT = st.text(st.characters() | st.characters(categories=["Cs", "Cc", "Zl"]), max_size=12)
@@ -65,7 +65,7 @@ def test_a_reason_is_refused_or_read_back_equal(tmp_path_factory, order, reason)
     before = ledger.path.read_bytes()
     try:
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("locum.reporting.follower._start", nullcontext)
+            patch.setattr("locum.views.mlflow.follower._start", nullcontext)
             getattr(interventions, order)(ledger.run, reason=reason, **ORDERS[order])
     except UserError as error:
         assert "--reason" in str(error) and ledger.path.read_bytes() == before

@@ -1,7 +1,7 @@
 import pytest
 
 from locum.audit.facts import RolledBack
-from locum.reporting.status import status_of
+from locum.views.status import status_of
 from tests.records import add_version, started
 
 

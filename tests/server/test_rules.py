@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from locum.audit import facts
 from locum.audit.ledger import Ledger
-from locum.reporting.status import status_of
 from locum.server import interventions
 from locum.server.gate import decide_waiting
 from locum.support.errors import UserError
+from locum.views.status import status_of
 from tests.records import TRAFFIC, add_version, started
 
 

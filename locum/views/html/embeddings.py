@@ -1,0 +1,52 @@
+"""ACLSeg's shared and private codes, from the mean and covariance that each site measured."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import safetensors.numpy
+
+from locum.imaging.geometry import Array
+from locum.views.html.plot import Axis, Plot, Point, Series
+
+PARTS = ("shared", "private")
+OUTLINE_POINTS = 48
+DEVIATIONS = 2
+
+
+def embeddings(model: bytes, colours: Mapping[str, str]) -> list[Plot]:
+    """If the method works, the sites' shared codes overlap and their private ones do not."""
+    tensors = safetensors.numpy.load(model)
+    plots = []
+    for part in PARTS:
+        moments = {
+            site: (tensors[f"{key}/mean"], tensors[f"{key}/covariance"])
+            for site in colours
+            if f"{(key := f'memory/codes/{site}/{part}')}/mean" in tensors
+        }
+        if moments:
+            plots.append(_plot(f"{part.capitalize()} codes", moments, colours))
+    return plots
+
+
+def _plot(
+    title: str, moments: Mapping[str, tuple[Array, Array]], colours: Mapping[str, str]
+) -> Plot:
+    """An ellipse per site, along the two directions in which all sites' codes vary most."""
+    means, covariances = (np.array(it, np.float64) for it in zip(*moments.values(), strict=True))
+    means -= means.mean(axis=0)
+    sizes, directions = np.linalg.eigh(covariances.mean(axis=0) + means.T @ means / len(means))
+    plane = directions[:, :-3:-1] / np.sqrt(sizes[-1] or 1)
+    angles = np.linspace(0, 2 * np.pi, OUTLINE_POINTS)
+    circle = DEVIATIONS * np.stack([np.cos(angles), np.sin(angles)])
+    outlines, centres = [], []
+    for site, mean, covariance in zip(moments, means @ plane, covariances, strict=True):
+        spreads, axes = np.linalg.eigh(plane.T @ covariance @ plane)
+        outline = mean + (axes * np.sqrt(spreads.clip(0)) @ circle).T
+        outlines.append(
+            Series(site, colours[site], [Point(*it) for it in outline.tolist()], "area")
+        )
+        centres.append(Series(site, colours[site], [Point(*mean.tolist())], "named"))
+    points = [point for it in outlines for point in it.points]
+    x = Axis.around("first component", (it.x for it in points))
+    y = Axis.around("second component", (it.y for it in points))
+    return Plot(title, x, y, [*outlines, *centres], width=440, height=320)

@@ -1,0 +1,104 @@
+"""The timeline: a lane per site, and a column for each thing that happened.
+
+Columns are equally wide, since a rollback may follow a visit by minutes and the next site by years.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from locum.audit import facts
+from locum.audit.state import State
+from locum.views.text.log import sentence
+
+MOST_DATES = 9
+ARRIVALS = {"site_joined": "arrival", "data_arrived": "data"}
+ORDERS = {"rolled_back": "rollback", "released": "release", "approved": "approval"}
+NEW_COLUMN = {*ARRIVALS, *ORDERS, "presence_changed", "version_trained", "recalled", "site_revoked"}
+LATE = {"version_trained", "gate_decided", "applied"}
+"""In a deployment these may come days after their cause."""
+
+
+@dataclass
+class Stretch:
+    start: int
+    end: int
+    value: int | str | None
+    since: str
+
+
+class Mark(NamedTuple):
+    column: int
+    kind: str
+    text: str
+
+
+@dataclass
+class Lane:
+    served: list[Stretch] = field(default_factory=list)
+    presence: list[Stretch] = field(default_factory=list)
+    marks: list[Mark] = field(default_factory=list)
+    while_newest: dict[int, int | None] = field(default_factory=dict)
+    """For each version, the one that the site was left with before another became the newest."""
+
+
+@dataclass(frozen=True)
+class Lanes:
+    sites: dict[str, Lane]
+    days: list[str]
+    """Of each column."""
+
+    @property
+    def dates(self) -> list[tuple[int, str]]:
+        """As many as there is room for."""
+        shown: list[tuple[int, str]] = []
+        for column, day in enumerate(self.days):
+            is_far = not shown or column - shown[-1][0] >= math.ceil(len(self.days) / MOST_DATES)
+            if is_far and (not shown or day != shown[-1][1]):
+                shown.append((column, day))
+        return shown
+
+
+def lanes_of(entries: Sequence[facts.Entry]) -> Lanes:
+    assert isinstance(entries[0].fact, facts.RunStarted)
+    state, lanes = State(entries[0].fact.scenario), Lanes({}, [])
+    is_simulated, arriving = entries[-1].simulated_date is not None, None
+
+    def close_column() -> None:
+        column, day = len(lanes.days) - 1, lanes.days[-1]
+        for name, site in state.sites.items():
+            serves = site.applied[0] if state.is_deployed else site.version
+            _extend(lanes.sites[name].served, serves, column, day)
+            _extend(lanes.sites[name].presence, site.presence, column, day)
+            if state.newest and site.presence != "left":
+                lanes.sites[name].while_newest[state.newest.version] = serves
+
+    for entry in entries:
+        fact, site = entry.fact, getattr(entry.fact, "site", None)
+        day = str(entry.simulated_date or "" if is_simulated else entry.day)
+        # An arrival and its visit share a column.
+        is_event = fact.kind in NEW_COLUMN and (fact.kind, site) != ("version_trained", arriving)
+        if is_event or (fact.kind in LATE and day != lanes.days[-1]):
+            if lanes.days:
+                close_column()
+            lanes.days.append(day)
+        if fact.kind in NEW_COLUMN:
+            arriving = site if fact.kind in ARRIVALS else None
+        state.apply(entry)
+        kind = ARRIVALS.get(fact.kind) or ORDERS.get(fact.kind)
+        if isinstance(fact, facts.GateDecided) and not (fact.serves or fact.waits):
+            kind = "refusal"
+        if kind and site:
+            mark = Mark(len(lanes.days) - 1, kind, sentence(entry))
+            lanes.sites.setdefault(site, Lane()).marks.append(mark)
+    if lanes.days:
+        close_column()
+    return lanes
+
+
+def _extend(stretches: list[Stretch], value: int | str | None, column: int, day: str) -> None:
+    if stretches and stretches[-1].value == value:
+        stretches[-1].end = column + 1
+    else:
+        stretches.append(Stretch(column, column + 1, value, day))

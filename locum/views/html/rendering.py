@@ -1,0 +1,45 @@
+"""Fills the templates. Whatever a user wrote stays text."""
+
+from functools import cache
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from locum import __version__
+from locum.support.errors import counted, listing, printable
+from locum.support.progress import duration
+from locum.views.html.colours import heat
+from locum.views.text.comparison import spread_text
+from locum.views.text.tables import figure
+
+
+def render(template: str, **content: object) -> str:
+    return _environment().get_template(template).render(locum=__version__, **content)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("locum.views.html"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_shown,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "counted": counted,
+        "duration": duration,
+        "figure": figure,
+        "heat": heat,
+        "listing": listing,
+        "spread": spread_text,
+    }
+    return environment
+
+
+def _shown(value: object) -> object:
+    """An invisible character could reverse the text around it."""
+    if isinstance(value, float):
+        return f"{value:g}"
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value

@@ -1,0 +1,106 @@
+"""A run's report."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from locum.audit import facts
+from locum.audit.ledger import Ledger
+from locum.audit.store import ModelStore
+from locum.audit.verification import Verified
+from locum.support.errors import listing
+from locum.views.html import attention, disclosure, figures
+from locum.views.html.colours import ON_SCANS, colours_of
+from locum.views.html.lanes import lanes_of
+from locum.views.html.lineage import tree_of
+from locum.views.html.plot import Plot, shortened
+from locum.views.html.rendering import render
+from locum.views.results import results_of
+from locum.views.status import status_of
+from locum.views.text.log import sentence
+
+
+def run_page(
+    ledger: Ledger, verification: Verified | str, *, phantoms: bool, previews: bool
+) -> str:
+    """A text in place of `verification` says why that failed. `previews` are of patients."""
+    state, entries = ledger.state, ledger.entries
+    status, results, lanes = status_of(state), results_of(state), lanes_of(entries)
+    colours, is_sound = colours_of(state.sites), isinstance(verification, Verified)
+    consenting = [name for name, it in state.sites.items() if "previews" in it.holdings.shares]
+    of_patients = _overlays(ledger, consenting if previews else [], of_patients=True)
+    of_phantoms = _overlays(ledger, list(state.sites) if phantoms else [], of_patients=False)
+    return render(
+        "run.html",
+        state=state,
+        status=status,
+        results=results,
+        last=entries[-1],
+        colours=colours,
+        titles={site.name: site.title for site in state.scenario.sites},
+        shortened=shortened,
+        answer=" ".join(attention.answer(state, status, results)),
+        concerns=list(attention.concerns(state, status)),
+        lanes=lanes,
+        tree=tree_of(entries, state),
+        dice_by_version=figures.dice_by_version(state, lanes, colours),
+        trajectories=figures.trajectories(state, colours),
+        transfer=figures.transfer(results, colours),
+        growing_labels=figures.growing_labels(state),
+        embeddings=_embeddings(ledger, colours) if is_sound else [],
+        overlays=of_phantoms | of_patients,
+        shows_patients=list(of_patients),
+        label_colours=colours_of(state.scenario.labels, ON_SCANS),
+        plan=dict(_change_plan(ledger)),
+        amendments=[
+            (it.day, sentence(it)) for it in entries if isinstance(it.fact, facts.ScenarioAmended)
+        ],
+        disclosures=disclosure.disclosures(entries),
+        disclosure_columns=disclosure.COLUMNS,
+        verified=verification if is_sound else None,
+        fault=None if is_sound else verification,
+    )
+
+
+def failure_page(name: str, fault: str) -> str:
+    """For a record that cannot be read, of which nothing else can be shown."""
+    return render("failure.html", name=name, fault=fault)
+
+
+def _overlays(ledger: Ledger, sites: list[str], *, of_patients: bool) -> dict[str, Any]:
+    if not sites:
+        return {}
+    from locum.views.html.overlays import overlays
+
+    found = {it: overlays(ledger.run, ledger.state, it, of_patients=of_patients) for it in sites}
+    return {name: pictures for name, pictures in found.items() if pictures}
+
+
+def _embeddings(ledger: Ledger, colours: dict[str, str]) -> list[Plot]:
+    state = ledger.state
+    if not state.newest:
+        return []
+    from locum.views.html.embeddings import embeddings
+
+    return embeddings(ModelStore(ledger.run).get(state.newest.model), colours)
+
+
+def _change_plan(ledger: Ledger) -> Iterator[tuple[str, str]]:
+    state, scenario = ledger.state, ledger.state.scenario
+    yield "Fixed", f"{ledger.entries[0].time:%F %T} UTC, when {sentence(ledger.entries[0])}"
+    yield "Labels", listing(scenario.labels, most=len(scenario.labels))
+    yield "Method", _settings(scenario.method.model_dump())
+    yield "Gate", _settings(scenario.gate.model_dump())
+    yield "Measures", "The gate sees Dice on validation cases. Reported figures are of test cases."
+    yield "Baselines", listing(scenario.baselines)
+    yield "Seeds", _settings(scenario.model_dump(include={"seed", "split_seed"}))
+    if origin := state.origin:
+        yield "Starts from", f"version {origin.version} of '{origin.name}' ({origin.model})"
+    if state.planned:
+        yield "Training", _settings(state.recipe.model_dump())
+        yield "Plan", _settings(state.plan.model_dump(mode="json", exclude={"labels"}))
+    if state.newest:
+        yield "Last trained with", _settings(state.newest.environment)
+
+
+def _settings(values: dict[str, Any]) -> str:
+    return "; ".join(f"{key}: {value}" for key, value in values.items())

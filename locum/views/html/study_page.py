@@ -1,0 +1,80 @@
+"""A study's report."""
+
+import statistics
+from collections.abc import Iterator
+
+from locum.support.errors import listing
+from locum.views.comparison import Comparison
+from locum.views.html.colours import colours_of
+from locum.views.html.plot import Axis, Point, Series, transfer_plot
+from locum.views.html.rendering import render
+from locum.views.text.comparison import (
+    caveats,
+    columns_of,
+    distances,
+    site_columns,
+    spread_text,
+)
+
+HEAD_SETTINGS = {"method.heads", "method.body", "method.split"}
+
+
+def study_page(comparison: Comparison) -> str:
+    rows, by_order = comparison.rows, _by_order(comparison)
+    colours = colours_of(sorted(row.entrant for row in rows))
+    spreads = [
+        it for row in rows for key, it in row.figures.items() if key in ("final_dice", "visit_dice")
+    ]
+    ends = (it.mean + side * (it.deviation or 0) for it in spreads for side in (-1, 1))
+    transfers = [
+        Series(row.entrant, colours[row.entrant], [Point(bwt.mean, fwt.mean)], "named")
+        for row in rows
+        if (bwt := row.figures.get("bwt")) and (fwt := row.figures.get("fwt"))
+    ]
+    return render(
+        "study.html",
+        study=comparison,
+        answer=" ".join(_answer(comparison)),
+        caveats=caveats(comparison),
+        columns=columns_of(comparison),
+        sites=site_columns(comparison),
+        behind=distances(comparison),
+        colours=colours,
+        axis=Axis.around("Dice", ends, least=0.02),
+        transfer=transfer_plot(transfers),
+        by_order=by_order,
+        ranges={
+            name: max(dice) - min(dice)
+            for name in colours
+            if (dice := [it[name] for it in by_order.values() if name in it])
+        },
+        with_heads=[row for row in rows if HEAD_SETTINGS & row.setting.keys()],
+    )
+
+
+def _answer(comparison: Comparison) -> Iterator[str]:
+    if not (best := comparison.best):
+        yield "No run of this study has finished yet."
+        return
+    dice = spread_text(best.figures.get("final_dice"))
+    among = " of the settings that are best on validation cases" * comparison.has_grid
+    yield f"{best.entrant} ends highest{among}, with a final Dice of {dice}."
+    pairs = [it for it in comparison.pairs if it.first == best.entrant]
+    if ties := [it.second for it in pairs if it.verdict == "tie"]:
+        yield f"It ties with {listing(ties)}, since the difference is within its spread."
+    if behind := next((it for it in pairs if it.verdict not in ("tie", "worse")), None):
+        yield f"{behind.second} is {spread_text(behind.difference)} behind."
+    if pairs and best.runs == 1:
+        yield "That is from one run each, which cannot tell a difference from chance."
+
+
+def _by_order(comparison: Comparison) -> dict[tuple[str, ...], dict[str, float]]:
+    """Each entrant's final Dice, as a mean over seeds."""
+    found: dict[tuple[str, ...], dict[str, list[float]]] = {}
+    for run in comparison.runs:
+        if (dice := run.figures["final_dice"]) is not None:
+            found.setdefault(run.order, {}).setdefault(run.entrant, []).append(dice)
+    return {
+        order: {entrant: statistics.fmean(values) for entrant, values in its.items()}
+        for order, its in found.items()
+    }

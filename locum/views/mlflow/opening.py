@@ -1,0 +1,16 @@
+"""The MLflow view of a folder. MLflow takes seconds to import, so that waits until it is needed."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from locum.audit.study import Study
+
+if TYPE_CHECKING:
+    from locum.views.mlflow.store import MlflowStore
+
+
+def view_of(folder: Path, *, repairs: bool = True) -> "MlflowStore":
+    from locum.views.mlflow.run_view import RunView
+    from locum.views.mlflow.study_view import StudyView
+
+    return (StudyView if Study.is_in(folder) else RunView)(folder, repairs=repairs)

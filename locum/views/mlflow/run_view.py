@@ -1,0 +1,247 @@
+"""MLflow as a view of the ledger: a run and a model version per visit, and an alias per site.
+
+One pass finds how MLflow differs from the ledger. A sync repairs that, and `verify` reports it.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from mlflow.entities import Run
+from mlflow.entities.model_registry import ModelVersion, RegisteredModel
+from mlflow.models import ModelSignature
+from mlflow.store.artifact.artifact_repo import ArtifactRepository
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+from mlflow.types import ParamSchema, ParamSpec
+
+from locum.audit import card, facts, whereabouts
+from locum.audit.ledger import Ledger
+from locum.audit.store import ModelStore
+from locum.audit.whereabouts import Whereabouts
+from locum.support.files import write_durably
+from locum.views.mlflow.expected import ENTRY_TAG, expected
+from locum.views.mlflow.store import MlflowStore, every_page, has_other_params
+from locum.views.mlflow.tracking import tracking_uri
+from mlflow import pyfunc
+
+RUN_TAG = "locum.run"
+
+
+class RunView(MlflowStore):
+    def __init__(self, run: Path, *, repairs: bool = True) -> None:
+        super().__init__(run, repairs=repairs)
+        self._ledger = Ledger(run)
+        self._shown = 0
+
+    def _reconcile(self) -> Iterator[str]:
+        """Each difference, which is repaired if the caller goes on and `_repairs` is set."""
+        ledger, client = self._ledger, self._client
+        ledger.refresh()
+        count, (name, model) = len(ledger.entries), self._registered_model()
+        yield from self._find_experiment(name)
+        if not model:
+            yield f"the model '{name}' is missing"
+            if not self._repairs:
+                return
+            model = client.create_registered_model(name, {RUN_TAG: ledger.entries[0].hash})
+        if not self.experiment:
+            return
+        found = list(every_page(client.search_model_versions, f"name = '{name}'"))
+        entries = [it for it in ledger.entries if isinstance(it.fact, facts.VersionTrained)]
+        registered, foreign = _by_entry(found, entries)
+        touched = self._touched()
+        for number, entry in enumerate(entries, start=1):
+            if number in touched or entry.hash not in registered:
+                for difference in self._version(name, entry, registered):
+                    yield f"version {number}: {difference}"
+        yield from self._match_aliases(model, entries, registered)
+        misnumbered = [
+            f"version {number}: it is registered as {version.version}"
+            for number, entry in enumerate(entries, start=1)
+            if (version := registered.get(entry.hash)) and int(version.version) != number
+        ]
+        strangers = [f"its version {number} is not in the ledger" for number in foreign]
+        yield from (*strangers, *misnumbered)
+        self.unmended = strangers + misnumbered if strangers else []
+        if self._repairs and misnumbered and not strangers:
+            self._register_again(name, [registered[entry.hash] for entry in entries])
+        self._shown = count
+
+    def _register_again(self, name: str, versions: Sequence[ModelVersion]) -> None:
+        """MLflow never gives a number twice, but to a new model. Users' own notes carry over."""
+        client = self._client
+        model = client.get_registered_model(name)
+        versions = [client.get_model_version(name, version.version) for version in versions]
+        client.delete_registered_model(name)
+        client.create_registered_model(name, model.tags, model.description)
+        for old in versions:
+            new = client.create_model_version(
+                name, old.source, old.run_id, old.tags, description=old.description
+            )
+            for alias in old.aliases:
+                client.set_registered_model_alias(name, alias, new.version)
+
+    def _match_aliases(
+        self,
+        model: RegisteredModel,
+        entries: Sequence[facts.Entry],
+        registered: dict[str, ModelVersion],
+    ) -> Iterator[str]:
+        client, name, sites = self._client, model.name, self._ledger.state.sites
+        for site in (site.name for site in self._ledger.state.scenario.sites):
+            number = sites[site].version if site in sites else None
+            served = registered.get(entries[number - 1].hash) if number else None
+            wanted, actual = served and str(served.version), model.aliases.get(site)
+            if wanted != (actual and str(actual)):
+                yield f"the alias '{site}' is not on what the site serves"
+                if self._repairs and wanted:
+                    client.set_registered_model_alias(name, site, wanted)
+                elif self._repairs:
+                    client.delete_registered_model_alias(name, site)
+
+    def _registered_model(self) -> tuple[str, RegisteredModel | None]:
+        """On a team's server, another run may have the name already."""
+        name, run = self._ledger.state.scenario.name, self._ledger.entries[0].hash
+        models = {
+            it: self._client.get_registered_model(it)
+            for it in (f"{name}-{run[:8]}", name)
+            if self._client.search_registered_models(f"name = '{it}'")
+        }
+        for candidate, model in models.items():
+            if candidate != name or not self.is_remote or model.tags.get(RUN_TAG) == run:
+                return candidate, model
+        return (f"{name}-{run[:8]}" if models else name), None
+
+    def _touched(self) -> set[int]:
+        """The versions that the entries since the last sync may concern."""
+        state, touched = self._ledger.state, set()
+        for entry in self._ledger.entries[self._shown :]:
+            match fact := entry.fact:
+                case facts.VersionTrained() | facts.VersionScored() if self._shown:
+                    touched.add(fact.version)
+                case facts.GateDecided():
+                    history = state.sites[fact.site].history
+                    ended = (a.version for a, b in pairwise(history) if b.version == fact.version)
+                    touched |= {*state.with_descendants({fact.version}), *filter(None, ended)}
+                case facts.SiteJoined() if self._has_usual_channels(fact):
+                    pass
+                case facts.PresenceChanged() | facts.CasesDelivered() | facts.CasesCollected():
+                    pass
+                case _:
+                    return set(state.versions)
+        return touched
+
+    def _has_usual_channels(self, fact: facts.SiteJoined) -> bool:
+        sites = self._ledger.state.sites.values()
+        return all(site.holdings.channels == fact.holdings.channels for site in sites)
+
+    def _version(
+        self, name: str, entry: facts.Entry, registered: dict[str, ModelVersion]
+    ) -> Iterator[str]:
+        client, wanted = self._client, expected(self._ledger.state, entry)
+        assert isinstance(entry.fact, facts.VersionTrained)
+        run = self._find_run(ENTRY_TAG, entry.hash)
+        end = int(entry.time.timestamp() * 1000)
+        if run and (has_other_params(run, wanted.params) or wanted.false_metrics(run.data.metrics)):
+            yield "its run has settings or scores that the ledger does not"
+            if self._repairs:
+                self._retire(run, ENTRY_TAG)
+                run = None
+        if not run:
+            yield "its run is missing"
+            if not self._repairs:
+                return
+            start, title = (
+                end - int(entry.fact.seconds * 1000),
+                f"{entry.fact.version} {entry.fact.site}",
+            )
+            run = client.create_run(self.experiment, start, wanted.identity, title)
+        yield from self._match_run(
+            run, wanted.tags, wanted.params, wanted.metrics, end=end, step=entry.fact.version
+        )
+        for key in wanted.false_tags(run.data.tags):
+            yield f"its run's tag {key} is false"
+            if self._repairs:
+                client.delete_tag(run.info.run_id, key)
+        yield from self._match_files(run, card.Card.of(self._ledger.state, entry.fact.version))
+        source, version = f"{run.info.artifact_uri}/model", registered.get(entry.hash)
+        if not version or version.source != source:
+            yield "it is not registered"
+            if not self._repairs:
+                return
+            if version:
+                client.delete_model_version(name, version.version)
+            version = client.create_model_version(
+                name, source, run.info.run_id, wanted.identity, description=wanted.description
+            )
+            registered[entry.hash] = version
+        for key, text in wanted.identity.items():
+            if version.tags.get(key) != text:
+                yield f"its tag {key} differs"
+                if self._repairs:
+                    client.set_model_version_tag(name, version.version, key, text)
+        for key in wanted.false_tags(version.tags):
+            yield f"its tag {key} is false"
+            if self._repairs:
+                client.delete_model_version_tag(name, version.version, key)
+        if version.description != wanted.description:
+            yield "its description differs"
+            if self._repairs:
+                client.update_model_version(name, version.version, wanted.description)
+
+    def _match_files(self, run: Run, its: card.Card) -> Iterator[str]:
+        """A model that `mlflow.pyfunc` loads through Locum, with nothing pickled."""
+        # The client would fetch the whole run again for each file.
+        files = get_artifact_repository(run.info.artifact_uri, tracking_uri(self._folder))
+        with TemporaryDirectory(prefix="locum-") as scratch:
+            wanted, found = Path(scratch, "wanted"), Path(scratch, "found")
+            _write_model(wanted, its)
+            address = f"{run.info.artifact_uri}/model/data/{card.FILE_NAME}"
+            source = Whereabouts(card=address) if self.is_remote else Whereabouts(run=self._folder)
+            source.write(wanted / "data" / whereabouts.FILE_NAME)
+            if self.is_thorough or not files.list_artifacts("model/data/models"):
+                ModelStore(wanted / "data").put(ModelStore(self._folder).get(its.model))
+            found.mkdir()
+            for file in sorted(it for it in wanted.rglob("*") if it.is_file()):
+                name = Path("model", file.relative_to(wanted))
+                if _stored(files, name, found) != file.read_bytes():
+                    yield f"its file {name.name} is missing or differs"
+                    if self._repairs:
+                        files.log_artifact(str(file), name.parent.as_posix())
+
+
+def _by_entry(
+    versions: Sequence[ModelVersion], entries: Sequence[facts.Entry]
+) -> tuple[dict[str, ModelVersion], list[int]]:
+    """Each entry's model version, and the numbers of those that stand for no entry."""
+    hashes, registered, foreign = {entry.hash for entry in entries}, {}, []
+    for version in sorted(versions, key=lambda version: int(version.version)):
+        entry = version.tags.get(ENTRY_TAG)
+        if entry not in hashes and int(version.version) <= len(entries):  # Its tag was edited.
+            placed = entries[int(version.version) - 1]
+            entry = (
+                placed.hash if version.tags.get("sha256") == dict(placed.fact)["model"] else None
+            )
+        if entry in hashes and entry not in registered:
+            registered[entry] = version
+        else:
+            foreign.append(int(version.version))
+    return registered, foreign
+
+
+def _stored(files: ArtifactRepository, name: Path, folder: Path) -> bytes | None:
+    if name.as_posix() not in (it.path for it in files.list_artifacts(name.parent.as_posix())):
+        return None
+    return Path(files.download_artifacts(name.as_posix(), str(folder))).read_bytes()
+
+
+def _write_model(folder: Path, its: card.Card) -> None:
+    """All but the weights. Nothing in it depends on when or where it is written."""
+    write_durably(folder / "data" / card.FILE_NAME, its.model_dump_json(indent=1).encode())
+    params = [ParamSpec("site", "string", ""), ParamSpec("force", "boolean", False)]
+    signature = ModelSignature(params=ParamSchema(params))
+    flavour = {"loader_module": "locum.api.pyfunc", "data": "data"}
+    fields = {"flavors": {pyfunc.FLAVOR_NAME: flavour}, "signature": signature.to_dict()}
+    write_durably(folder / "MLmodel", json.dumps(fields, indent=1).encode())

@@ -1,0 +1,55 @@
+"""What the record says now about a version that MLflow has loaded, however long ago."""
+
+import threading
+import warnings
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import mlflow
+from locum.audit import whereabouts
+from locum.audit.card import Card
+from locum.audit.ledger import Ledger
+from locum.audit.whereabouts import Whereabouts
+from locum.support.errors import RunError
+from locum.views.mlflow.tracking import cause_of
+
+
+class Standing:
+    def __init__(self, folder: Path, card: Card) -> None:
+        """`folder` is the model's data, as MLflow stores it."""
+        self._card, self._server = card, mlflow.get_tracking_uri()
+        if (folder / whereabouts.FILE_NAME).exists():
+            self._source = Whereabouts.read(folder / whereabouts.FILE_NAME)
+        else:  # It was stored with a card of format 1, in RUN/artifacts/ID/artifacts/model/data.
+            self._source = Whereabouts(run=folder.joinpath(*[".."] * 5).resolve())
+        self._ledger: Ledger | None = None
+        self._lock = threading.Lock()
+
+    def card(self) -> Card:
+        """If the record is out of reach, the last card that was seen, with a warning."""
+        with self._lock:
+            try:
+                card = self._from_ledger(self._source.run) if self._source.run else self._fetched()
+                if card.model != self._card.model:
+                    raise RunError("another run has taken its place")
+                self._card = card
+            except Exception as error:  # Whatever MLflow's stores and clients may raise.
+                warnings.warn(
+                    f"Version {self._card.version} may have been recalled, since its record "
+                    f"cannot be read: {cause_of(error)}",
+                    stacklevel=1,
+                )
+            return self._card
+
+    def _from_ledger(self, run: Path) -> Card:
+        if not (self._ledger and self._ledger.path.exists()):
+            self._ledger = Ledger.open(run)
+        self._ledger.refresh()
+        return Card.of(self._ledger.state, self._card.version)
+
+    def _fetched(self) -> Card:
+        with TemporaryDirectory(prefix="locum-") as scratch:
+            file = mlflow.artifacts.download_artifacts(
+                self._source.card, dst_path=scratch, tracking_uri=self._server
+            )
+            return Card.read(Path(file))

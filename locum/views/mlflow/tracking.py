@@ -1,0 +1,27 @@
+"""Which MLflow a run or a study shows itself in. This needs no import of MLflow."""
+
+import os
+import re
+from pathlib import Path
+from urllib.parse import quote
+
+DATABASE = "mlflow.db"
+
+
+def team_server() -> str | None:
+    return os.environ.get("MLFLOW_TRACKING_URI") or None
+
+
+def local_uri(folder: Path) -> str:
+    return f"sqlite:///{quote((folder.resolve() / DATABASE).as_posix(), safe='/: ')}"
+
+
+def tracking_uri(folder: Path) -> str:
+    return team_server() or local_uri(folder)
+
+
+def cause_of(error: Exception) -> str:
+    """One line, without the server's address, which may hold a password."""
+    if "Max retries exceeded" in str(error) or "timed out" in str(error):
+        return "the server that MLFLOW_TRACKING_URI names does not answer"
+    return re.sub(r"://[^/\s]*@", "://", str(error).partition("\n")[0])[:300]

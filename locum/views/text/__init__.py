@@ -1,0 +1,1 @@
+"""The record as plain text, CSV and LaTeX."""

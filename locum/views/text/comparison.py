@@ -1,0 +1,147 @@
+"""A study's comparison as plain text, CSV and LaTeX."""
+
+import re
+from dataclasses import astuple
+from itertools import chain
+
+from locum.support.errors import listing, printable
+from locum.views.comparison import BY_SITE, FEW_PATIENTS, Comparison, Pair, Spread
+from locum.views.text.tables import csv_text, figure, table
+
+COLUMNS = {
+    "validation_dice": "validation",
+    "final_dice": "final Dice",
+    "bwt": "BWT",
+    "fwt": "FWT",
+    "omega_base": "omega base",
+    "omega_new": "omega new",
+    "omega_all": "omega all",
+    "omega_ideal_dice": "ideal Dice",
+}
+MOST_SITES = 6
+LATEX = str.maketrans(
+    {it: f"\\{it}" for it in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"±": r"$\pm$", "<": "$<$", ">": "$>$", "[": "{[}"}
+)
+
+
+def comparison_text(comparison: Comparison, *, details: bool = False) -> str:
+    if not comparison.rows:
+        return "No run of this study has finished yet."
+    title = f"{comparison.name}: the travelling model on test cases, mean ± standard deviation"
+    by_site = ["", "Final Dice by site", table(_cells(comparison, site_columns(comparison)))]
+    cells = _cells(comparison, columns_of(comparison))
+    behind = distances(comparison)
+    cells[0] += ["ms/step", "behind the best"]
+    for line, row in zip(cells[1:], comparison.rows, strict=True):
+        line += [f"{1000 * row.figures['seconds_per_step'].mean:.0f}", behind.get(row.entrant, "")]
+    return "\n".join([title, table(cells), *by_site * details, "", *caveats(comparison)])
+
+
+def summary_latex(comparison: Comparison) -> str:
+    """It needs the package booktabs."""
+    sites = site_columns(comparison)
+    cells = _cells(comparison, (sites if len(sites) <= MOST_SITES else {}) | columns_of(comparison))
+    header, *rows = (
+        " & ".join(re.sub(r"^-(?=\d)", "$-$", it.translate(LATEX)) for it in row) + r" \\"
+        for row in cells
+    )
+    caption = "Final Dice and transfer on test cases: mean and standard deviation over the runs."
+    notes = (f"% {printable(it)}" for it in (caption, *caveats(comparison)[1:]))
+    start = rf"\begin{{tabular}}{{l{'r' * (len(cells[0]) - 1)}}}"
+    parts = [start, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}"]
+    return "\n".join([*notes, *parts])
+
+
+def columns_of(comparison: Comparison) -> dict[str, str]:
+    """The headings of the figures that rank it."""
+    keys = [key for key in COLUMNS if any(key in row.figures for row in comparison.rows)]
+    return {key: COLUMNS[key] for key in keys if comparison.has_grid or key != "validation_dice"}
+
+
+def site_columns(comparison: Comparison) -> dict[str, str]:
+    return {key: key.removeprefix(BY_SITE) for key in _keys(comparison) if key.startswith(BY_SITE)}
+
+
+def distances(comparison: Comparison) -> dict[str, str]:
+    """How far each chosen entrant is behind the best."""
+    best = comparison.best and comparison.best.entrant
+    return {it.second: _behind(it) for it in comparison.pairs if it.first == best}
+
+
+def caveats(comparison: Comparison) -> list[str]:
+    notes = ["Differences are paired by order and seed, and one within its spread is a tie."]
+    if comparison.has_grid:
+        notes.append("* marks the setting that is best on validation cases. Report that one.")
+    if any(run.is_partial for run in comparison.runs):
+        notes.append(
+            "Partial: final and validation Dice leave out sites that were not there to be measured."
+        )
+    if comparison.small_sites:
+        notes.append(
+            f"Under {FEW_PATIENTS} test patients at {listing(comparison.small_sites)}. The spread "
+            "is over orders and seeds, and leaves out the chance of which patients those are."
+        )
+    if comparison.unfinished:
+        notes.append(f"{comparison.unfinished} runs are unfinished. The same command resumes them.")
+    if comparison.simulated_sites:
+        notes.append(f"Simulated sites: {listing(comparison.simulated_sites)}.")
+    return notes
+
+
+def summary_csv(comparison: Comparison) -> str:
+    return csv_text(summary_rows(comparison))
+
+
+def summary_rows(comparison: Comparison) -> list[list[object]]:
+    keys = _keys(comparison)
+    header = ["method", "runs", "chosen", *(key + end for key in keys for end in ("", "_sd"))]
+    rows: list[list[object]] = [[*header]]
+    for row in comparison.rows:
+        pairs = (astuple(row.figures[key]) if key in row.figures else (None, None) for key in keys)
+        rows.append([row.entrant, row.runs, row.chosen, *chain(*pairs)])
+    return rows
+
+
+def run_rows(comparison: Comparison) -> list[list[object]]:
+    keys = _keys(comparison)
+    rows: list[list[object]] = [["method", "order", "seed", "run", *keys]]
+    for it in comparison.runs:
+        rows.append([it.entrant, " ".join(it.order), it.seed, it.run, *map(it.figures.get, keys)])
+    return rows
+
+
+def comparison_files(comparison: Comparison) -> dict[str, str]:
+    pairs = ([it.first, it.second, *astuple(it.difference), it.verdict] for it in comparison.pairs)
+    return {
+        "summary.csv": summary_csv(comparison),
+        "summary.tex": summary_latex(comparison),
+        "runs.csv": csv_text(run_rows(comparison)),
+        "pairs.csv": csv_text([["first", "second", "difference", "sd", "verdict"], *pairs]),
+    }
+
+
+def spread_text(spread: Spread | None) -> str:
+    if spread is None:
+        return "-"
+    return figure(spread.mean) + ("" if spread.deviation is None else f" ± {spread.deviation:.3f}")
+
+
+def _cells(comparison: Comparison, columns: dict[str, str]) -> list[list[str]]:
+    return [["method", "runs", *columns.values()]] + [
+        [
+            row.entrant + " *" * (comparison.has_grid and row.chosen),
+            str(row.runs),
+            *(spread_text(row.figures.get(key)) for key in columns),
+        ]
+        for row in comparison.rows
+    ]
+
+
+def _behind(pair: Pair) -> str:
+    return spread_text(pair.difference) + " (tie)" * (pair.verdict == "tie")
+
+
+def _keys(comparison: Comparison) -> list[str]:
+    return list(dict.fromkeys(key for it in comparison.runs for key in it.figures))

@@ -1,0 +1,115 @@
+"""A run's results as plain text and CSV."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+
+from locum.support.errors import listing
+from locum.views.results import Results, VersionResult
+from locum.views.text.tables import csv_text, figure, table
+
+SUMMARY_NAMES = {
+    "visit_dice": "Dice after each site's visit",
+    "final_dice": "Final Dice",
+    "bwt": "Backward transfer (BWT)",
+    "fwt": "Forward transfer (FWT)",
+    "forgetting": "Forgetting",
+}
+DETAILS = ("cases", "worst_dice", "hd95", "surface_dice", "components", "true_components")
+TRANSFER = ("bwt", "relative_bwt", "fwt", "relative_fwt", "forgetting")
+
+
+def results_text(results: Results, *, details: bool = False) -> str:
+    if not results.versions:
+        return "No version has been trained yet."
+    parts = [_dice(results), _summary(results)]
+    if details and results.final_version:
+        parts += _details(results, results.versions[results.final_version - 1])
+    if results.simulated_sites:
+        parts.append(f"Simulated sites: {listing(results.simulated_sites)}.")
+    return "\n\n".join(parts)
+
+
+def results_csv(results: Results) -> str:
+    return csv_text(results_rows(results))
+
+
+def results_rows(results: Results) -> list[list[object]]:
+    """A header, and a row per version, site and label."""
+    stages = {(it.version, it.site, it.label): asdict(it) for it in results.stages}
+    header = ["version", "parent", "trained_at", "site", "label", "dice", "dice_low", "dice_high"]
+    rows: list[list[object]] = [[*header, *DETAILS, *TRANSFER]]
+    for it in results.versions:
+        for site, labels in it.labels.items():
+            for label, dice in labels.items():
+                found = it.details[site].get(label, {}) | stages.get((it.version, site, label), {})
+                row = [it.version, it.parent, it.trained_at, site, label, dice]
+                interval = found.get("interval") or (None, None)
+                rows.append([*row, *interval, *map(found.get, (*DETAILS, *TRANSFER))])
+    return rows
+
+
+def _dice(results: Results) -> str:
+    rows = [["version", "trained at", *results.sites]]
+    rows += [
+        [
+            f"{it.version}{' (recalled)' * it.recalled}",
+            it.trained_at,
+            *map(figure, it.dice.values()),
+        ]
+        for it in results.versions
+    ]
+    rows.append(["served", "", *(figure(site.served_dice) for site in results.sites.values())])
+    rows += [[name, "", *map(figure, dice.values())] for name, dice in results.baselines.items()]
+    return f"Test Dice of the travelling model ('-' is not measured)\n{table(rows)}"
+
+
+def _summary(results: Results) -> str:
+    rows = []
+    for key, name in SUMMARY_NAMES.items():
+        partial = results.summary.partial.get(key)
+        note = "" if partial is None else f"(partial: {partial:.3f} over the sites measured)"
+        if key == "fwt" and "independent" not in results.baselines:
+            note = "(needs baselines: [independent])"
+        rows.append([name, figure(getattr(results.summary, key)), note])
+    if omega := results.omega:
+        rows += [
+            [f"Omega {key}", figure(getattr(omega, key)), ""] for key in ("base", "new", "all")
+        ]
+    return table(rows)
+
+
+def _details(results: Results, last: VersionResult) -> Iterator[str]:
+    rows = [["site", "label", "Dice", "95% interval", "worst", "HD95", "surface Dice", "pieces"]]
+    rows += [
+        [
+            *(site, label, figure(last.labels[site][label])),
+            " to ".join(map(figure, it["interval"] or [None])),
+            *(figure(it["worst_dice"]), f"{it['hd95']:.1f} mm", figure(it["surface_dice"])),
+            f"{it['components']:.1f} for {it['true_components']:.1f}",
+        ]
+        for site, labels in last.details.items()
+        for label, it in labels.items()
+    ]
+    yield f"Version {last.version} by label\n{table(rows)}"
+    for site, columns in last.groups.items():
+        for column, groups in columns.items():
+            rows = [[column, "patients", "Dice"]]
+            rows += [[name, it["patients"], figure(it["dice"])] for name, it in groups.items()]
+            yield f"Version {last.version} at {site}, without small groups\n{table(rows)}"
+    if results.inter_task:
+        rows = [["trained at", *results.sites]]
+        rows += [[at, *map(figure, dice.values())] for at, dice in results.inter_task.items()]
+        yield f"Test Dice of models trained at one site alone\n{table(rows)}"
+    rows = [["version", "step", *results.sites]]
+    rows += [
+        [str(it.version), point["step"], *map(figure, map(point["validation"].get, results.sites))]
+        for it in results.versions
+        for point in it.trajectory
+    ]
+    if rows[1:]:
+        yield f"Validation Dice during the visits\n{table(rows)}"
+    rows = [["version", "steps", "seconds per step"]]
+    rows += [
+        [str(it.version), str(it.steps), figure(it.seconds_per_step)] for it in results.versions
+    ]
+    yield f"Cost\n{table(rows)}"

@@ -1,0 +1,45 @@
+import pytest
+
+from locum.views.comparison import Outcome, summed_up
+
+
+def outcomes(entrant, test, validation=0.5):
+    return [
+        Outcome(
+            entrant,
+            entrant.split()[0],
+            ("a",),
+            seed,
+            "",
+            {"final_dice": it, "validation_dice": validation},
+        )
+        for seed, it in enumerate(test)
+    ]
+
+
+def test_settings_are_chosen_on_validation_and_methods_compared_in_pairs():
+    rows, pairs = summed_up(
+        [
+            *outcomes("ewc lucky", [0.99, 0.99, 0.99], validation=0.4),
+            *outcomes("ewc honest", [0.52, 0.71, 0.93]),
+            *outcomes("plain", [0.5, 0.7, 0.9]),
+            *outcomes("noisy", [0.6, 0.6, 0.84]),
+        ]
+    )
+    assert [(it.entrant, it.chosen) for it in rows][:2] == [
+        ("ewc lucky", False),
+        ("ewc honest", True),
+    ]
+    plain = rows[2].figures["final_dice"]
+    assert (plain.mean, plain.deviation) == pytest.approx((0.7, 0.2))
+    assert [(it.second, it.verdict) for it in pairs] == [
+        ("plain", "better"),
+        ("noisy", "tie"),
+        ("noisy", "tie"),
+    ]
+    assert (pairs[0].difference.mean, pairs[0].difference.deviation) == pytest.approx((0.02, 0.01))
+
+
+def test_one_pair_gives_no_verdict():
+    _, (pair,) = summed_up([*outcomes("x", [0.9]), *outcomes("y", [0.1])])
+    assert pair.verdict is None
