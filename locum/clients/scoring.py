@@ -8,10 +8,9 @@ import numpy as np
 from locum.audit.scores import Details, DiceByLabel, Group, Interval, mean_of_measured
 from locum.imaging.case import Case
 from locum.imaging.geometry import Array
-from locum.learning.scores import Outline, dice, outline
+from locum.metrics.intervals import bootstrap_interval
+from locum.metrics.masks import Outline, dice, outline
 from locum.scenario.fields import plain
-
-RESAMPLES = 1000
 
 
 @dataclass(frozen=True)
@@ -58,20 +57,10 @@ def details(scores: Sequence[Scored]) -> dict[str, Details]:
 
 
 def interval(scores: Sequence[Scored], labels: Sequence[str]) -> Interval | None:
-    """The 95% bootstrap interval of the mean Dice. It draws patients, whose cases are alike."""
     if not scores:
         return None
-    _, patients = np.unique([str(it.case.patient) for it in scores], return_inverse=True)
-    values = np.array([[it.dice[label] for label in labels] for it in scores], float)
-    measured = ~np.isnan(values)
-    if len(set(patients[measured.any(axis=1)])) < 2:
-        return None
-    count = patients.max() + 1
-    draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
-    totals, counts = (draws[:, patients] @ it for it in (np.nan_to_num(values), measured))
-    means = np.ma.divide(totals, counts).mean(axis=1).compressed()
-    low, high = np.percentile(means, [2.5, 97.5]).round(4)
-    return float(low), float(high)
+    values = np.array([[scored.dice[label] for label in labels] for scored in scores], float)
+    return bootstrap_interval(values, [str(scored.case.patient) for scored in scores])
 
 
 def groups(scores: Sequence[Scored], column: str, smallest: int) -> dict[str, Group]:

@@ -7,7 +7,7 @@ from typing import Any
 from locum.audit.facts import VersionTrained
 from locum.audit.scores import DiceByLabel, Interval, mean_of_measured
 from locum.audit.state import State
-from locum.views.transfer import (
+from locum.metrics.transfer import (
     Omega,
     Transfer,
     baseline_scores,

@@ -13,7 +13,7 @@ from locum.audit.store import ModelStore
 from locum.clients import lending
 from locum.clients.site import Site
 from locum.learning.checkpoint import Checkpoint
-from locum.learning.scores import dice
+from locum.metrics.masks import dice
 from locum.networks.heads import by_head
 from locum.server.lending import Lender
 from tests.making import facts, models, paired_site, read, scenario_file, sites_in, write

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from ruamel.yaml import YAML
 
-from locum.learning.scores import dice
+from locum.metrics.masks import dice
 from locum.views.mlflow.tracking import tracking_uri
 from mlflow import pyfunc
 from tests.making import blob, facts, models, paired_site, read, write

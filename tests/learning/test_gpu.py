@@ -13,7 +13,6 @@ from locum.learning.inference import segment
 from locum.learning.loss import segmentation_loss
 from locum.learning.optimiser import Optimiser
 from locum.learning.patches import Patches
-from locum.learning.scores import dice
 from locum.methods.aclseg import ACLSeg
 from locum.methods.adapters import Adapters
 from locum.methods.ewc import EWC
@@ -21,6 +20,7 @@ from locum.methods.lwf import LwF
 from locum.methods.mib import MiB
 from locum.methods.rw import RiemannianWalk
 from locum.methods.sequential import Sequential
+from locum.metrics.masks import dice
 from locum.networks.registry import build_network
 from locum.scenario.training import Task
 from tests.making import InMemory, blob, paired_site, scenario_file, small_plan, small_recipe

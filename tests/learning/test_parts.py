@@ -16,7 +16,7 @@ from locum.learning.inference import segment
 from locum.learning.loss import segmentation_loss
 from locum.learning.optimiser import Optimiser, orthogonalised
 from locum.learning.patches import Patches
-from locum.learning.scores import dice
+from locum.metrics.masks import dice
 from locum.networks.registry import build_network
 from locum.networks.tensors import load_weights, weights_of
 from locum.networks.unet import Head, add_upsampled

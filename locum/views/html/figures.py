@@ -5,11 +5,11 @@ from itertools import accumulate
 
 from locum.audit.scores import Scores, mean_of_measured
 from locum.audit.state import State
+from locum.metrics.transfer import cells_of, dice_of
 from locum.views.html.colours import INK, colours_of
 from locum.views.html.lanes import Lanes
 from locum.views.html.plot import Axis, Plot, Point, Series, dice_axis, transfer_plot
 from locum.views.results import Results
-from locum.views.transfer import cells_of, dice_of
 
 Colours = Mapping[str, str]
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from monai.metrics import compute_hausdorff_distance, compute_surface_dice
 from scipy.ndimage import gaussian_filter
 
-from locum.learning.scores import outline
+from locum.metrics.masks import outline
 
 
 @given(st.integers(0, 10_000), st.sampled_from([(9, 14, 12), (1, 30, 25)]))

@@ -1,0 +1,1 @@
+"""Dice, distances, intervals and transfer, as pure functions."""
