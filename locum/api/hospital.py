@@ -13,7 +13,6 @@ from tempfile import TemporaryDirectory
 
 from filelock import FileLock, Timeout
 
-from locum.api.predict import Predicted, write_masks
 from locum.api.surveys import survey_own
 from locum.clients.folder import SiteFolder, SiteSettings, load
 from locum.clients.inventory import Inventory
@@ -24,6 +23,7 @@ from locum.deploy.services import Service, site_service, write_compose
 from locum.scenario.loading import load_scenario
 from locum.scenario.schema import Site
 from locum.scenario.source import names_a_table
+from locum.serving.masks import Predicted, write_masks
 from locum.support.errors import UserError
 from locum.support.files import is_locked, make_private, make_private_folder
 from locum.support.progress import relaying, say

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from locum.api.segmenter import Segmenter
 from locum.audit.card import FILE_NAME, Card
 from locum.audit.store import ModelStore
 from locum.imaging.geometry import Array
 from locum.imaging.inputs import find_inputs
 from locum.networks.heads import Branched
+from locum.serving.segmenter import Segmenter
 from locum.support.errors import Problems, UserError, listing, suggestion
 from locum.views.mlflow.standing import Standing
 

@@ -25,12 +25,12 @@ from locum.imaging.pieces import BLOCK_MM, in_one_piece, prune
 from locum.learning.bookmark import Bookmark
 from locum.learning.checkpoint import Checkpoint
 from locum.learning.device import Device
-from locum.learning.inference import segment
 from locum.learning.patches import Patches
 from locum.methods.registry import METHODS, make_method
 from locum.methods.visiting import Visitor, served_network
 from locum.networks.registry import NETWORKS
 from locum.scenario.training import Plan, Task
+from locum.serving.windows import segment
 from locum.support.errors import Refusal
 from locum.support.files import digest_of
 from locum.support.progress import track

@@ -3,8 +3,8 @@
 import pytest
 
 from locum.api.check import check
-from locum.methods.dry_run import Bench
 from locum.methods.registry import METHODS
+from locum.sim.dry_run import Bench
 from tests.making import scenario_file, sites_in
 
 STEPS = 40

@@ -9,7 +9,6 @@ import torch
 from locum.audit.ledger import Ledger
 from locum.imaging.preprocessing import Prepared
 from locum.learning.device import Device
-from locum.learning.inference import segment
 from locum.learning.loss import segmentation_loss
 from locum.learning.optimiser import Optimiser
 from locum.learning.patches import Patches
@@ -23,6 +22,7 @@ from locum.methods.sequential import Sequential
 from locum.metrics.masks import dice
 from locum.networks.registry import build_network
 from locum.scenario.training import Task
+from locum.serving.windows import segment
 from tests.making import InMemory, blob, paired_site, scenario_file, small_plan, small_recipe
 from tests.visits import CPU, GROWING, SAME, travel, visitor
 

@@ -12,7 +12,6 @@ from locum.imaging.preprocessing import Prepared
 from locum.learning.augmentation import random_pose
 from locum.learning.checkpoint import Checkpoint
 from locum.learning.device import Device
-from locum.learning.inference import segment
 from locum.learning.loss import segmentation_loss
 from locum.learning.optimiser import Optimiser, orthogonalised
 from locum.learning.patches import Patches
@@ -21,6 +20,7 @@ from locum.networks.registry import build_network
 from locum.networks.tensors import load_weights, weights_of
 from locum.networks.unet import Head, add_upsampled
 from locum.scenario.training import Task
+from locum.serving.windows import segment
 from tests.making import InMemory, small_plan, small_recipe
 
 CPU = Device.choose("cpu", "float32")

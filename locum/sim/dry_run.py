@@ -10,7 +10,6 @@ from locum.imaging.geometry import Array
 from locum.imaging.preprocessing import Prepared
 from locum.learning.checkpoint import Checkpoint
 from locum.learning.device import Device
-from locum.learning.inference import segment, windows_for
 from locum.learning.patches import Patches
 from locum.methods.base import Method
 from locum.methods.registry import make_method
@@ -18,6 +17,7 @@ from locum.methods.visiting import Visitor
 from locum.networks.tensors import Tensors, weights_of
 from locum.scenario.schema import MethodChoice
 from locum.scenario.training import Plan, Recipe, Task
+from locum.serving.windows import segment, windows_for
 
 SECONDS_OF_TIMING = 0.7
 # Work that takes longer is done just once, since setting it up is then a small part of it.

@@ -6,14 +6,14 @@ from functools import cache
 from locum.api.preflight import Preflight
 from locum.imaging.preprocessing import resampled_shape
 from locum.learning.device import Device
-from locum.learning.inference import windows_for
 from locum.methods.base import Method
-from locum.methods.dry_run import SLOW_STEP_SECONDS, Bench, DryArrival
 from locum.methods.registry import make_method
 from locum.networks.heads import routes
 from locum.scenario.schema import Scenario
 from locum.scenario.timeline import timeline
 from locum.scenario.training import Task, in_order
+from locum.serving.windows import windows_for
+from locum.sim.dry_run import SLOW_STEP_SECONDS, Bench, DryArrival
 
 
 def expected_seconds(scenario: Scenario, found: Preflight, device: Device) -> float:

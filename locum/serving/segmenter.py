@@ -15,9 +15,9 @@ from locum.imaging.samples import read_image
 from locum.imaging.scan import too_large
 from locum.learning.checkpoint import Checkpoint
 from locum.learning.device import Device, is_out_of_memory
-from locum.learning.inference import segment
 from locum.methods.registry import make_method
 from locum.methods.visiting import served_network
+from locum.serving.windows import segment
 from locum.support.errors import UserError
 
 

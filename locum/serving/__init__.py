@@ -1,0 +1,1 @@
+"""The one path from files to masks, for scoring, `predict` and MLflow alike."""
