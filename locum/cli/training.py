@@ -17,7 +17,7 @@ def init(
     out: Annotated[Path, Option(help="The file to write.")] = Path("scenario.yaml"),
 ) -> None:
     """Write a scenario for your data folders."""
-    from locum.api.init import init
+    from locum.authoring.init import init
 
     for note in init(folders, out=out):
         print(printable(note))
@@ -134,7 +134,7 @@ def generate(
     out: Annotated[Path, Option(help="The file to write.")] = Path("what-if.yaml"),
 ) -> None:
     """Write a scenario with random arrivals, outages, new scanners and departures."""
-    from locum.api.generate import generate
+    from locum.authoring.generate import generate
 
     first = start or date(2025, 1, 1)
     events = generate(out, sites=sites, years=years, start=first, seed=seed, like=like)
@@ -147,7 +147,7 @@ def scenarios(
     out: Annotated[Path, Option(help="The folder to copy to.")] = Path(),
 ) -> None:
     """List the shipped scenarios, or copy one."""
-    from locum.api import catalogue
+    from locum.authoring import catalogue
     from locum.views.text.tables import table
 
     if name:
@@ -158,7 +158,7 @@ def scenarios(
 
 def methods() -> None:
     """List the installed methods."""
-    from locum.api import catalogue
+    from locum.authoring import catalogue
     from locum.views.text.tables import table
 
     print(table(catalogue.methods().items()))
@@ -166,7 +166,7 @@ def methods() -> None:
 
 def schema() -> None:
     """Print the scenario's JSON Schema, with the installed methods' settings."""
-    from locum.api.schema import schema
+    from locum.authoring.schema import schema
 
     print(json.dumps(schema(), indent=1))
 
@@ -177,7 +177,7 @@ def download(
     mirror: Annotated[str | None, Option(help="An address that holds the same archives.")] = None,
 ) -> None:
     """Fetch a task of the Medical Segmentation Decathlon."""
-    from locum.api.download import download
+    from locum.authoring.download import download
 
     folder = download(name, out=out, mirror=mirror)
     print(f"Wrote {folder}; its checksum is right. Next:\n  locum init {shlex.quote(str(folder))}")
