@@ -10,9 +10,10 @@ import numpy as np
 import SimpleITK as sitk
 
 from benchmarks.harness import WORK
-from locum.api.preflight import load, preflight
 from locum.clients.inventory import Inventory
+from locum.methods.scenario import load
 from locum.scenario.loading import shipped_scenarios
+from locum.sim.preflight import preflight
 from locum.support.files import replacing
 
 CT_SHAPE = (150, 512, 512)

@@ -26,7 +26,7 @@ def main(scenario: str, out: str, report: str) -> None:
     start = time.perf_counter()
     from locum.api.run import run
 
-    preflight = as_work(importlib.import_module)("locum.api.preflight")
+    preflight = as_work(importlib.import_module)("locum.sim.preflight")
     from locum.clients.site import Site
 
     preflight.preflight = as_work(preflight.preflight)

@@ -3,10 +3,11 @@
 import sys
 from pathlib import Path
 
-from locum.api.preflight import load, preflight
 from locum.clients.cache import cached_samples
 from locum.clients.folder import SiteFolder, SiteSettings
 from locum.clients.folder import load as load_stored
+from locum.methods.scenario import load
+from locum.sim.preflight import preflight
 
 
 def main(scenario: str, run: str) -> None:

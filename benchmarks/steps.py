@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from benchmarks.data import scenario
 from benchmarks.harness import WORK, Figures, Row, stage
-from locum.api.preflight import load, preflight
 from locum.clients.cache import cached_samples
 from locum.clients.folder import SiteFolder, SiteSettings
 from locum.clients.folder import load as load_stored
@@ -13,9 +12,11 @@ from locum.learning.checkpoint import Checkpoint
 from locum.learning.device import Device
 from locum.learning.patches import Patches
 from locum.methods.registry import make_method
+from locum.methods.scenario import load
 from locum.methods.visiting import Visitor
 from locum.scenario.schema import MethodChoice
 from locum.scenario.training import Task
+from locum.sim.preflight import preflight
 
 METHODS = ("adapters", "ewc", "rw", "lwf", "mib")
 SITES = (2, 10)

@@ -11,7 +11,7 @@ from locum.learning import bookmark
 from locum.views.mlflow import follower
 
 CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(["locum.api.preflight", "locum.clients.site", "locum.server.app"])
+CONTEXT.set_forkserver_preload(["locum.sim.preflight", "locum.clients.site", "locum.server.app"])
 
 
 def started(*arguments, errors, mlflow=False):

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from locum.api.preflight import Preflight, load, preflight
 from locum.learning.device import Device
 from locum.methods.registry import make_method
+from locum.methods.scenario import load
 from locum.scenario.schema import Scenario
 from locum.sim.estimate import expected_seconds
+from locum.sim.preflight import Preflight, preflight
 
 
 @dataclass(frozen=True)

@@ -1,149 +1,30 @@
-"""A hospital's side of a deployment."""
+"""A hospital's commands."""
 
-import os
-import re
-import shutil
-import socket
-import ssl
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from filelock import FileLock, Timeout
-
-from locum.api.surveys import survey_own
-from locum.clients.folder import SiteFolder, SiteSettings, load
-from locum.clients.inventory import Inventory
+from locum.clients.folder import SiteFolder
 from locum.clients.serving import Prediction, Serving
-from locum.deploy.certificates import make_site_key, read_site_key
+from locum.deploy import hospital
 from locum.deploy.folders import Kit
-from locum.deploy.services import Service, site_service, write_compose
-from locum.scenario.loading import load_scenario
-from locum.scenario.schema import Site
-from locum.scenario.source import names_a_table
+from locum.scenario.schema import Scenario, Site
+from locum.scenario.source import Source
 from locum.serving.masks import Predicted, write_masks
 from locum.support.errors import UserError
-from locum.support.files import is_locked, make_private, make_private_folder
-from locum.support.progress import relaying, say
-
-LOCK_NAME = ".lock"
-PROGRESS = "progress.log"
-"""It exists while the site is connecting."""
 
 
-@dataclass(frozen=True)
-class Readiness:
-    site: Site
-    inventory: Inventory
-    address: str
-    unreachable: str | None
-    """Why the coordinator does not answer."""
-    has_key: bool
-    is_running: bool
-    has_changed: bool
-    """The running site still has the cases and settings with which it was started."""
+def _simulate(site: Site, scenario: Scenario, folder: SiteFolder, delivery: int) -> Source:
+    """Only a rehearsal has simulated cases, so a real hospital never loads the simulator."""
+    from locum.sim.sites import simulate
+
+    return simulate(site, scenario, folder, delivery)
 
 
-def make_key(folder: Path) -> Path:
-    """Returns the public half."""
-    kit = Kit.open(folder)
-    if kit.key.exists():
-        raise UserError(f"{kit.key}: exists. To replace it, delete it and have it revoked.")
-    make_site_key(kit.key)
-    return kit.key.with_suffix(".pub")
-
-
-def check(folder: Path) -> Readiness:
-    """Reads the cases, and opens one connection to the coordinator, over which nothing is sent."""
-    kit = Kit.open(folder)
-    folder_in_use, has_changed = SiteFolder(kit.state), False
-    if is_running := kit.state.exists() and is_locked(kit.state / LOCK_NAME):
-        with _copy_of(folder_in_use) as copy:
-            before = _basis(copy) if copy.inventory.exists() else None
-            site, inventory = _survey(kit, copy)
-            has_changed = before not in (None, _basis(copy))
-    else:
-        with _claimed(kit):
-            site, inventory = _survey(kit)
-    return Readiness(
-        site=site,
-        inventory=inventory,
-        address=str(kit.connection),
-        unreachable=_unreachable(kit),
-        has_key=kit.key.exists(),
-        is_running=is_running,
-        has_changed=has_changed,
-    )
-
-
-@contextmanager
-def _copy_of(folder: SiteFolder) -> Iterator[SiteFolder]:
-    """With all that a survey reads, since it must not change what a running site works on."""
-    with TemporaryDirectory(prefix=".check-", dir=folder.path) as scratch:
-        (copy := SiteFolder(Path(scratch))).cache.mkdir()
-        for file in (folder.settings, folder.inventory, folder.split, folder.deal, folder.findings):
-            if file.exists():
-                shutil.copyfile(file, copy.path / file.relative_to(folder.path))
-        if folder.history.exists():
-            copy.history.mkdir()
-        yield copy
-
-
-def _basis(folder: SiteFolder) -> tuple[str, dict[str, object]]:
-    """The cases and the settings that a site works with, wherever simulated cases were written."""
-    settings = load(folder.settings, SiteSettings).model_dump(exclude={"source": {"data"}})
-    return load(folder.inventory, Inventory).digest, settings
-
-
-def start(folder: Path, *, docker: bool = False, device: str = "auto") -> None:
-    """Until interrupted, or with `docker` in a container that stays."""
-    kit = Kit.open(folder)
-    if not kit.key.exists():
-        raise UserError(f"{kit.key}: is missing. Run `locum site key`, and send the public half.")
-    if docker and kit.connection.interface != "0.0.0.0":
-        raise UserError(
-            f"--docker: in a container, {kit.connection.host} is the container itself. Run `deploy "
-            "init` with an --address that containers reach, such as 172.17.0.1 on one machine."
-        )
-    make_private(kit.key)
-    read_site_key(kit.key)
-    with _claimed(kit):
-        (kit.state / PROGRESS).unlink(missing_ok=True)
-        site, inventory = _survey(kit)
-        if not docker:
-            from locum.deploy.supervisors import keep_connecting
-            from locum.learning.device import Device
-
-            Device.choose(device)
-            say(f"{site.name} connects to {kit.connection}. Press Ctrl-C to stop.")
-            with relaying(progress := kit.state / PROGRESS):
-                keep_connecting(kit, device, progress)
-    from locum.deploy import containers
-
-    containers.start(kit.connection.name, kit.image, [_service(kit, site, inventory, device)])
-    containers.wait_until(kit.connection.name, (kit.state / PROGRESS).exists)
-
-
-def prepare_compose(folder: Path, *, device: str = "auto") -> Path:
-    """Returns the Compose file, written for this machine's paths."""
-    from locum.deploy.containers import hand_over
-
-    kit = Kit.open(folder)
-    with _claimed(kit):
-        hand_over([_service(kit, *_survey(kit), device)])
-    return kit.compose
-
-
-def stop(folder: Path) -> None:
-    from locum.deploy import containers
-
-    containers.stop((kit := Kit.open(folder)).connection.name)
-    if kit.state.exists() and is_locked(kit.state / LOCK_NAME):
-        raise UserError(
-            f"{kit.path}: still runs. Stop it where it was started: by Ctrl-C, or Compose."
-        )
+check = partial(hospital.check, simulate=_simulate)
+start = partial(hospital.start, simulate=_simulate)
+prepare_compose = partial(hospital.prepare_compose, simulate=_simulate)
+make_key, stop = hospital.make_key, hospital.stop
 
 
 def predict(
@@ -183,46 +64,3 @@ def predictions(
         for it in serving.predictions()
         if version in (None, it.version) and (not recalled or it.model in withdrawn)
     ]
-
-
-def _claimed(kit: Kit) -> AbstractContextManager[object]:
-    make_private_folder(kit.state)
-    try:
-        return FileLock(kit.state / LOCK_NAME).acquire(blocking=False)
-    except Timeout:
-        raise UserError(
-            f"{kit.path}: is running. Stop it first; nothing is lost by that."
-        ) from None
-
-
-def _survey(kit: Kit, folder: SiteFolder | None = None) -> tuple[Site, Inventory]:
-    scenario = load_scenario(kit.settings)
-    if len(scenario.sites) > 1:
-        raise UserError(f"{kit.settings}: lists several sites. Keep only this hospital.")
-    return scenario.sites[0], survey_own(scenario, folder or SiteFolder(kit.state))
-
-
-def _service(kit: Kit, site: Site, inventory: Inventory, device: str) -> Service:
-    """Also written as the kit's Compose file, with every folder that the cases are in."""
-    named = [it for it in (site.data, site.table, site.split) if it]
-    named += [Path(site.patient)] if site.patient and names_a_table(site.patient) else []
-    files = [path for item in inventory.items for path in item.case.files]
-    text = kit.settings.read_text(encoding="utf-8-sig")
-    used = re.findall(r"\$\{(\w+)\}", text) + ["HOME"] * ("~" in text)
-    variables = {name: os.environ[name] for name in used if name in os.environ}
-    folders = [*named, *(it.parent for path in files for it in (path, path.resolve()))]
-    service = site_service(kit, folders, variables, device)
-    write_compose(kit.compose, kit.connection.name, [service])
-    return service
-
-
-def _unreachable(kit: Kit) -> str | None:
-    host, trust = kit.connection.host, ssl.create_default_context(cafile=kit.certificates.authority)
-    try:
-        with socket.create_connection((host, kit.connection.port), timeout=10) as line:
-            trust.wrap_socket(line, server_hostname=host).close()
-    except ssl.SSLCertVerificationError:
-        return "something answers there, but without the coordinator's certificate"
-    except OSError as error:
-        return error.strerror or "it does not answer"
-    return None

@@ -14,6 +14,7 @@ from locum.audit.ledger import Ledger
 from locum.audit.verification import Verified
 from locum.scenario.loading import find_scenario
 from locum.scenario.schema import Scenario
+from locum.sim.runtimes import Runtime
 from locum.support.errors import RunError, UserError
 from locum.views.comparison import compare_runs
 from locum.views.html import writing as reporting
@@ -138,11 +139,11 @@ class Study:
 
 def load(scenario: Where, overrides: Mapping[str, object] | None = None) -> ScenarioFile:
     """A YAML file or a shipped scenario. `overrides` has dotted keys, as `--set` does."""
-    from locum.api import preflight
+    from locum.methods.scenario import load as load_checked
 
     path = find_scenario(scenario).resolve()
     given = tuple(f"{key}={_yaml(value)}" for key, value in (overrides or {}).items())
-    return ScenarioFile(path, given, preflight.load(path, given))
+    return ScenarioFile(path, given, load_checked(path, given))
 
 
 def run(
@@ -151,7 +152,7 @@ def run(
     out: Where | None = None,
     until: Day | None = None,
     repeat: Sequence[str] = (),
-    runtime: running.Runtime = "local",
+    runtime: Runtime = "local",
     device: str = "auto",
 ) -> Run:
     """Run a scenario, or go on with it, as `locum run` does."""
@@ -176,11 +177,11 @@ def compare(
     orders: Sequence[str | Sequence[str]] = (),
     seeds: int = 1,
     out: Where | None = None,
-    runtime: running.Runtime = "local",
+    runtime: Runtime = "local",
     device: str = "auto",
 ) -> Study:
     """Run a study, or go on with it, as `locum compare` does."""
-    from locum.api import compare as comparing
+    from locum.studies import compare as comparing
 
     path, overrides = _source(scenario)
     folder, _ = comparing.compare(

@@ -24,7 +24,7 @@ def init(
     overrides: options.Overrides = None,
 ) -> None:
     """Write the coordinator's folder, and a kit for each site."""
-    from locum.api import enrolment
+    from locum.deploy import enrolment
 
     enrolment.init(scenario, out=out, address=address, own_keys=own_keys, overrides=overrides or ())
     folder = shlex.quote(str(out))
@@ -43,25 +43,25 @@ def up(
     listen: Annotated[str | None, Option(help="The interface, if not the address's.")] = None,
 ) -> None:
     """Start the coordinator. It runs until `deploy down`."""
-    from locum.api import deployment
+    from locum.deploy import coordinator
 
     if docker and (foreground or listen):
         raise UserError("--docker: takes neither --foreground nor --listen. Leave them out.")
     if foreground:
         with until_stopped():
-            deployment.serve(folder, listen=listen)
+            coordinator.serve(folder, listen=listen)
     else:
-        deployment.up(folder, docker=docker, listen=listen)
+        coordinator.up(folder, docker=docker, listen=listen)
         status(folder)
 
 
 def status(folder: Folder, as_json: options.Json = False) -> None:
     """Show whether it runs, who is busy or awaited, and what each site serves."""
-    from locum.api import deployment
+    from locum.deploy import coordinator
     from locum.support.progress import duration
     from locum.views.text.status import status_text
 
-    found = deployment.status(folder)
+    found = coordinator.status(folder)
     if as_json:
         print(json.dumps(asdict(found), indent=2))
         return
@@ -82,22 +82,22 @@ def status(folder: Folder, as_json: options.Json = False) -> None:
 
 def down(folder: Folder) -> None:
     """Stop the coordinator. Sites go on serving."""
-    from locum.api import deployment
+    from locum.deploy import coordinator
 
-    print("Stopped." if deployment.down(folder) else "It was not running.")
+    print("Stopped." if coordinator.down(folder) else "It was not running.")
 
 
 def compose(folder: Folder) -> None:
     """Prepare the Compose bundle for this machine, to start it with Docker Compose."""
-    from locum.api import deployment
+    from locum.deploy import coordinator
 
-    file = deployment.prepare_compose(folder)
+    file = coordinator.prepare_compose(folder)
     print(f"Next:\n  docker compose --file {shlex.quote(str(file))} up --detach")
 
 
 def amend(folder: Folder, scenario: options.Scenario, overrides: options.Overrides = None) -> None:
     """Change the method, training, plan or gate, until the first model has been trained."""
-    from locum.api import enrolment
+    from locum.deploy import enrolment
 
     changes = enrolment.amend(folder, scenario, overrides=overrides or ())
     for change in changes:
@@ -113,7 +113,7 @@ def add(
     trains: Annotated[bool, Option("--trains/--only-evaluates")] = True,
 ) -> None:
     """Enrol a site, or a new key for one. It takes effect at once."""
-    from locum.api import enrolment
+    from locum.deploy import enrolment
 
     kit = enrolment.add(folder, site, public_key=public_key, own_key=own_key, trains=trains)
     print(
@@ -124,7 +124,7 @@ def add(
 
 def revoke(folder: Folder, site: SiteName, reason: options.Reason) -> None:
     """Refuse a site's key from now on."""
-    from locum.api import enrolment
+    from locum.deploy import enrolment
 
     enrolment.revoke(folder, site, reason=reason)
     print(f"{site} is revoked. It keeps the model that it has, and no order reaches it any more.")
@@ -132,7 +132,7 @@ def revoke(folder: Folder, site: SiteName, reason: options.Reason) -> None:
 
 def visit(folder: Folder, site: SiteName) -> None:
     """Train at a site again: on its new cases, or after a lost visit."""
-    from locum.api import enrolment
+    from locum.deploy import enrolment
 
     enrolment.visit(folder, site)
     print(f"The model visits {site} when it is next connected.")

@@ -105,8 +105,8 @@ def compare(
     device: options.Device = "auto",
 ) -> None:
     """Compare methods over settings, orders and seeds. The same command resumes."""
-    from locum.api.compare import compare
     from locum.audit.store import REPORT_FILE
+    from locum.studies.compare import compare
     from locum.views.text.comparison import comparison_text
 
     folder, comparison = compare(

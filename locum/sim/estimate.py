@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from functools import cache
 
-from locum.api.preflight import Preflight
 from locum.imaging.preprocessing import resampled_shape
 from locum.learning.device import Device
 from locum.methods.base import Method
@@ -14,6 +13,7 @@ from locum.scenario.timeline import timeline
 from locum.scenario.training import Task, in_order
 from locum.serving.windows import windows_for
 from locum.sim.dry_run import SLOW_STEP_SECONDS, Bench, DryArrival
+from locum.sim.preflight import Preflight
 
 
 def expected_seconds(scenario: Scenario, found: Preflight, device: Device) -> float:

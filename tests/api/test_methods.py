@@ -47,7 +47,7 @@ def test_without_every_sites_consent_nothing_starts(tmp_path, locum, keys, conse
 
 
 def test_a_site_refuses_by_itself_whatever_the_coordinator_believes(tmp_path, locum, monkeypatch):
-    monkeypatch.setattr("locum.api.preflight.missing_consent", lambda *_: [])
+    monkeypatch.setattr("locum.sim.preflight.missing_consent", lambda *_: [])
     monkeypatch.setattr(Lender, "collect", lambda lender: lender._collect_from("a"))
     scenario = scenario_file(tmp_path, sites_in(tmp_path, "a", 4), method="rehearsal")
     locum("run", scenario, "--out", tmp_path / "run", expect=1)

@@ -5,7 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from locum.api.preflight import load, preflight
+from locum.methods.scenario import load
+from locum.sim.preflight import preflight
 from tests.making import blob, paired_site, radiotherapy_site, write
 
 ORGANS = ["SpinalCord", "Lung_R", "Lung_L", "Heart", "Esophagus"]

@@ -9,10 +9,10 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from locum.api import interventions
-from locum.api.run import record
 from locum.audit import facts, keys
 from locum.audit.ledger import Ledger
 from locum.scenario.loading import load_scenario
+from locum.server.origin import record
 from locum.support.errors import RunError, UserError
 from locum.views.status import status_of
 from locum.views.text.log import log_text

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from locum.api.preflight import load, preflight
+from locum.methods.scenario import load
+from locum.sim.preflight import preflight
 from locum.support.errors import UserError
 from tests.making import blob, paired_site, radiotherapy_site, write
 

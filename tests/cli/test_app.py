@@ -7,7 +7,7 @@ from urllib.request import urlopen
 import psutil
 import pytest
 
-from locum.api.preflight import load
+from locum.methods.scenario import load
 
 
 @pytest.mark.parametrize("command", [["--help"], ["status"], ["results"], ["audit", "log"]])

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from locum.api.preflight import load
+from locum.methods.scenario import load
 from locum.scenario.loading import shipped_scenarios
 from locum.scenario.schema import Scenario
 from locum.scenario.timeline import arrivals

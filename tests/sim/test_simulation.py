@@ -4,11 +4,12 @@ from flwr.app import ConfigRecord, Message, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.serverapp import ServerApp
 
-from locum.api.preflight import load, preflight
+from locum.methods.scenario import load
 from locum.scenario.simulation import Scanner
 from locum.sim.grid import run_locally
 from locum.sim.phantoms.cardiac import cardiac_phantom
 from locum.sim.phantoms.thorax import thoracic_phantom
+from locum.sim.preflight import preflight
 from locum.sim.scanners import scan_with
 from tests.making import blob, paired_site, read, scenario_file
 

@@ -8,21 +8,21 @@ from itertools import product
 from pathlib import Path
 
 from locum import __version__
-from locum.api.origin import Start, start_of
-from locum.api.output import claimed
-from locum.api.preflight import Preflight, load, missing_consent, preflight
-from locum.api.run import Runtime, federate, record
 from locum.audit import facts
 from locum.audit.ledger import Ledger
 from locum.audit.store import REPORT_FILE
 from locum.audit.study import Study, Trial
 from locum.learning.device import Device
 from locum.methods.registry import METHODS, make_method
+from locum.methods.scenario import load, missing_consent
 from locum.networks.registry import NETWORKS
 from locum.scenario import study as design
 from locum.scenario.schema import MethodChoice, Scenario
-from locum.scenario.timeline import arrivals
+from locum.server.origin import Start, record, start_of
 from locum.sim.cluster import cluster
+from locum.sim.output import claimed
+from locum.sim.preflight import Preflight, planned_for, preflight
+from locum.sim.runtimes import Runtime, federate
 from locum.support.errors import Problems, RunError, UserError, listing, suggestion
 from locum.support.files import digest_of, write_durably
 from locum.support.progress import say
@@ -68,8 +68,9 @@ def compare(
         if "independent" in {*names, *(trial.method for trial in earlier)}:
             entrants = [_with_independent(entrant) for entrant in entrants]
         found = preflight(entrants[0].scenario, folder)
-        # Refusals first, so that none comes after hours of training.
-        plans = [_plan(entrant.scenario, found) for entrant in entrants]
+        # Each plan is from the scenario's own first site, whatever the order. All are made first,
+        # so that no refusal comes after hours of training.
+        plans = [planned_for(entrant.scenario, found.inventories) for entrant in entrants]
         trials = [
             _start(folder, entrant, order, base.seed + seed, *planned, found)
             for seed, order, (entrant, planned) in product(
@@ -146,26 +147,17 @@ def _with_independent(entrant: _Entrant) -> _Entrant:
     return _Entrant(entrant.setting, entrant.scenario.model_copy(update={"baselines": baselines}))
 
 
-def _plan(scenario: Scenario, found: Preflight) -> tuple[facts.PlanFixed, Start | None]:
-    """From the scenario's own first site, whatever the order."""
-    if start := start_of(scenario, found.inventories):
-        return start.planned, start
-    first = next(site.name for site in arrivals(scenario) if site.trains)
-    fingerprint = found.inventories[first].fingerprint()
-    plan, recipe = make_method(scenario.method).checked_plan(fingerprint, scenario)
-    return facts.PlanFixed(site=first, plan=plan, recipe=recipe, traffic=None), None
-
-
 def _start(
     study: Path,
     entrant: _Entrant,
     order: design.Order,
     seed: int,
-    planned: facts.PlanFixed,
+    planned: facts.PlanFixed | None,
     start: Start | None,
     found: Preflight,
 ) -> Trial:
     """Its folder is named by all that it depends on, so that no change meets an old run."""
+    assert planned, "The preflight has read every site."
     scenario = design.reordered(entrant.scenario, order).model_copy(update={"seed": seed}).public()
     data = {name: inventory.digest for name, inventory in found.inventories.items()}
     inputs = {"data": digest_of(data)[:8]}

@@ -1,7 +1,7 @@
 """Leaves a site's folder ready for its client."""
 
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from locum.clients.folder import SiteFolder, SiteSettings, load
 from locum.clients.inventory import Inventory
@@ -11,14 +11,17 @@ from locum.imaging.case import Subset
 from locum.scenario.schema import Scenario, Site
 from locum.scenario.source import Source
 from locum.scenario.timeline import timeline
-from locum.sim.sites import simulate
 from locum.support.errors import UserError, listing
+
+Simulator = Callable[[Site, Scenario, SiteFolder, int], Source]
+"""Writes the cases of a site that has `simulate`, and says where they are."""
 
 
 def surveys(
     site: Site,
     scenario: Scenario,
     folder: SiteFolder,
+    simulate: Simulator,
     *,
     recorded: Collection[str] | None = None,
     delivered: int = 0,
@@ -65,8 +68,8 @@ def surveys(
         yield site.name + (f" from {event.date}" if event else ""), part, inventory
 
 
-def survey_own(scenario: Scenario, folder: SiteFolder) -> Inventory:
+def survey_own(scenario: Scenario, folder: SiteFolder, simulate: Simulator) -> Inventory:
     """At a hospital, which is on record once it has answered a census."""
     recorded = load(folder.inventory, Inventory).labels if folder.history.exists() else None
-    ((_, _, inventory),) = surveys(scenario.sites[0], scenario, folder, recorded=recorded)
+    ((_, _, inventory),) = surveys(scenario.sites[0], scenario, folder, simulate, recorded=recorded)
     return inventory

@@ -42,9 +42,8 @@ def init(
     overrides: Sequence[str] = (),
 ) -> Headquarters:
     """With `own_keys`, kits have no key, and each hospital sends the public half of its own."""
-    from locum.api.origin import start_of
-    from locum.api.preflight import load
-    from locum.api.run import record
+    from locum.methods.scenario import load
+    from locum.server.origin import record, start_of
 
     wanted = _deployed(load(scenario, overrides, with_data=False))
     connection = Connection.at(address, f"locum-{wanted.name[:24]}-{uuid.uuid4().hex[:6]}")
@@ -72,7 +71,7 @@ def init(
 
 def amend(folder: Path, scenario: str | Path, *, overrides: Sequence[str] = ()) -> list[str]:
     """Take how to train from `scenario`, while there is no model. Returns what has changed."""
-    from locum.api.preflight import load
+    from locum.methods.scenario import load
     from locum.server.lending import purge
 
     ledger = Ledger.open(Headquarters.open(folder).run)

@@ -1,18 +1,20 @@
-"""Beginning a run from another run's version."""
+"""Begins a run's record, from scratch or from another run's version."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 
+from locum import __version__
 from locum.audit import facts
 from locum.audit.ledger import Ledger
 from locum.audit.store import ModelStore
-from locum.clients.inventory import Inventory
 from locum.learning.checkpoint import Checkpoint
 from locum.methods.registry import make_method
 from locum.networks.tensors import tensors_of
+from locum.scenario.amendment import amendments
 from locum.scenario.schema import Scenario
 from locum.scenario.training import NetworkChoice, PlanSettings, Task
 from locum.support.errors import Problems, UserError, listing
+from locum.support.users import current_user
 
 
 @dataclass(frozen=True)
@@ -22,8 +24,25 @@ class Start:
     model: bytes
 
 
-def start_of(scenario: Scenario, inventories: Mapping[str, Inventory]) -> Start | None:
-    """With that run's plan, and its recipe under this scenario's own overrides."""
+def record(ledger: Ledger, scenario: Scenario, start: Start | None) -> None:
+    """Begin a ledger, or amend it. Each step is skipped if it is on record."""
+    user = current_user()
+    if not ledger.entries:
+        ledger.append(facts.RunStarted(scenario=scenario, locum=__version__, user=user))
+    elif scenario.model_dump() != (recorded := ledger.state.scenario).model_dump():
+        changes = tuple(amendments(recorded, scenario))
+        ledger.append(facts.ScenarioAmended(scenario=scenario, changes=changes, user=user))
+    if start and not ledger.state.planned:
+        ModelStore(ledger.run).put(start.model)
+        ledger.append(start.provenance)
+        ledger.append(start.planned)
+
+
+def start_of(scenario: Scenario, annotated: Mapping[str, Container[str]]) -> Start | None:
+    """With that run's plan, and its recipe under this scenario's own overrides.
+
+    `annotated` has the labels of each site that is known already.
+    """
     if not (origin := scenario.start_from):
         return None
     assert origin.run
@@ -50,13 +69,13 @@ def start_of(scenario: Scenario, inventories: Mapping[str, Inventory]) -> Start 
     recipe = state.recipe.model_copy(update=given)
     planned = facts.PlanFixed(site=version.site, plan=state.plan, recipe=recipe, traffic=None)
     start = Start(provenance, planned, ModelStore(origin.run).get(version.model))
-    causes = _misfits(start, scenario, inventories)
+    causes = _misfits(start, scenario, annotated)
     Problems(f"start_from: {origin.run} {cause}" for cause in causes).raise_if_any()
     return start
 
 
 def _misfits(
-    start: Start, scenario: Scenario, inventories: Mapping[str, Inventory]
+    start: Start, scenario: Scenario, annotated: Mapping[str, Container[str]]
 ) -> Iterator[str]:
     plan, tasks = start.planned.plan, start.provenance.tasks
     if plan.labels != scenario.labels:
@@ -81,7 +100,6 @@ def _misfits(
             f"Set 'method' to {was.model_dump()}."
         )
     for task in tasks:
-        if (it := inventories.get(task.site)) and task != Task.of(
-            task.site, it.labels, plan.labels
-        ):
+        labels = annotated.get(task.site)
+        if labels and task != Task.of(task.site, labels, plan.labels):
             yield f"knows a site '{task.site}' with other labels. Give yours another name."
