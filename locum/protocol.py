@@ -27,7 +27,7 @@ Reply = TypeVar("Reply", bound=Settings)
 # What a runtime tells the two apps.
 RUN_FOLDER = "run-folder"
 SITE_FOLDER = "site-folder"
-STUDY_FOLDER = "study-folder"
+COMMON_FOLDER = "common-folder"
 DEVICE = "device"
 UNTIL = "until"
 SITES = "sites"

@@ -36,6 +36,7 @@ def run(
         from locum.methods.scenario import load
         from locum.server.origin import record
         from locum.sim.preflight import preflight
+        from locum.studies import reuse
 
         ledger = Ledger(folder)
         state = ledger.state if ledger.entries else None
@@ -49,7 +50,8 @@ def run(
         for site in lost:
             ledger.append(facts.VisitRequested(site=site, user=current_user()))
         try:
-            federate(folder, device, until=until, runtime=runtime)
+            client = reuse.with_baselines if wanted.baselines else None
+            federate(folder, device, until=until, client=client, runtime=runtime)
         except RunError:
             with suppress(OSError, RunError):  # It must not hide why the run failed.
                 report(folder)

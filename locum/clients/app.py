@@ -2,6 +2,7 @@
 
 import errno
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -49,61 +50,61 @@ def _kind_of(error: Exception) -> Failure:
     return Failure.OUT_OF_MEMORY if is_out_of_memory(error) else Failure.INTERNAL
 
 
-app = ClientApp(mods=[keep_errors_at_the_site])
+def client_app(open_site: Callable[[SiteFolder, str], "Site"]) -> ClientApp:
+    """`open_site` gets a site's folder and the name of its device."""
+    app = ClientApp(mods=[keep_errors_at_the_site])
 
+    def site(context: Context) -> "Site":
+        device = context.node_config.get(protocol.DEVICE) or context.run_config[protocol.DEVICE]
+        return open_site(_folder(context), str(device))
 
-@app.query("identify")
-def identify(message: Message, context: Context) -> Message:
-    name = load(_folder(context).settings, SiteSettings).name
-    return Message(pack(protocol.Identity(site=name)), reply_to=message)
+    @app.query("identify")
+    def identify(message: Message, context: Context) -> Message:
+        name = load(_folder(context).settings, SiteSettings).name
+        return Message(pack(protocol.Identity(site=name)), reply_to=message)
 
+    @app.query("census")
+    def census(message: Message, context: Context) -> Message:
+        request, _ = _request(protocol.Census, message.content)
+        counted = Stock(_folder(context), request.deliveries).census(request.known)
+        return Message(pack(counted), reply_to=message)
 
-@app.query("census")
-def census(message: Message, context: Context) -> Message:
-    request, _ = _request(protocol.Census, message.content)
-    counted = Stock(_folder(context), request.deliveries).census(request.known)
-    return Message(pack(counted), reply_to=message)
+    @app.query("describe")
+    def describe(message: Message, context: Context) -> Message:
+        return Message(pack(Stock(_folder(context), 0).inventory.fingerprint()), reply_to=message)
 
+    @app.query("lend")
+    def lend(message: Message, context: Context) -> Message:
+        request, _ = _request(protocol.Lend, message.content)
+        return Message(pack(*site(context).lend(request)), reply_to=message)
 
-@app.query("describe")
-def describe(message: Message, context: Context) -> Message:
-    return Message(pack(Stock(_folder(context), 0).inventory.fingerprint()), reply_to=message)
+    @app.query("borrow")
+    def borrow(message: Message, context: Context) -> Message:
+        _, parcel = _request(protocol.Borrow, message.content)
+        assert parcel
+        return Message(pack(site(context).borrow(parcel)), reply_to=message)
 
+    @app.query("serve")
+    def serve(message: Message, context: Context) -> Message:
+        request, model = _request(protocol.Serve, message.content)
+        serving = Serving(_folder(context))
+        before = serving.order.card
+        stored = serving.apply(Order(**dict(request)), model)
+        reply = protocol.Serving(before=before and before.model, model=stored)
+        return Message(pack(reply), reply_to=message)
 
-@app.query("lend")
-def lend(message: Message, context: Context) -> Message:
-    request, _ = _request(protocol.Lend, message.content)
-    return Message(pack(*_site(context).lend(request)), reply_to=message)
+    @app.train()
+    def train(message: Message, context: Context) -> Message:
+        request, model = _request(protocol.Train, message.content)
+        return Message(pack(*site(context).train(request, model)), reply_to=message)
 
+    @app.evaluate()
+    def evaluate(message: Message, context: Context) -> Message:
+        request, model = _request(protocol.Score, message.content)
+        assert model
+        return Message(pack(*site(context).score(request, model)), reply_to=message)
 
-@app.query("borrow")
-def borrow(message: Message, context: Context) -> Message:
-    _, parcel = _request(protocol.Borrow, message.content)
-    assert parcel
-    return Message(pack(_site(context).borrow(parcel)), reply_to=message)
-
-
-@app.query("serve")
-def serve(message: Message, context: Context) -> Message:
-    request, model = _request(protocol.Serve, message.content)
-    serving = Serving(_folder(context))
-    before, stored = serving.order.card, serving.apply(Order(**dict(request)), model)
-    return Message(
-        pack(protocol.Serving(before=before and before.model, model=stored)), reply_to=message
-    )
-
-
-@app.train()
-def train(message: Message, context: Context) -> Message:
-    request, model = _request(protocol.Train, message.content)
-    return Message(pack(*_site(context).train(request, model)), reply_to=message)
-
-
-@app.evaluate()
-def evaluate(message: Message, context: Context) -> Message:
-    request, model = _request(protocol.Score, message.content)
-    assert model
-    return Message(pack(*_site(context).score(request, model)), reply_to=message)
+    return app
 
 
 def _request(kind: type[Reply], content: RecordDict) -> tuple[Reply, bytes | None]:
@@ -135,14 +136,17 @@ def _folder(context: Context) -> SiteFolder:
     """A real node knows its own. A simulated one has only a number."""
     if own := context.node_config.get(protocol.SITE_FOLDER):
         return SiteFolder(Path(str(own)))
-    keys = protocol.RUN_FOLDER, protocol.SITES, protocol.STUDY_FOLDER
-    run, sites, study = (str(context.run_config[key]) for key in keys)
+    keys = protocol.RUN_FOLDER, protocol.SITES, protocol.COMMON_FOLDER
+    run, sites, common = (str(context.run_config[key]) for key in keys)
     name = sites.split()[int(context.node_config[protocol.PARTITION])]
-    return SiteFolder.in_run(Path(run), name, Path(study) if study else None)
+    return SiteFolder.in_run(Path(run), name, Path(common) if common else None)
 
 
-def _site(context: Context) -> "Site":
+def _open_site(folder: SiteFolder, device: str) -> "Site":
+    """PyTorch loads only for the requests that need it."""
     from locum.clients.site import Site
 
-    device = context.node_config.get(protocol.DEVICE) or context.run_config[protocol.DEVICE]
-    return Site(_folder(context), str(device))
+    return Site(folder, device)
+
+
+app = client_app(_open_site)

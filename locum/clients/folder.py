@@ -29,16 +29,16 @@ Content = TypeVar("Content", bound=Stored)
 @dataclass(frozen=True)
 class SiteFolder:
     path: Path
-    in_study: Path | None = None
-    """Holds what a study's runs have in common: all but the log and unfinished work."""
+    common: Path | None = None
+    """A folder that several runs share, for all but the log and unfinished work."""
 
     @classmethod
-    def in_run(cls, run: Path, site: str, study: Path | None = None) -> "SiteFolder":
-        return cls(run / "sites" / site, study and study / "sites" / site)
+    def in_run(cls, run: Path, site: str, common: Path | None = None) -> "SiteFolder":
+        return cls(run / "sites" / site, common and common / "sites" / site)
 
     @property
     def _common(self) -> Path:
-        return self.in_study or self.path
+        return self.common or self.path
 
     def delivery(self, number: int) -> "SiteFolder":
         """New data has its own settings, split and cache. Number 0 is what the site joined with."""
@@ -75,14 +75,6 @@ class SiteFolder:
     @property
     def deal(self) -> Path:
         return self._common / "deal.json"
-
-    @property
-    def memo(self) -> Path:
-        return self.cache / "answers"
-
-    @property
-    def study_memo(self) -> Path | None:
-        return self.memo if self.in_study else None
 
     @property
     def borrowed(self) -> Path:

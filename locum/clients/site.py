@@ -5,7 +5,7 @@ import math
 import platform
 import shutil
 from collections.abc import Iterator, Sequence
-from functools import cache, partial
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
@@ -17,7 +17,6 @@ from locum.clients import lending, scoring
 from locum.clients.cache import CachedSample
 from locum.clients.folder import SiteFolder, SiteSettings, load
 from locum.clients.inventory import Inventory
-from locum.clients.memo import remembered
 from locum.clients.previews import preview
 from locum.clients.stock import Stock
 from locum.imaging.case import Subset
@@ -57,27 +56,15 @@ class Site:
         return protocol.Borrowed(cases=lending.unwrap(parcel, self.folder.borrowed))
 
     def train(self, request: protocol.Train, model: bytes | None) -> tuple[protocol.Trained, bytes]:
-        key = self._key(request, model)
-        work = partial(self._train, request, model, key)
         try:
-            reply = remembered(self.folder.study_memo, key, protocol.Trained, work)
+            reply = self._visit(request, model)
         finally:
             shutil.rmtree(self.folder.borrowed, ignore_errors=True)
         shutil.rmtree(self.folder.bookmarks, ignore_errors=True)
         return reply
 
-    def score(self, request: protocol.Score, model: bytes) -> tuple[Scores, bytes]:
-        stock = Stock(self.folder, request.deliveries)
-        if not (memo := self.folder.study_memo):
-            return self._score(request, model, stock)
-        # A study draws no masks, and its versions and baselines may be one and the same model.
-        request = request.model_copy(update={"preview": None})
-        cases = [(item.case.patient, item.case.attributes) for item in stock.inventory.items]
-        key = digest_of([self._key(request, model), self._grouping, cases])
-        return remembered(memo, key, Scores, partial(self._score, request, model, stock))
-
-    def _train(
-        self, request: protocol.Train, model: bytes | None, key: str
+    def _visit(
+        self, request: protocol.Train, model: bytes | None
     ) -> tuple[protocol.Trained, bytes]:
         device, stock = self._device_for(request), Stock(self.folder, request.deliveries)
         samples = stock.samples(request)
@@ -87,40 +74,39 @@ class Site:
         } | {request.task: samples["training"]}
         validation = {request.task: samples["validation"] or samples["training"]}
         patches = Patches(examples, request.plan, request.recipe, device, validation)
-        method, arrived = make_method(request.method), model and Checkpoint.from_bytes(model)
-        visitor = Visitor(
-            method, arrived or None, patches, earlier=request.visited, seed=request.seed
-        )
-
-        def train() -> tuple[protocol.Trained, bytes]:
-            trained, outcome = visitor.train(
-                span=request.span and range(*request.span),
-                snapshots_at=request.snapshots_at,
-                bookmark=Bookmark(self.folder.bookmarks / f"{key}.safetensors"),
-            )
-            reply = protocol.Trained(
-                loss=outcome.loss if math.isfinite(outcome.loss) else None,
-                steps=outcome.steps,
-                seconds=round(outcome.seconds, 3),
-                environment=_environment(device),
-                one_piece={
-                    task.site: _one_piece(cases, task, request.plan, stock.inventory)
-                    for task, cases in examples.items()
-                },
-            )
-            return reply, trained.to_bytes()
-
-        # From scratch, most methods and the baselines train alike.
-        memo = None if model or visitor.visit.notes else self.folder.memo
-        alike = request.model_copy(update={"method": method.bare(len(examples)) or request.method})
-        reply, content = remembered(
-            memo, f"{self._key(alike, None)}-alike", protocol.Trained, train
-        )
+        arrived = Checkpoint.from_bytes(model) if model else None
+        method = make_method(request.method)
+        visitor = Visitor(method, arrived, patches, earlier=request.visited, seed=request.seed)
+        reply, content = self._fit(request, model, visitor)
+        one_piece = {
+            task.site: _one_piece(cases, task, request.plan, stock.inventory)
+            for task, cases in examples.items()
+        }
         trained = Checkpoint.from_bytes(content)
-        measured = visitor.measure(trained.weights)
-        return reply, Checkpoint(trained.weights, measured, trained.snapshots).to_bytes()
+        measured = Checkpoint(trained.weights, visitor.measure(trained.weights), trained.snapshots)
+        return reply.model_copy(update={"one_piece": one_piece}), measured.to_bytes()
 
-    def _score(self, request: protocol.Score, model: bytes, stock: Stock) -> tuple[Scores, bytes]:
+    def _fit(
+        self, request: protocol.Train, model: bytes | None, visitor: Visitor
+    ) -> tuple[protocol.Trained, bytes]:
+        """The training steps of a visit, without what is measured after them."""
+        key = self._key(request, model)
+        trained, outcome = visitor.train(
+            span=request.span and range(*request.span),
+            snapshots_at=request.snapshots_at,
+            bookmark=Bookmark(self.folder.bookmarks / f"{key}.safetensors"),
+        )
+        reply = protocol.Trained(
+            loss=outcome.loss if math.isfinite(outcome.loss) else None,
+            steps=outcome.steps,
+            seconds=round(outcome.seconds, 3),
+            environment=_environment(visitor.visit.patches.device),
+            one_piece={},
+        )
+        return reply, trained.to_bytes()
+
+    def score(self, request: protocol.Score, model: bytes) -> tuple[Scores, bytes]:
+        stock = Stock(self.folder, request.deliveries)
         name, plan, device = request.site, request.plan, self._device_for(request)
         method, weights = make_method(request.method), Checkpoint.from_bytes(model).weights
         network = served_network(method, weights, plan, device, request.visited, name)

@@ -2,11 +2,14 @@
 
 from datetime import date
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from locum.audit.ledger import Ledger
 from locum.audit.store import SITES_FOLDER
 from locum.support.files import make_private_folder
+
+if TYPE_CHECKING:
+    from flwr.clientapp import ClientApp
 
 Runtime = Literal["local", "ray"]
 
@@ -16,9 +19,11 @@ def federate(
     device: str,
     *,
     until: date | None = None,
-    study: Path | None = None,
+    common: Path | None = None,
+    client: "ClientApp | None" = None,
     runtime: Runtime = "local",
 ) -> None:
+    """`common` has the sites' cases, if runs share them. Ray's sites always run the plain client."""
     from locum import protocol
 
     state = Ledger.open(run).state
@@ -29,7 +34,7 @@ def federate(
         (run / SITES_FOLDER / name).mkdir(exist_ok=True)
     settings = {
         protocol.RUN_FOLDER: str(run.resolve()),
-        protocol.STUDY_FOLDER: str(study or ""),
+        protocol.COMMON_FOLDER: str(common or ""),
         protocol.SITES: " ".join(sites),
         protocol.UNTIL: str(until or ""),
         protocol.DEVICE: device,
@@ -39,8 +44,8 @@ def federate(
 
         run_on_ray(run.resolve(), len(sites), settings)
     else:
-        from locum.clients.app import app as client
+        from locum.clients.app import app as plain_client
         from locum.server.app import app as server
         from locum.sim.grid import run_locally
 
-        run_locally(server, client, len(sites), settings)
+        run_locally(server, client or plain_client, len(sites), settings)

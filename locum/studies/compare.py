@@ -23,6 +23,7 @@ from locum.sim.cluster import cluster
 from locum.sim.output import claimed
 from locum.sim.preflight import Preflight, planned_for, preflight
 from locum.sim.runtimes import Runtime, federate
+from locum.studies import reuse
 from locum.support.errors import Problems, RunError, UserError, listing, suggestion
 from locum.support.files import digest_of, write_durably
 from locum.support.progress import say
@@ -189,7 +190,7 @@ def _finish(run: Path, *, study: Path, device: str) -> str | None:
     """Why it failed, if it did. One setting that diverges must not end a night's study."""
     say(f"Starting {run.name}")
     try:
-        federate(run, device, study=study)
+        federate(run, device, common=study, client=reuse.in_a_study)
     except RunError as error:
         return str(error)
     lost = Ledger.open(run).state.lost
