@@ -1,11 +1,10 @@
 """What Docker builds: a Dockerfile, and a wheel of this very Locum, which is on no index."""
 
-import base64
-import hashlib
 from importlib.metadata import distribution, version
 from importlib.resources import files
 from pathlib import Path
-from zipfile import ZIP_DEFLATED, ZipFile
+
+from wheel.wheelfile import WheelFile
 
 from locum import LIBRARIES, __version__
 
@@ -31,25 +30,17 @@ def write_context(folder: Path) -> None:
 
 
 def _write_wheel(path: Path) -> None:
-    contents = {}
-    for package in ("locum", "locum_scenarios"):
-        root = Path(str(files(package)))
-        for file in sorted(root.rglob("*")):
-            if file.suffix in (".py", ".typed", ".yaml", ".csv", ".html", ".css"):
-                contents[f"{package}/{file.relative_to(root).as_posix()}"] = file.read_bytes()
     installed, info = distribution("locum"), f"locum-{__version__}.dist-info"
     texts = {
         "METADATA": installed.read_text("METADATA") or installed.read_text("PKG-INFO"),
         "entry_points.txt": installed.read_text("entry_points.txt"),
         "WHEEL": WHEEL,
     }
-    contents |= {f"{info}/{name}": str(text).encode() for name, text in texts.items()}
-    record = [f"{name},sha256={_hash(it)},{len(it)}\n" for name, it in contents.items()]
-    contents[f"{info}/RECORD"] = "".join([*record, f"{info}/RECORD,,\n"]).encode()
-    with ZipFile(path, "w", ZIP_DEFLATED) as wheel:
-        for name, content in contents.items():
-            wheel.writestr(name, content)
-
-
-def _hash(content: bytes) -> str:
-    return base64.urlsafe_b64encode(hashlib.sha256(content).digest()).decode().rstrip("=")
+    with WheelFile(path, "w") as wheel:
+        for package in ("locum", "locum_scenarios"):
+            root = Path(str(files(package)))
+            for file in sorted(root.rglob("*")):
+                if file.suffix in (".py", ".typed", ".yaml", ".csv", ".html", ".css"):
+                    wheel.write(str(file), f"{package}/{file.relative_to(root).as_posix()}")
+        for name, text in texts.items():
+            wheel.writestr(f"{info}/{name}", str(text))
