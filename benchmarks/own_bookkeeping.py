@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks.own_overhead import as_work, work
 from locum.api.run import run
 from locum.audit.ledger import Ledger
-from locum.clients.site import Site
+from locum.clients.client import SiteClient
 from locum.server.coordinator import Coordinator
 
 
@@ -21,7 +21,7 @@ def main(scenario: str, out: str, report: str) -> None:
         seconds.append(time.perf_counter() - start)
 
     Coordinator.run = counted
-    Site.train, Site.score = as_work(Site.train), as_work(Site.score)
+    SiteClient.train, SiteClient.score = as_work(SiteClient.train), as_work(SiteClient.score)
     run(scenario, out=Path(out))
     scores = sum(entry.fact.kind == "version_scored" for entry in Ledger(Path(out)).entries)
     Path(report).write_text(json.dumps({"framework": seconds[0] - sum(work), "scores": scores}))

@@ -27,10 +27,10 @@ def main(scenario: str, out: str, report: str) -> None:
     from locum.api.run import run
 
     preflight = as_work(importlib.import_module)("locum.sim.preflight")
-    from locum.clients.site import Site
+    from locum.clients.client import SiteClient
 
     preflight.preflight = as_work(preflight.preflight)
-    Site.train, Site.score = as_work(Site.train), as_work(Site.score)
+    SiteClient.train, SiteClient.score = as_work(SiteClient.train), as_work(SiteClient.score)
     run(scenario, out=Path(out), overrides=["training.preset=standard"])
     seconds, follower = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
     figures = {

@@ -84,7 +84,7 @@ class Borrowed(Settings):
     cases: int
 
 
-class Serving(Settings):
+class Served(Settings):
     before: Digest | None
     model: Digest | None
 
@@ -109,7 +109,7 @@ class Identify(Request[Identity]):
     reply = Identity
 
 
-class Census(Request[Counted]):
+class CountCases(Request[Counted]):
     """When a site joins, when new data arrives, and when a run goes on."""
 
     message_type = "query.census"
@@ -193,11 +193,11 @@ class Score(Work[Scores]):
     """What a picture of a test case may show. The site sends none that it has not allowed."""
 
 
-class Serve(Request[Serving]):
+class Serve(Request[Served]):
     """Comes with the model that the site is to serve from now on, if any."""
 
     message_type = "query.serve"
-    reply = Serving
+    reply = Served
     doing = "applying an order"
 
     card: Card | None

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from locum.clients.folder import SiteFolder
-from locum.clients.serving import Prediction, Serving
+from locum.clients.serving import Prediction, ServedModel
 from locum.deploy import hospital
 from locum.deploy.folders import Kit
 from locum.scenario.schema import Scenario, Site
@@ -37,7 +37,7 @@ def predict(
     device: str = "auto",
 ) -> Predicted:
     kit = Kit.open(folder)
-    serving = Serving(SiteFolder(kit.state))
+    serving = ServedModel(SiteFolder(kit.state))
     if not (card := serving.order.card):
         raise UserError(f"{kit.path}: serves no version. The coordinator can say why.")
     (site,) = card.channels
@@ -57,7 +57,7 @@ def predict(
 def predictions(
     folder: Path, *, version: int | None = None, recalled: bool = False
 ) -> list[Prediction]:
-    serving = Serving(SiteFolder(Kit.open(folder).state))
+    serving = ServedModel(SiteFolder(Kit.open(folder).state))
     withdrawn = serving.order.recalled
     return [
         it

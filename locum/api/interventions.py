@@ -14,7 +14,7 @@ from locum.support.progress import say
 from locum.views.html.writing import report
 from locum.views.mlflow.follower import following
 
-Order = TypeVar("Order", bound=facts.Fact)
+Intervention = TypeVar("Intervention", bound=facts.Fact)
 
 
 def rollback(run: Path, *, site: str, reason: str, to: int | None = None) -> int:
@@ -44,7 +44,7 @@ def trust(run: Path, *, key: str, reason: str) -> list[str]:
     return public_keys
 
 
-def _order(run: Path, decide: Callable[[Ledger], Order]) -> Order:
+def _order(run: Path, decide: Callable[[Ledger], Intervention]) -> Intervention:
     ledger = Ledger.open(run)
     with ledger.writing():
         ledger.append(fact := decide(ledger))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from locum.audit.facts import Entry
 from locum.audit.ledger import Ledger
-from locum.audit.study import Study
+from locum.audit.study import StudyIndex
 from locum.views.comparison import Comparison, compare_runs
 from locum.views.results import Results, results_of
 from locum.views.status import Status, state_on, status_of
@@ -23,7 +23,7 @@ def results(run: Path) -> Results:
 
 def comparison(study: Path) -> Comparison | None:
     """None if the folder holds no study."""
-    return compare_runs(study) if Study.is_in(study) else None
+    return compare_runs(study) if StudyIndex.is_in(study) else None
 
 
 def log(

@@ -30,7 +30,7 @@ class Trial(Settings):
         return study / "runs" / self.run
 
 
-class Study(Stored):
+class StudyIndex(Stored):
     format: int = 2
     name: str
     trials: tuple[Trial, ...]
@@ -40,7 +40,7 @@ class Study(Stored):
         return (folder / FILE_NAME).is_file()
 
     @classmethod
-    def open(cls, folder: Path) -> "Study":
+    def open(cls, folder: Path) -> "StudyIndex":
         close_patient_data(folder)
         return cls.read(folder / FILE_NAME, "Delete it, and run `compare` again")
 

@@ -12,9 +12,9 @@ from flwr.clientapp.typing import ClientAppCallable
 from pydantic import ValidationError
 
 from locum import __version__, protocol
+from locum.clients.cases import SiteCases
 from locum.clients.folder import SiteFolder, SiteSettings, load
-from locum.clients.serving import Order, Serving
-from locum.clients.stock import Stock
+from locum.clients.serving import ServedModel, ServingOrder
 from locum.protocol import Failure, Reply, pack, unpack
 from locum.scenario.document import Document
 from locum.scenario.schema import MethodChoice
@@ -23,7 +23,7 @@ from locum.scenario.validation import dotted
 from locum.support.errors import Refusal, UserError, printable
 
 if TYPE_CHECKING:
-    from locum.clients.site import Site
+    from locum.clients.client import SiteClient
 
 
 def keep_errors_at_the_site(message: Message, context: Context, call: ClientAppCallable) -> Message:
@@ -50,11 +50,11 @@ def _kind_of(error: Exception) -> Failure:
     return Failure.OUT_OF_MEMORY if is_out_of_memory(error) else Failure.INTERNAL
 
 
-def client_app(open_site: Callable[[SiteFolder, str], "Site"]) -> ClientApp:
+def client_app(open_site: Callable[[SiteFolder, str], "SiteClient"]) -> ClientApp:
     """`open_site` gets a site's folder and the name of its device."""
     app = ClientApp(mods=[keep_errors_at_the_site])
 
-    def site(context: Context) -> "Site":
+    def site(context: Context) -> "SiteClient":
         device = context.node_config.get(protocol.DEVICE) or context.run_config[protocol.DEVICE]
         return open_site(_folder(context), str(device))
 
@@ -64,14 +64,16 @@ def client_app(open_site: Callable[[SiteFolder, str], "Site"]) -> ClientApp:
         return Message(pack(protocol.Identity(site=name)), reply_to=message)
 
     @app.query("census")
-    def census(message: Message, context: Context) -> Message:
-        request, _ = _request(protocol.Census, message.content)
-        counted = Stock(_folder(context), request.deliveries).census(request.known)
+    def count_cases(message: Message, context: Context) -> Message:
+        request, _ = _request(protocol.CountCases, message.content)
+        counted = SiteCases(_folder(context), request.deliveries).count(request.known)
         return Message(pack(counted), reply_to=message)
 
     @app.query("describe")
     def describe(message: Message, context: Context) -> Message:
-        return Message(pack(Stock(_folder(context), 0).inventory.fingerprint()), reply_to=message)
+        return Message(
+            pack(SiteCases(_folder(context), 0).inventory.fingerprint()), reply_to=message
+        )
 
     @app.query("lend")
     def lend(message: Message, context: Context) -> Message:
@@ -87,10 +89,10 @@ def client_app(open_site: Callable[[SiteFolder, str], "Site"]) -> ClientApp:
     @app.query("serve")
     def serve(message: Message, context: Context) -> Message:
         request, model = _request(protocol.Serve, message.content)
-        serving = Serving(_folder(context))
+        serving = ServedModel(_folder(context))
         before = serving.order.card
-        stored = serving.apply(Order(**dict(request)), model)
-        reply = protocol.Serving(before=before and before.model, model=stored)
+        stored = serving.apply(ServingOrder(**dict(request)), model)
+        reply = protocol.Served(before=before and before.model, model=stored)
         return Message(pack(reply), reply_to=message)
 
     @app.train()
@@ -142,11 +144,11 @@ def _folder(context: Context) -> SiteFolder:
     return SiteFolder.in_run(Path(run), name, Path(common) if common else None)
 
 
-def _open_site(folder: SiteFolder, device: str) -> "Site":
+def _open_site(folder: SiteFolder, device: str) -> "SiteClient":
     """PyTorch loads only for the requests that need it."""
-    from locum.clients.site import Site
+    from locum.clients.client import SiteClient
 
-    return Site(folder, device)
+    return SiteClient(folder, device)
 
 
 app = client_app(_open_site)

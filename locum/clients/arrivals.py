@@ -69,7 +69,7 @@ def surveys(
 
 
 def survey_own(scenario: Scenario, folder: SiteFolder, simulate: Simulator) -> Inventory:
-    """At a hospital, which is on record once it has answered a census."""
+    """At a hospital, which is on record once it has counted its cases for the coordinator."""
     recorded = load(folder.inventory, Inventory).labels if folder.history.exists() else None
     ((_, _, inventory),) = surveys(scenario.sites[0], scenario, folder, simulate, recorded=recorded)
     return inventory

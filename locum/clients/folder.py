@@ -81,7 +81,7 @@ class SiteFolder:
         return self.path / "borrowed"
 
     @property
-    def bookmarks(self) -> Path:
+    def unfinished(self) -> Path:
         return self.path / "bookmarks"
 
     @property

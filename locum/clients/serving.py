@@ -13,7 +13,7 @@ from locum.clients.folder import SiteFolder, load
 from locum.imaging.case import Case
 
 
-class Order(Stored):
+class ServingOrder(Stored):
     format: int = 2
     card: Card | None = None
     recalled: tuple[str, ...] = ()
@@ -31,21 +31,21 @@ class Prediction(Stored):
     mask_sha256: str
 
 
-class Serving:
+class ServedModel:
     def __init__(self, folder: SiteFolder) -> None:
         self._order, self._log = folder.path / "serving.json", folder.path / "predictions.jsonl"
         self.store = ModelStore(folder.path)
 
     @property
-    def order(self) -> Order:
-        return load(self._order, Order) if self._order.exists() else Order()
+    def order(self) -> ServingOrder:
+        return load(self._order, ServingOrder) if self._order.exists() else ServingOrder()
 
-    def apply(self, order: Order, model: bytes | None) -> str | None:
+    def apply(self, order: ServingOrder, model: bytes | None) -> str | None:
         """Returns the hash of what it stored. Earlier models stay, as their masks do."""
         digest = self.store.put(model) if model else None
         if digest == (order.card and order.card.model):
             recalled = tuple(sorted({*self.order.recalled, *order.recalled}))
-            Order(card=order.card, recalled=recalled).write(self._order)
+            ServingOrder(card=order.card, recalled=recalled).write(self._order)
         return digest
 
     def note(self, card: Card, case: Case, mask: Path) -> None:

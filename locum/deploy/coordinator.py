@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 
 from locum.audit.activity import Activity
 from locum.audit.ledger import COORDINATOR_LOCK, FAILURE_FILE, WRITER_LOCK, Ledger
-from locum.deploy.folders import Headquarters
+from locum.deploy.folders import CoordinatorFolder
 from locum.deploy.services import Service, coordinator_services, write_compose
 from locum.support.errors import RunError, UserError
 from locum.support.files import is_locked
@@ -49,7 +49,7 @@ class Deployment:
 
 def up(folder: Path, *, docker: bool = False, listen: str | None = None) -> None:
     """In the background. Returns once the coordinator runs."""
-    home = Headquarters.open(folder)
+    home = CoordinatorFolder.open(folder)
     if is_locked(home.lock):
         raise _running_already(home)
     Ledger.open(home.run).compare_with_known_heads()
@@ -85,11 +85,11 @@ def up(folder: Path, *, docker: bool = False, listen: str | None = None) -> None
 
 def prepare_compose(folder: Path) -> Path:
     """Returns the Compose file, written for this machine's paths."""
-    _prepare_containers(home := Headquarters.open(folder))
+    _prepare_containers(home := CoordinatorFolder.open(folder))
     return home.compose
 
 
-def _prepare_containers(home: Headquarters) -> list[Service]:
+def _prepare_containers(home: CoordinatorFolder) -> list[Service]:
     """Write the Compose file for this machine, and make what two containers must not both make."""
     from locum.deploy.containers import hand_over
     from locum.views.mlflow.opening import view_of
@@ -107,7 +107,7 @@ def serve(folder: Path, *, listen: str | None = None) -> None:
     """In the foreground, until interrupted."""
     from locum.deploy.supervisors import keep_coordinating
 
-    home = Headquarters.open(folder)
+    home = CoordinatorFolder.open(folder)
     try:
         held = FileLock(home.lock).acquire(timeout=2)
     except Timeout:
@@ -119,7 +119,7 @@ def serve(folder: Path, *, listen: str | None = None) -> None:
 
 def down(folder: Path) -> bool:
     """Whether it was running. A visit that is cut short is made again after the next start."""
-    home = Headquarters.open(folder)
+    home = CoordinatorFolder.open(folder)
     was_running = is_locked(home.lock)
     if (home.path / IN_DOCKER).exists():
         from locum.deploy import containers
@@ -141,7 +141,7 @@ def down(folder: Path) -> bool:
 
 
 def status(folder: Path) -> Deployment:
-    home = Headquarters.open(folder)
+    home = CoordinatorFolder.open(folder)
     state, running, found = Ledger.open(home.run).state, is_locked(home.run / COORDINATOR_LOCK), {}
     if (home.path / IN_DOCKER).exists():
         from locum.deploy import containers
@@ -164,5 +164,5 @@ def status(folder: Path) -> Deployment:
     )
 
 
-def _running_already(home: Headquarters) -> UserError:
+def _running_already(home: CoordinatorFolder) -> UserError:
     return UserError(f"{home.path}: is running already. See `locum deploy status`.")

@@ -12,7 +12,7 @@ from locum import __version__
 from locum.audit import facts
 from locum.audit.ledger import FAILURE_FILE, Ledger
 from locum.deploy.certificates import make_site_key, read_public_key
-from locum.deploy.folders import Connection, Headquarters, Kit
+from locum.deploy.folders import Connection, CoordinatorFolder, Kit
 from locum.deploy.image import write_context
 from locum.deploy.services import coordinator_services, site_service, write_compose
 from locum.scenario.amendment import changed_settings
@@ -40,7 +40,7 @@ def init(
     address: str,
     own_keys: bool = False,
     overrides: Sequence[str] = (),
-) -> Headquarters:
+) -> CoordinatorFolder:
     """With `own_keys`, kits have no key, and each hospital sends the public half of its own."""
     from locum.methods.scenario import load
     from locum.server.origin import record, start_of
@@ -50,7 +50,7 @@ def init(
     start = start_of(wanted, {})
     refuse_unless_empty(out)
     refuse_garbled_names([out.resolve()])
-    home = Headquarters(out.resolve() / "coordinator")
+    home = CoordinatorFolder(out.resolve() / "coordinator")
     home.create(connection)
     home.certificates.issue(connection.host)
     write_context(home.image)
@@ -74,7 +74,7 @@ def amend(folder: Path, scenario: str | Path, *, overrides: Sequence[str] = ()) 
     from locum.methods.scenario import load
     from locum.server.lending import purge
 
-    ledger = Ledger.open(Headquarters.open(folder).run)
+    ledger = Ledger.open(CoordinatorFolder.open(folder).run)
     wanted = _deployed(load(scenario, overrides, with_data=False)).public()
     with ledger.writing():
         state, recorded = ledger.state, ledger.state.scenario
@@ -116,7 +116,7 @@ def add(
     trains: bool = True,
 ) -> Kit | None:
     """Enrol a new site, or give one a new key. Returns its kit, unless it has all that it needs."""
-    home = Headquarters.open(folder)
+    home = CoordinatorFolder.open(folder)
     ledger, key = Ledger.open(home.run), read_public_key(public_key) if public_key else None
     with ledger.writing():
         state = ledger.state
@@ -151,7 +151,7 @@ def revoke(folder: Path, site: str, *, reason: str) -> None:
     """Its key is refused from now on, and the cases that it shared are deleted."""
     from locum.server.lending import purge
 
-    ledger = Ledger.open(Headquarters.open(folder).run)
+    ledger = Ledger.open(CoordinatorFolder.open(folder).run)
     with ledger.writing():
         if site not in (keys := ledger.state.keys):
             raise UserError(f"No site '{site}' is enrolled. {suggestion(site, keys)}")
@@ -162,7 +162,7 @@ def revoke(folder: Path, site: str, *, reason: str) -> None:
 
 def visit(folder: Path, site: str) -> None:
     """Send the model to a site again: for its new cases, or to make up for a lost visit."""
-    ledger = Ledger.open(Headquarters.open(folder).run)
+    ledger = Ledger.open(CoordinatorFolder.open(folder).run)
     with ledger.writing():
         if not ledger.state.site(site).trains:
             raise UserError(f"Site '{site}' only evaluates. Name one that trains.")
@@ -189,7 +189,7 @@ def _enrol(ledger: Ledger, site: str, key: str) -> None:
     ledger.append(facts.SiteEnrolled(site=site, key=key, user=current_user()))
 
 
-def _write_kit(home: Headquarters, scenario: Scenario, site: Site) -> Kit:
+def _write_kit(home: CoordinatorFolder, scenario: Scenario, site: Site) -> Kit:
     """One that is still here is kept, since a site may be running from it."""
     kit = Kit(home.path.parent / "sites" / site.name)
     if kit.path.exists():

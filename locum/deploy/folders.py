@@ -84,7 +84,7 @@ class _Folder:
         return self.path / "image"
 
 
-class Headquarters(_Folder):
+class CoordinatorFolder(_Folder):
     marker = "deployment.json"
     remedy = "Give the folder that `locum deploy init` wrote."
 

@@ -48,7 +48,7 @@ SHORTEST_PAUSE, LONGEST_PAUSE = 0.1, 1.0
 
 # Each request gets a process, which returns its memory, forked from one that has loaded PyTorch.
 WORKERS = multiprocessing.get_context("forkserver")
-WORKERS.set_forkserver_preload(["locum.deploy.node", "locum.clients.site"])
+WORKERS.set_forkserver_preload(["locum.deploy.node", "locum.clients.client"])
 
 
 class Fleet(NamedTuple):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from locum.audit.keys import configuration_folder
-from locum.deploy.folders import Headquarters, Kit
+from locum.deploy.folders import CoordinatorFolder, Kit
 from locum.deploy.image import UNPRIVILEGED
 from locum.scenario.document import write_yaml
 from locum.support.ports import LOOPBACK
@@ -36,7 +36,7 @@ def container_user() -> str:
     return f"{os.getuid()}:{os.getgid()}" if os.getuid() else f"{UNPRIVILEGED}:{UNPRIVILEGED}"
 
 
-def coordinator_services(home: Headquarters) -> list[Service]:
+def coordinator_services(home: CoordinatorFolder) -> list[Service]:
     connection, keys = home.connection, configuration_folder().resolve()
     mlflow = f"mlflow server --workers 1 --host 0.0.0.0 --port {MLFLOW_PORT} --no-serve-artifacts"
     return [

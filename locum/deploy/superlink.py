@@ -16,7 +16,7 @@ import tomli_w
 
 from locum.deploy import shim
 from locum.deploy.certificates import Certificates
-from locum.deploy.leash import leashed
+from locum.deploy.process_tree import process_tree
 from locum.support.errors import RunError
 from locum.support.ports import LOOPBACK, free_port, listens
 from locum.support.switches import FLOWER_HOME
@@ -112,7 +112,7 @@ def superlink(
         home, settings = Path(folder), {"superlink": {"default": "own", "own": connection}}
         (home / "config.toml").write_text(tomli_w.dumps(settings), encoding="utf-8")
         environment = flower_environment(home, **environment)
-        with leashed(command, log=log, environment=environment) as process:
+        with process_tree(command, log=log, environment=environment) as process:
             deadline = time.monotonic() + SECONDS_TO_START
             while not listens(port):
                 if process.poll() is not None or time.monotonic() > deadline:

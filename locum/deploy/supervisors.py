@@ -7,9 +7,9 @@ from pathlib import Path
 
 from locum import protocol
 from locum.audit.ledger import COORDINATOR_LOCK, Ledger
-from locum.deploy.folders import Headquarters, Kit
+from locum.deploy.folders import CoordinatorFolder, Kit
 from locum.deploy.gateway import Gateway
-from locum.deploy.leash import leashed
+from locum.deploy.process_tree import process_tree
 from locum.deploy.superlink import SuperLink, flower_environment, superlink
 from locum.support.errors import RunError, UserError
 from locum.support.files import is_locked
@@ -19,7 +19,7 @@ from locum.views.mlflow.follower import following
 SECONDS_BEFORE_A_RESTART = 5
 
 
-def keep_coordinating(home: Headquarters, interface: str) -> None:
+def keep_coordinating(home: CoordinatorFolder, interface: str) -> None:
     """Until interrupted. Flower resumes no run, so each start is a new one on the same ledger."""
     port, gateway = home.connection.port, Gateway(home.certificates)
     try:
@@ -76,7 +76,7 @@ def keep_connecting(kit: Kit, device: str, progress: Path) -> None:
     environment = flower_environment(home, **{LOG_VARIABLE: str(progress)})
     command = [sys.executable, "-P", "-m", "locum.deploy.node", kit.path, device]
     while True:
-        with leashed(command, log=log, environment=environment) as node:
+        with process_tree(command, log=log, environment=environment) as node:
             node.wait()
         say(
             "The connection ended or was refused, and is tried again. If that lasts over two "

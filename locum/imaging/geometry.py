@@ -59,14 +59,14 @@ class Grid:
 
 
 @dataclass(frozen=True)
-class Turn:
+class Reorientation:
     """Reorders an array's last three axes, then reverses some. No voxel is interpolated."""
 
     order: tuple[int, ...]
     reversed: tuple[int, ...]
 
     @classmethod
-    def nearest(cls, directions: Array) -> "Turn":
+    def nearest(cls, directions: Array) -> "Reorientation":
         """The turn that best aligns the columns of `directions` with the rows."""
         unit = directions / np.linalg.norm(directions, axis=0)
 
@@ -79,7 +79,7 @@ class Turn:
         return cls(order, tuple(axis for axis in range(3) if unit[axis, order[axis]] < 0))
 
     @classmethod
-    def to_standard(cls, grid: Grid) -> "Turn":
+    def to_standard(cls, grid: Grid) -> "Reorientation":
         """To z, y, x running towards superior, posterior and left."""
         return cls.nearest(grid.affine[2::-1, :3])
 
@@ -107,7 +107,7 @@ def moved_onto(target: Grid, array: Array, source: Grid, *, cropped: bool = Fals
     """
     if source.shape == target.shape and np.array_equal(source.affine, target.affine):
         return array
-    turn = Turn.nearest(np.linalg.solve(target.affine[:3, :3], source.affine[:3, :3]))
+    turn = Reorientation.nearest(np.linalg.solve(target.affine[:3, :3], source.affine[:3, :3]))
     turned = turn.grid(source)
     corners = np.array(list(product(*((0, size - 1) for size in turned.shape))))
     offsets = target.indices_of(corners @ turned.affine[:3, :3].T + turned.origin) - corners

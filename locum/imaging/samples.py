@@ -7,7 +7,7 @@ import numpy as np
 
 from locum.imaging.case import Case, Collection
 from locum.imaging.formats import read_scan
-from locum.imaging.geometry import Array, Grid, Turn, moved_onto
+from locum.imaging.geometry import Array, Grid, Reorientation, moved_onto
 from locum.imaging.labels import Alignment
 from locum.imaging.masks import read_structures
 from locum.imaging.scan import Mark, Scan
@@ -46,7 +46,7 @@ def read_image(case: Case) -> Scan:
 
 def read_samples(case: Case, collection: Collection, alignment: Alignment) -> Iterator[Sample]:
     scan = read_image(case)
-    turn = Turn.to_standard(scan.grid)
+    turn = Reorientation.to_standard(scan.grid)
     for frame, structures in read_structures(case, scan, collection.value_names).items():
         stored = scan.voxels if frame is None else scan.voxels[frame : frame + 1]
         names = collection.names_of_channels(case)

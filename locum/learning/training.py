@@ -9,10 +9,10 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from locum.learning.bookmark import Bookmark
 from locum.learning.optimiser import Optimiser
 from locum.learning.patches import Batch, Stream
 from locum.learning.recording import MOST_VOXELS, Recorder
+from locum.learning.resuming import ResumeFile
 from locum.learning.schedules import Linear, Plateau
 from locum.networks.network import set_learning
 from locum.networks.tensors import Tensors, copy_into, prefixed, tensors_of, weights_of
@@ -57,7 +57,7 @@ def train(
     title: str,
     span: range | None = None,
     snapshots_at: Collection[int] = (),
-    bookmark: Bookmark | None = None,
+    resume_file: ResumeFile | None = None,
     may_record: bool = False,
 ) -> Outcome:
     """Train in place. `span` picks some of the recipe's steps, at their own rates."""
@@ -69,7 +69,7 @@ def train(
     learning_rate = torch.zeros_like(recent)  # A tensor, so that no step has a constant in it.
     taken, seconds = torch.zeros((), dtype=torch.int64), torch.zeros((), dtype=torch.float64)
     snapshots = {step: weights_of(network) for step in snapshots_at}
-    resumed = bookmark.step if bookmark else 0
+    resumed = resume_file.step if resume_file else 0
     start, shares = 0, 0.0
     for stage in stages:
         shares += stage.share
@@ -95,11 +95,11 @@ def train(
             **prefixed(optimiser=optimiser.state, schedule=schedule.state),
             **prefixed(**{f"snapshot{step}": it for step, it in snapshots.items()}),
         }
-        if bookmark and resumed in whole:
-            bookmark.restore(live, stream)
+        if resume_file and resumed in whole:
+            resume_file.restore(live, stream)
         for step in track(steps, title, len(steps)):
-            if bookmark:
-                bookmark.keep(step, live, stream)
+            if resume_file:
+                resume_file.keep(step, live, stream)
             began = time.perf_counter()
             if (rate := schedule.rate(step)) is None:
                 break

@@ -19,7 +19,7 @@ from locum.scenario.training import Plan, Task
 VECTOR_RATE = 0.25
 STEPS_PER_REPLAY = 5
 # A new label needs features that the body has never had reason to learn.
-NEW_LABEL_HASTE = 3.0
+NEW_LABEL_RATE = 3.0
 NEW_LABEL_STEPS_PER_REPLAY = 3
 
 
@@ -82,8 +82,8 @@ class Adapters(Method):
         rates = {it: self.rate * (VECTOR_RATE if it.ndim < 3 else 1) for it in learners}
         body_rate, period = self.body_rate / len(others), STEPS_PER_REPLAY
         if _brings_labels(visit):
-            rates |= dict.fromkeys(adapter.output_layer, self.rate * NEW_LABEL_HASTE)
-            body_rate, period = self.body_rate * NEW_LABEL_HASTE, NEW_LABEL_STEPS_PER_REPLAY
+            rates |= dict.fromkeys(adapter.output_layer, self.rate * NEW_LABEL_RATE)
+            body_rate, period = self.body_rate * NEW_LABEL_RATE, NEW_LABEL_STEPS_PER_REPLAY
         rates |= dict.fromkeys(body if body_rate else (), body_rate)
         others = [others[it] for it in visit.random.permutation(len(others))]
         latest: list[Batch] = []

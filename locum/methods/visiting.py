@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from locum.learning.bookmark import Bookmark
 from locum.learning.checkpoint import Checkpoint
 from locum.learning.device import Device
 from locum.learning.patches import Patches
+from locum.learning.resuming import ResumeFile
 from locum.learning.training import Outcome, train
 from locum.methods.base import Method, Visit
 from locum.networks.tensors import Tensors, load_weights, prefixed, weights_of
@@ -48,7 +48,7 @@ class Visitor:
         *,
         span: range | None = None,
         snapshots_at: Collection[int] = (),
-        bookmark: Bookmark | None = None,
+        resume_file: ResumeFile | None = None,
     ) -> tuple[Checkpoint, Outcome]:
         outcome = train(
             self.network,
@@ -57,7 +57,7 @@ class Visitor:
             title=f"Training at {self.visit.task.site}",
             span=span,
             snapshots_at=snapshots_at,
-            bookmark=bookmark,
+            resume_file=resume_file,
             # Another package's method may decide anything in Python, which a recording would miss.
             may_record=type(self._method).__module__.startswith("locum."),
         )

@@ -35,7 +35,7 @@ class InstanceNorm(nn.Module):
         return torch.cat([self.forward(sample) for sample in features.split(1)])
 
 
-class Head(nn.Linear):
+class OutputLayer(nn.Linear):
     """A 1x1 convolution as a matrix product, which is faster and leaves classes first.
 
     It has a row for each class and each voxel of a `cell`, so its logits are that much finer.
@@ -80,7 +80,7 @@ class UNet(Network):
         self.downsamples, self.bottleneck = nn.ModuleList(middle), last
         ascent = map(_JoinSkip, widths[:0:-1], widths[-2::-1], kernels[-2::-1], strides[:0:-1])
         self.upsamples = nn.ModuleList(self._decoder(list(ascent)))
-        self.output_block = Head(widths[0], classes, strides[0])
+        self.output_block = OutputLayer(widths[0], classes, strides[0])
         torch.rand(1)  # As DynUNet does, so that a seed gives the same weights in both.
         for module in self.modules():
             if isinstance(module, (*CONVOLUTIONS.values(), *TRANSPOSED.values())):

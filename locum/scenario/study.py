@@ -11,7 +11,7 @@ from locum.scenario.schema import Scenario
 from locum.scenario.timeline import arrivals
 from locum.support.errors import UserError, listing
 
-Order = tuple[str, ...]
+SiteOrder = tuple[str, ...]
 Grid = dict[str, list[str]]
 Setting = dict[str, str]
 
@@ -19,10 +19,10 @@ MOST_TRIALS = 10_000
 VARIABLE_SECTIONS = ("method", "training", "plan", "gate")
 
 
-def orders_of(scenario: Scenario, wanted: Sequence[str]) -> list[Order]:
+def orders_of(scenario: Scenario, wanted: Sequence[str]) -> list[SiteOrder]:
     """Each is 'listed', 'reversed', 'all', or the training sites' names with commas."""
     listed = tuple(site.name for site in arrivals(scenario) if site.trains)
-    orders: list[Order] = []
+    orders: list[SiteOrder] = []
     for text in [it for given in wanted for it in given.split(";") if it.strip()] or ["listed"]:
         match names := tuple(re.findall(r"[^\s,>]+", text)):
             case ("all",):
@@ -40,7 +40,7 @@ def orders_of(scenario: Scenario, wanted: Sequence[str]) -> list[Order]:
     return list(dict.fromkeys(orders))
 
 
-def reordered(scenario: Scenario, order: Order) -> Scenario:
+def reordered(scenario: Scenario, order: SiteOrder) -> Scenario:
     """Sites change places, and the dates stay where they were."""
     places = [site for site in arrivals(scenario) if site.trains]
     if scenario.events and order != tuple(site.name for site in places):

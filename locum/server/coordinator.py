@@ -14,7 +14,7 @@ from locum.methods.registry import make_method
 from locum.scenario.timeline import timeline
 from locum.server import previews
 from locum.server.baselines import Baselines
-from locum.server.events import happen, take_stock
+from locum.server.events import count_cases, happen
 from locum.server.gate import decide_waiting
 from locum.server.lending import Lender, purge
 from locum.server.link import Link
@@ -57,7 +57,7 @@ class Coordinator:
         for site in state.scenario.sites:
             if site.name in state.sites:
                 purge(self._ledger, site.name, keep=site.shares)
-        take_stock(state.online, self._ledger, self._link)
+        count_cases(state.online, self._ledger, self._link)
         for name, number in previews.missing(self._ledger):
             record_scores(self._ledger, self._link, state.versions[number], [name])
         moments = timeline(state.scenario)

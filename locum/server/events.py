@@ -23,7 +23,7 @@ def happen(moment: Moment, ledger: Ledger, link: Link) -> None:
         case "joins":
             fact = join(site, ledger, link, when)
         case "new_data":
-            answer = link.ask(site, _census(ledger, site, more=1))
+            answer = link.ask(site, _count_request(ledger, site, more=1))
             fact = facts.DataArrived(
                 site=site, holdings=answer.body.holdings, traffic=answer.traffic
             )
@@ -40,20 +40,20 @@ def happen(moment: Moment, ledger: Ledger, link: Link) -> None:
             return
     ledger.append(fact, day=moment.day, scripted=True)
     if moment.action == "online":
-        take_stock([site], ledger, link)
+        count_cases([site], ledger, link)
 
 
 def join(site: str, ledger: Ledger, link: Link, when: str = "") -> facts.SiteJoined:
-    answer = link.ask(site, protocol.Census(deliveries=0, known=None))
+    answer = link.ask(site, protocol.CountCases(deliveries=0, known=None))
     check_holdings(ledger.state, site, holdings := answer.body.holdings)
     say(f"{site} joins{when} with {sum(holdings.cases.values())} cases")
     return facts.SiteJoined(site=site, holdings=holdings, traffic=answer.traffic)
 
 
-def take_stock(sites: list[str], ledger: Ledger, link: Link) -> None:
+def count_cases(sites: list[str], ledger: Ledger, link: Link) -> None:
     """Record where the cases are no longer those on record."""
     state = ledger.state
-    for site, answer in link.ask_each({it: _census(ledger, it) for it in sites}).items():
+    for site, answer in link.ask_each({it: _count_request(ledger, it) for it in sites}).items():
         found = answer.body
         if found.holdings == (known := state.sites[site].holdings):
             continue
@@ -84,9 +84,9 @@ def take_stock(sites: list[str], ledger: Ledger, link: Link) -> None:
             say(f"  versions that learnt from the old ones: {listing(fact.versions)}")
 
 
-def _census(ledger: Ledger, site: str, more: int = 0) -> protocol.Census:
+def _count_request(ledger: Ledger, site: str, more: int = 0) -> protocol.CountCases:
     known = ledger.state.sites[site]
-    return protocol.Census(deliveries=known.deliveries + more, known=known.holdings.digest)
+    return protocol.CountCases(deliveries=known.deliveries + more, known=known.holdings.digest)
 
 
 def _ordered(moment: Moment, ledger: Ledger) -> facts.Fact:

@@ -16,7 +16,7 @@ from locum.audit.card import Card
 from locum.audit.ledger import FAILURE_FILE, Ledger
 from locum.audit.store import ModelStore
 from locum.server.coordinator import Coordinator, Outdated
-from locum.server.events import join, take_stock
+from locum.server.events import count_cases, join
 from locum.server.lending import purge
 from locum.server.link import Link, Node, SiteFailure
 from locum.support.errors import RunError, UserError, listing
@@ -26,7 +26,7 @@ SECONDS_BETWEEN_LOOKS = 0.5
 SECONDS_AFTER_A_FAULT = 300
 PAUSES = (30, 60, 120, 300, 900, 1800, math.inf)
 
-Order = tuple[int | None, tuple[int, ...], list[str]]
+Instruction = tuple[int | None, tuple[int, ...], list[str]]
 """The version to serve, those that are recalled, and the labels to withhold."""
 
 
@@ -56,7 +56,7 @@ class LiveCoordinator:
         self._coordinator = Coordinator(ledger, self._link)
         self._met: dict[str, Node] = {}
         # Not from the ledger: a site may have lost a reply, or been restored from a backup.
-        self._confirmed: dict[str, tuple[Node, Order]] = {}
+        self._confirmed: dict[str, tuple[Node, Instruction]] = {}
         self._work_setbacks, self._order_setbacks = _Setbacks(), _Setbacks()
         self._is_attending = False
         self._halted_until = 0.0
@@ -153,7 +153,7 @@ class LiveCoordinator:
 
     def _meet(self, site: str, node: Node) -> None:
         if site in self._state.sites:
-            take_stock([site], self._ledger, self._link)
+            count_cases([site], self._ledger, self._link)
             self._record_presence(site, "online")
         else:
             joined = join(site, self._ledger, self._link)

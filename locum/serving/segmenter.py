@@ -7,7 +7,7 @@ import numpy as np
 
 from locum.audit.card import Card
 from locum.imaging.case import Case
-from locum.imaging.geometry import Array, Grid, Turn
+from locum.imaging.geometry import Array, Grid, Reorientation
 from locum.imaging.inputs import frames_of
 from locum.imaging.pieces import prune
 from locum.imaging.preprocessing import misfit, prepare
@@ -45,7 +45,7 @@ class Segmenter:
 
     def _segment(self, case: Case) -> tuple[Array, Grid]:
         scan, plan = read_image(case), self._plan
-        grid, turn = scan.grid, Turn.to_standard(scan.grid)
+        grid, turn = scan.grid, Reorientation.to_standard(scan.grid)
         standard = turn.grid(grid)
         if cause := misfit(standard.shape, standard.spacing, plan):
             raise UserError(f"{case.path}: {cause}")

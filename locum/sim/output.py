@@ -8,7 +8,7 @@ from filelock import FileLock, Timeout
 
 from locum.audit.ledger import FILE_NAME, Ledger
 from locum.audit.store import SITES_FOLDER
-from locum.audit.study import Study
+from locum.audit.study import StudyIndex
 from locum.audit.verification import SEAL_NAME
 from locum.support.errors import UserError, refuse_garbled_names
 from locum.support.files import make_private_folder
@@ -41,8 +41,8 @@ def _other_content(folder: Path, is_study: bool) -> str | None:
         return "other files" if folder.exists() else None
     if (folder / SEAL_NAME).exists():
         return "an export"
-    if Study.is_in(folder):
-        Study.open(folder)
+    if StudyIndex.is_in(folder):
+        StudyIndex.open(folder)
         return None if is_study else "a study"
     if Ledger(folder).entries:
         return "a run" if is_study else None

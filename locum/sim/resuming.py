@@ -25,13 +25,13 @@ def refuse_changes_to_the_past(ledger: Ledger, wanted: Scenario, until: date | N
 
 def purge_changed_offline_sites(ledger: Ledger) -> None:
     """They report the change when they return. A withdrawn case must not travel until then."""
+    from locum.clients.cases import SiteCases
     from locum.clients.folder import SiteFolder
-    from locum.clients.stock import Stock
     from locum.server.lending import purge
 
     for name, site in ledger.state.sites.items():
         if site.presence == "offline" and site.lent:
-            stock = Stock(SiteFolder.in_run(ledger.run, name), site.deliveries)
+            stock = SiteCases(SiteFolder.in_run(ledger.run, name), site.deliveries)
             if stock.inventory.digest != site.holdings.digest:
                 purge(ledger, name)
 

@@ -23,7 +23,7 @@ def federate(
     client: "ClientApp | None" = None,
     runtime: Runtime = "local",
 ) -> None:
-    """`common` has the sites' cases, if runs share them. Ray's sites always run the plain client."""
+    """`common` has the sites' cases, if runs share them. Ray always runs the plain client."""
     from locum import protocol
 
     state = Ledger.open(run).state

@@ -11,7 +11,7 @@ from locum import __version__
 from locum.audit import facts
 from locum.audit.ledger import Ledger
 from locum.audit.store import REPORT_FILE
-from locum.audit.study import Study, Trial
+from locum.audit.study import StudyIndex, Trial
 from locum.learning.device import Device
 from locum.methods.registry import METHODS, make_method
 from locum.methods.scenario import load, missing_consent
@@ -78,7 +78,7 @@ def compare(
                 range(seeds), sequences, zip(entrants, plans, strict=True)
             )
         ]
-        Study(name=base.name, trials=joined(folder, earlier, trials)).save(folder)
+        StudyIndex(name=base.name, trials=joined(folder, earlier, trials)).save(folder)
         runs = [trial.folder(folder).resolve() for trial in trials]
         failures = []
         with following(folder):
@@ -151,7 +151,7 @@ def _with_independent(entrant: _Entrant) -> _Entrant:
 def _start(
     study: Path,
     entrant: _Entrant,
-    order: design.Order,
+    order: design.SiteOrder,
     seed: int,
     planned: facts.PlanFixed | None,
     start: Start | None,

@@ -8,15 +8,15 @@ from filelock import FileLock
 from locum import protocol
 from locum.audit.scores import Scores
 from locum.clients.app import client_app
-from locum.clients.site import Site
-from locum.clients.stock import Stock
+from locum.clients.cases import SiteCases
+from locum.clients.client import SiteClient
 from locum.methods.registry import make_method
 from locum.methods.visiting import Visitor
 from locum.protocol import Reply
 from locum.support.files import digest_of, write_durably
 
 
-class SharesFirstVisits(Site):
+class SharesFirstVisits(SiteClient):
     """From scratch, most methods and the baselines train alike."""
 
     def _fit(
@@ -55,7 +55,7 @@ class SharesAllWork(SharesFirstVisits):
 
     def score(self, request: protocol.Score, model: bytes) -> tuple[Scores, bytes]:
         request = request.model_copy(update={"preview": None})  # A study draws no masks.
-        items = Stock(self.folder, request.deliveries).inventory.items
+        items = SiteCases(self.folder, request.deliveries).inventory.items
         cases = [(item.case.patient, item.case.attributes) for item in items]
         key = digest_of([self._key(request, model), self._grouping, cases])
         return self._remembered(key, Scores, partial(super().score, request, model))

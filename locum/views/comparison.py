@@ -9,7 +9,7 @@ from typing import Literal
 
 from locum.audit.ledger import Ledger
 from locum.audit.state import State
-from locum.audit.study import Study, Trial
+from locum.audit.study import StudyIndex, Trial
 from locum.scenario.timeline import timeline
 from locum.views.results import results_of
 
@@ -89,7 +89,7 @@ class Comparison:
 
 
 def compare_runs(folder: Path) -> Comparison:
-    study = Study.open(folder)
+    study = StudyIndex.open(folder)
     outcomes, simulated, small = [], set(), set()
     for trial in study.trials:
         state = Ledger.open(trial.folder(folder)).state

@@ -8,7 +8,7 @@ from typing import Any
 
 from locum.audit.facts import RunStarted
 from locum.audit.ledger import Ledger
-from locum.audit.study import Study, Trial
+from locum.audit.study import StudyIndex, Trial
 from locum.scenario.timeline import arrivals
 from locum.support.files import digest_of
 from locum.views.comparison import outcome_of
@@ -20,7 +20,7 @@ IDLE_SITE_KEYS = {"name", "title", "shares", "joins", "leaves"}
 
 def finished_trials(folder: Path) -> list[Trial]:
     """With those of format 1, whose list held only the latest command's."""
-    listed = Study.open(folder).trials if Study.is_in(folder) else ()
+    listed = StudyIndex.open(folder).trials if StudyIndex.is_in(folder) else ()
     known, found = {trial.run: trial for trial in listed}, []
     for path in sorted(folder.glob("runs/*/")):
         ledger, trial = Ledger(path), known.get(path.name)

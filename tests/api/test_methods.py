@@ -11,7 +11,7 @@ from locum.audit.card import Card
 from locum.audit.ledger import Ledger
 from locum.audit.store import ModelStore
 from locum.clients import lending
-from locum.clients.site import Site
+from locum.clients.client import SiteClient
 from locum.learning.checkpoint import Checkpoint
 from locum.metrics.masks import dice
 from locum.networks.heads import by_head
@@ -117,14 +117,14 @@ def test_fedavg_averages_by_cases_among_the_sites_that_are_online(tmp_path, locu
     sites = sites_in(tmp_path, "ab", 8) + sites_in(tmp_path / "more", "abc", 12)[2:]
     sites[0] |= {"joins": "2024-01-01", "leaves": "2024-02-01"}
     sites[2] |= {"joins": "2024-03-01"}
-    replies, train = [], Site.train
+    replies, train = [], SiteClient.train
 
     def watched(site, request, model):
         reply = train(site, request, model)
         replies.append((site.settings.name, Checkpoint.from_bytes(reply[1]).weights))
         return reply
 
-    monkeypatch.setattr(Site, "train", watched)
+    monkeypatch.setattr(SiteClient, "train", watched)
     run, _ = run_with(locum, tmp_path, sites, method={"name": "fedavg", "rounds": 2})
     assert "".join(name for name, _ in replies) == "a" + "abab" + "bcbc"
     last = facts(run, "version_trained")[-1]

@@ -10,7 +10,7 @@ import torch
 from filelock import FileLock
 
 from locum.audit.ledger import Ledger
-from locum.clients.site import Site
+from locum.clients.client import SiteClient
 from locum.sim import grid
 from tests.making import (
     blob,
@@ -73,7 +73,7 @@ def test_a_failed_then_extended_run_ends_with_the_same_models(tmp_path, locum, m
 
     command = ("run", scenario_file(tmp_path, sites[:2]), "--out", tmp_path / "broken")
     with monkeypatch.context() as patch:
-        patch.setattr(Site, "score", exhausted)
+        patch.setattr(SiteClient, "score", exhausted)
         assert "Site 'a' ran out of memory" in locum(*command, expect=1).err
     locum(*command)
     scenario_file(tmp_path, sites)
@@ -135,7 +135,7 @@ def test_every_site_is_checked_before_any_trains(tmp_path, locum):
 
 
 def test_a_diverged_model_is_never_served_and_never_travels_on(tmp_path, locum, monkeypatch):
-    train = Site.train
+    train = SiteClient.train
 
     def diverging_at_b(site, request, model):
         recipe = request.recipe.model_copy(update={"learning_rate": 1e30})
@@ -145,7 +145,7 @@ def test_a_diverged_model_is_never_served_and_never_travels_on(tmp_path, locum, 
     run = tmp_path / "run"
     command = ("run", scenario_file(tmp_path, sites_in(tmp_path)), "--out", run)
     with monkeypatch.context() as patch:
-        patch.setattr(Site, "train", diverging_at_b)
+        patch.setattr(SiteClient, "train", diverging_at_b)
         assert "diverged at 'b'" in locum(*command, expect=1).err
     assert [(it.site, it.parent) for it in facts(run, "version_trained")] == [("a", None), ("c", 1)]
     assert len(list(run.glob("models/*"))) == 2
@@ -186,7 +186,7 @@ def test_no_name_in_a_path_a_header_or_a_failing_file_leaves_a_site(tmp_path, lo
 
     monkeypatch.setattr(grid, "_sent", tapped)
     with monkeypatch.context() as patch:
-        patch.setattr(Site, "score", lambda *_: (root / "Kowalski.dcm").read_bytes())
+        patch.setattr(SiteClient, "score", lambda *_: (root / "Kowalski.dcm").read_bytes())
         locum(*command, expect=1)
     locum(*command)
     shutil.rmtree(min(root.iterdir()))

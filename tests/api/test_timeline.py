@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from locum.audit.ledger import Ledger
-from locum.clients.site import Site
+from locum.clients.client import SiteClient
 from locum.scenario.loading import load_scenario
 from tests.making import blob, facts, models, paired_site, scenario_file, sites_in, write
 
@@ -161,7 +161,7 @@ def test_a_recall_overrides_pins_branches_and_lists_the_lost_visits(tmp_path, go
 
 
 def test_orders_during_a_visit_are_obeyed(tmp_path, go, read, locum, monkeypatch):
-    run, train = tmp_path / "run", Site.train
+    run, train = tmp_path / "run", SiteClient.train
 
     def interfering(site, request, model):
         if len(request.visited) == 2 and not Ledger(run).state.recalled:
@@ -169,7 +169,7 @@ def test_orders_during_a_visit_are_obeyed(tmp_path, go, read, locum, monkeypatch
             locum("recall", run, "--version", 2, "--reason", "while c trains")
         return train(site, request, model)
 
-    monkeypatch.setattr(Site, "train", interfering)
+    monkeypatch.setattr(SiteClient, "train", interfering)
     go(dated(tmp_path))
     assert [(it.site, it.parent) for it in facts(run, "version_trained")][-1] == ("c", 1)
     assert facts(run, "visit_discarded")[0].cause == "recalled"

@@ -7,7 +7,7 @@ import safetensors.torch
 import torch
 
 from locum.audit.card import Card
-from locum.audit.study import Study
+from locum.audit.study import StudyIndex
 from locum.audit.verification import Seal
 from locum.clients.serving import Order
 from locum.clients.split import Split
@@ -16,7 +16,7 @@ from locum.learning.checkpoint import Checkpoint
 from locum.support.errors import UserError
 
 
-@pytest.mark.parametrize("kind", [Card, Connection, Order, Seal, Split, Study])
+@pytest.mark.parametrize("kind", [Card, Connection, Order, Seal, Split, StudyIndex])
 def test_a_newer_file_asks_for_an_upgrade(kind, tmp_path):
     (file := tmp_path / "stored.json").write_text(json.dumps({"format": 99}))
     with pytest.raises(UserError, match=r"stored.json: has format 99. Upgrade"):

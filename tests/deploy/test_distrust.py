@@ -18,8 +18,8 @@ from flwr.supercore.task_identity import TaskIdentity
 
 from locum import __version__, protocol
 from locum.clients.app import app
+from locum.clients.cases import SiteCases
 from locum.clients.folder import SiteFolder
-from locum.clients.stock import Stock
 from locum.deploy import shim
 from locum.deploy.certificates import Certificates, make_site_key
 from locum.deploy.gateway import Gateway
@@ -36,7 +36,7 @@ def odd_requests(kit):
         "plan": PLAN.model_dump(),
         "recipe": small_recipe().model_dump(),
         "deliveries": 0,
-        "holdings": Stock(SiteFolder(kit / "state"), 0).inventory.digest,
+        "holdings": SiteCases(SiteFolder(kit / "state"), 0).inventory.digest,
     }
     lend = work | {"purpose": "pooling", "share": 1, "seed": 0, "parcel": 0}
     task = {"site": "a", "labels": [1]}

@@ -16,7 +16,7 @@ from ruamel.yaml import YAML
 from locum import __version__, protocol
 from locum.audit.ledger import Ledger
 from locum.clients.app import app
-from locum.clients.site import Site
+from locum.clients.client import SiteClient
 from locum.learning.checkpoint import Checkpoint
 from locum.server import live
 from locum.sim.grid import LocalGrid
@@ -214,8 +214,8 @@ def test_a_bad_reply_is_not_used_and_stops_no_other_site(
     deployment, network, monkeypatch, spoil, cause
 ):
     with monkeypatch.context() as patch:
-        train = Site.train
-        patch.setattr(Site, "train", lambda *arguments: spoil(*train(*arguments)))
+        train = SiteClient.train
+        patch.setattr(SiteClient, "train", lambda *arguments: spoil(*train(*arguments)))
         network.connect("a")
     network.connect("b")
     assert [it.site for it in facts(deployment.run, "version_trained")] == ["b"]
@@ -244,13 +244,13 @@ def test_a_restored_site_is_told_again_and_a_visit_holds_no_order_up(
     network.step()
     network.disconnect("a")
     shutil.copytree(backup, state, dirs_exist_ok=True)
-    train = Site.train
+    train = SiteClient.train
 
     def slowly(*arguments):
         network.meanwhile.append(lambda: network.plug_in("a"))
         return train(*arguments)
 
-    monkeypatch.setattr(Site, "train", slowly)
+    monkeypatch.setattr(SiteClient, "train", slowly)
     network.connect("b")
     kinds = [
         it.fact.kind for it in Ledger(run).entries if it.fact.kind in ("applied", "version_trained")
@@ -302,7 +302,7 @@ def test_a_refused_plan_shows_in_the_status_and_can_be_amended(tmp_path, locum):
 
 
 def test_an_amendment_drops_the_visit_that_is_under_way(deployment, network, locum, monkeypatch):
-    train, seen = Site.train, []
+    train, seen = SiteClient.train, []
 
     def look_and_amend():
         with FileLock(deployment.run / ".coordinator.lock"):
@@ -314,7 +314,7 @@ def test_an_amendment_drops_the_visit_that_is_under_way(deployment, network, loc
         network.meanwhile += [] if seen else [lambda: None, look_and_amend]
         return train(*arguments)
 
-    monkeypatch.setattr(Site, "train", slowly)
+    monkeypatch.setattr(SiteClient, "train", slowly)
     network.connect("a")
     assert "a has been training for" in seen[0]
     assert [version.steps for version in facts(deployment.run, "version_trained")] == [4]

@@ -14,7 +14,7 @@ import pytest
 
 from locum.audit.activity import Activity
 from locum.deploy.certificates import make_site_key
-from locum.deploy.leash import leashed
+from locum.deploy.process_tree import process_tree
 from locum.deploy.superlink import flower_environment
 from locum.support.ports import free_port
 from tests.deployments import Deployment, has_scored, small_scenario
@@ -79,7 +79,7 @@ def test_sites_reach_only_the_fleet_and_only_with_an_enrolled_key(tmp_path, locu
         options = ["--root-certificates", authority, "--auth-supernode-private-key", key]
         command = ["flower-supernode", "--superlink", address, "--port", str(free_port()), *options]
         log = tmp_path / f"{key.stem}.log"
-        with leashed(command, log=log, environment=environment) as node:
+        with process_tree(command, log=log, environment=environment) as node:
             return node.wait(timeout=300), log.read_text()
 
     make_site_key(stranger := tmp_path / "stranger.key")

@@ -4,7 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from locum.imaging.geometry import Grid, Turn
+from locum.imaging.geometry import Grid, Reorientation
 from locum.imaging.preprocessing import prepare, prepare_mask, restore
 from locum.imaging.resampling import resample
 from tests.making import blob, small_plan
@@ -66,8 +66,8 @@ def test_all_orientations_of_a_grid_have_one_standard_form(order, flipped, degre
     steps = np.array([[cosine, -sine, 0], [sine, cosine, 0], [0, 0, 1]]) * [1, 2, 3]
     grid = Grid.of((2, 3, 4), steps=steps, origin=np.array([5, 6, 7]))
     values = np.arange(24).reshape(grid.shape)
-    turn = Turn(tuple(order), tuple(flipped))
-    first, second = Turn.to_standard(grid), Turn.to_standard(turn.grid(grid))
+    turn = Reorientation(tuple(order), tuple(flipped))
+    first, second = Reorientation.to_standard(grid), Reorientation.to_standard(turn.grid(grid))
     assert np.array_equal(second.apply(turn.apply(values)), first.apply(values))
     assert np.allclose(second.grid(turn.grid(grid)).affine, first.grid(grid).affine)
     assert np.array_equal(turn.undo(turn.apply(values)), values)

@@ -18,7 +18,7 @@ from locum.learning.patches import Patches
 from locum.metrics.masks import dice
 from locum.networks.registry import build_network
 from locum.networks.tensors import load_weights, weights_of
-from locum.networks.unet import Head, add_upsampled
+from locum.networks.unet import OutputLayer, add_upsampled
 from locum.scenario.training import Task
 from locum.serving.windows import segment
 from tests.making import InMemory, small_plan, small_recipe
@@ -173,7 +173,7 @@ def test_upsampling_is_a_transposed_convolution(stride):
 @pytest.mark.parametrize("cell", [(2, 2), (1, 2, 2), (2, 1, 1)])
 def test_each_voxel_of_a_cell_gets_its_own_row_of_the_head(cell):
     torch.manual_seed(0)
-    head, features = Head(5, 3, cell), torch.randn(2, 5, *[4] * len(cell))
+    head, features = OutputLayer(5, 3, cell), torch.randn(2, 5, *[4] * len(cell))
     torch.nn.init.normal_(head.weight)
     kernel = head.weight.view(3, *cell, 5).movedim(-1, 0)
     enlarge = getattr(torch.nn.functional, f"conv_transpose{len(cell)}d")

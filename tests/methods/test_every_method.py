@@ -3,9 +3,9 @@
 import pytest
 import torch
 
-from locum.learning import bookmark
-from locum.learning.bookmark import Bookmark
+from locum.learning import resuming as resume_file
 from locum.learning.optimiser import Optimiser
+from locum.learning.resuming import ResumeFile
 from locum.methods.aclseg import ACLSeg
 from locum.methods.adapters import Adapters
 from locum.methods.ewc import EWC
@@ -118,12 +118,12 @@ def test_an_interrupted_visit_resumes_to_the_same_bits(method, schedule, tmp_pat
             raise KeyboardInterrupt
         update(optimiser, rate)
 
-    monkeypatch.setattr(bookmark, "SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr(resume_file, "SECONDS_BETWEEN_SAVES", 0)
     monkeypatch.setattr(Optimiser, "step", failing)
     with pytest.raises(KeyboardInterrupt):
-        finish(bookmark=Bookmark(tmp_path / "mark"))
-    assert Bookmark(tmp_path / "mark").step >= 5
-    resumed = finish(bookmark=Bookmark(tmp_path / "mark"))
+        finish(resume_file=ResumeFile(tmp_path / "mark"))
+    assert ResumeFile(tmp_path / "mark").step >= 5
+    resumed = finish(resume_file=ResumeFile(tmp_path / "mark"))
     assert resumed[:2] == unbroken[:2] and same(resumed[2], unbroken[2])
 
 

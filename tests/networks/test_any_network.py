@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from locum.audit.ledger import Ledger
-from locum.learning.bookmark import Bookmark
+from locum.learning.resuming import ResumeFile
 from locum.methods.adapters import Adapters
 from locum.methods.lwf import LwF
 from locum.methods.registry import METHODS
@@ -107,14 +107,14 @@ def test_a_frozen_body_keeps_its_batch_statistics(schedule):
 
 
 def test_a_visit_with_dropout_resumes_to_the_same_weights(tmp_path, monkeypatch):
-    monkeypatch.setattr("locum.learning.bookmark.SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr("locum.learning.resuming.SECONDS_BETWEEN_SAVES", 0)
     (model,) = travel(LwF(), SAME[:1], plan=BATCH_NORM)
 
     def trained(**options):
         return visitor(LwF(), model, SAME[:2], plan=BATCH_NORM).train(**options)[0].weights
 
-    trained(span=range(6), bookmark=Bookmark(tmp_path / "saved"))
-    assert same(trained(bookmark=Bookmark(tmp_path / "saved")), trained())
+    trained(span=range(6), resume_file=ResumeFile(tmp_path / "saved"))
+    assert same(trained(resume_file=ResumeFile(tmp_path / "saved")), trained())
 
 
 def test_weights_of_another_network_are_refused():

@@ -12,7 +12,7 @@ from PIL import Image
 
 from locum.audit import facts as kinds
 from locum.audit.ledger import Ledger
-from locum.clients.site import Site
+from locum.clients.client import SiteClient
 from locum.server import previews
 from locum.views.html.lanes import lanes_of
 from locum.views.html.lineage import tree_of
@@ -152,7 +152,7 @@ def test_a_site_sends_no_picture_whatever_the_coordinator_asks(tmp_path, locum, 
 
 
 def test_a_picture_that_was_not_asked_for_is_refused(tmp_path, locum, monkeypatch):
-    monkeypatch.setattr(Site, "_may_show", lambda *_: True)
+    monkeypatch.setattr(SiteClient, "_may_show", lambda *_: True)
     scenario = scenario_file(tmp_path, sites_in(tmp_path, "a"), **QUICK)
     assert "more than its scores" in locum("run", scenario, "--out", tmp_path / "run", expect=1).err
 

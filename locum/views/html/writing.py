@@ -7,7 +7,7 @@ from pathlib import Path
 from locum.audit.keys import heads_at
 from locum.audit.ledger import Ledger
 from locum.audit.store import REPORT_FILE
-from locum.audit.study import Study
+from locum.audit.study import StudyIndex
 from locum.audit.verification import verify
 from locum.support.errors import RunError, UserError
 from locum.support.files import OWNER_ONLY, write_durably
@@ -42,7 +42,7 @@ def report(folder: Path, *, out: Path | None = None, previews: bool = False) -> 
 
 def _page(folder: Path, previews: bool) -> tuple[str, str | None]:
     """The page, and why the record fails verification."""
-    if Study.is_in(folder):
+    if StudyIndex.is_in(folder):
         if previews:
             raise UserError("--previews: a study has none. Leave it out.")
         return study_page(compare_runs(folder)), None

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from locum.audit.study import Study
+from locum.audit.study import StudyIndex
 
 if TYPE_CHECKING:
     from locum.views.mlflow.store import MlflowStore
@@ -13,4 +13,4 @@ def view_of(folder: Path, *, repairs: bool = True) -> "MlflowStore":
     from locum.views.mlflow.run_view import RunView
     from locum.views.mlflow.study_view import StudyView
 
-    return (StudyView if Study.is_in(folder) else RunView)(folder, repairs=repairs)
+    return (StudyView if StudyIndex.is_in(folder) else RunView)(folder, repairs=repairs)

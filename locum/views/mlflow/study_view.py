@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from locum.audit.ledger import FILE_NAME, Ledger
-from locum.audit.study import Study, Trial
+from locum.audit.study import StudyIndex, Trial
 from locum.views.comparison import outcome_of
 from locum.views.mlflow.store import MlflowStore, every_page, has_other_params
 from locum.views.trials import settings_of
@@ -19,7 +19,7 @@ class StudyView(MlflowStore):
         self._shown: set[tuple[str, str, int]] = set()
 
     def _reconcile(self) -> Iterator[str]:
-        study = Study.open(self._folder)
+        study = StudyIndex.open(self._folder)
         yield from self._find_experiment(f"{study.name}-study")
         if not self.experiment:
             return

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from locum.audit.ledger import Ledger
-from locum.audit.study import Study
+from locum.audit.study import StudyIndex
 from locum.support.errors import RunError, UserError, listing
 from locum.support.ports import LOOPBACK, listens
 from locum.views.mlflow.opening import view_of
@@ -29,7 +29,7 @@ def sync(run: Path) -> None:
 
 
 def _synced(run: Path) -> "MlflowStore":
-    if not Study.is_in(run):
+    if not StudyIndex.is_in(run):
         Ledger.open(run)
     try:
         view = view_of(run)

@@ -19,7 +19,7 @@ class _Register(Stored):
     training: tuple[str, ...]
 
 
-class Stock:
+class SiteCases:
     def __init__(self, folder: SiteFolder, deliveries: int) -> None:
         """As the surveys left it. New data in the site's own folders has no survey of its own."""
         self._folder = folder
@@ -43,7 +43,7 @@ class Stock:
         parts = [cached_samples(*part, request.plan) for part in self._parts.values()]
         return {subset: [it for part in parts for it in part[subset]] for subset in SUBSETS}
 
-    def census(self, known: str | None) -> protocol.Counted:
+    def count(self, known: str | None) -> protocol.Counted:
         shares = self._parts[0][1].source.shares
         holdings = self.inventory.holdings().model_copy(update={"shares": shares})
         if (

@@ -15,7 +15,7 @@ SECONDS_TO_TIDY_UP = 5
 
 
 @contextmanager
-def leashed(
+def process_tree(
     command: Sequence[object], *, log: Path, environment: Mapping[str, str]
 ) -> Iterator[subprocess.Popen[bytes]]:
     with (

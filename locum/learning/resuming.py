@@ -22,7 +22,7 @@ class _Place(BaseModel):
     positions: dict[str, Position] = {}
 
 
-class Bookmark:
+class ResumeFile:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._saved = time.monotonic()

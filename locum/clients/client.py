@@ -15,16 +15,16 @@ from locum import LIBRARIES, __version__, protocol
 from locum.audit.scores import Scores
 from locum.clients import lending, scoring
 from locum.clients.cache import CachedSample
+from locum.clients.cases import SiteCases
 from locum.clients.folder import SiteFolder, SiteSettings, load
 from locum.clients.inventory import Inventory
 from locum.clients.previews import preview
-from locum.clients.stock import Stock
 from locum.imaging.case import Subset
 from locum.imaging.pieces import BLOCK_MM, in_one_piece, prune
-from locum.learning.bookmark import Bookmark
 from locum.learning.checkpoint import Checkpoint
 from locum.learning.device import Device
 from locum.learning.patches import Patches
+from locum.learning.resuming import ResumeFile
 from locum.methods.registry import METHODS, make_method
 from locum.methods.visiting import Visitor, served_network
 from locum.networks.registry import NETWORKS
@@ -35,7 +35,7 @@ from locum.support.files import digest_of
 from locum.support.progress import track
 
 
-class Site:
+class SiteClient:
     def __init__(self, folder: SiteFolder, device: str) -> None:
         self.folder = folder
         self.settings = load(folder.settings, SiteSettings)
@@ -45,7 +45,7 @@ class Site:
         if request.purpose not in self.settings.source.shares:
             raise Refusal(f"Cases were asked for {request.purpose}, which 'shares' does not list.")
         parcels = lending.parcels(
-            Stock(self.folder, request.deliveries).samples(request)["training"],
+            SiteCases(self.folder, request.deliveries).samples(request)["training"],
             request.share,
             request.seed,
         )
@@ -60,14 +60,14 @@ class Site:
             reply = self._visit(request, model)
         finally:
             shutil.rmtree(self.folder.borrowed, ignore_errors=True)
-        shutil.rmtree(self.folder.bookmarks, ignore_errors=True)
+        shutil.rmtree(self.folder.unfinished, ignore_errors=True)
         return reply
 
     def _visit(
         self, request: protocol.Train, model: bytes | None
     ) -> tuple[protocol.Trained, bytes]:
-        device, stock = self._device_for(request), Stock(self.folder, request.deliveries)
-        samples = stock.samples(request)
+        device, site_cases = self._device_for(request), SiteCases(self.folder, request.deliveries)
+        samples = site_cases.samples(request)
         examples = {
             loan.task: lending.borrowed(self.folder.borrowed, loan.parcels)
             for loan in request.loans
@@ -79,7 +79,7 @@ class Site:
         visitor = Visitor(method, arrived, patches, earlier=request.visited, seed=request.seed)
         reply, content = self._fit(request, model, visitor)
         one_piece = {
-            task.site: _one_piece(cases, task, request.plan, stock.inventory)
+            task.site: _one_piece(cases, task, request.plan, site_cases.inventory)
             for task, cases in examples.items()
         }
         trained = Checkpoint.from_bytes(content)
@@ -94,7 +94,7 @@ class Site:
         trained, outcome = visitor.train(
             span=request.span and range(*request.span),
             snapshots_at=request.snapshots_at,
-            bookmark=Bookmark(self.folder.bookmarks / f"{key}.safetensors"),
+            resume_file=ResumeFile(self.folder.unfinished / f"{key}.safetensors"),
         )
         reply = protocol.Trained(
             loss=outcome.loss if math.isfinite(outcome.loss) else None,
@@ -106,16 +106,16 @@ class Site:
         return reply, trained.to_bytes()
 
     def score(self, request: protocol.Score, model: bytes) -> tuple[Scores, bytes]:
-        stock = Stock(self.folder, request.deliveries)
+        site_cases = SiteCases(self.folder, request.deliveries)
         name, plan, device = request.site, request.plan, self._device_for(request)
         method, weights = make_method(request.method), Checkpoint.from_bytes(model).weights
         network = served_network(method, weights, plan, device, request.visited, name)
-        values = {label: plan.labels.index(label) + 1 for label in stock.inventory.labels}
-        samples, picture = stock.samples(request), b""
+        values = {label: plan.labels.index(label) + 1 for label in site_cases.inventory.labels}
+        samples, picture = site_cases.samples(request), b""
 
         def scores(subset: Subset, tolerance: float | None) -> Iterator[scoring.Scored]:
             nonlocal picture
-            cases = [item.case for item in stock.inventory.of(subset) for _ in item.findings]
+            cases = [item.case for item in site_cases.inventory.of(subset) for _ in item.findings]
             pairs = zip(samples[subset], cases, strict=True)
             for sample, case in track(pairs, f"Scoring at {name}", len(cases)):
                 prepared, truth, spacing = sample.for_scoring()
