@@ -5,7 +5,7 @@ import json
 
 from locum.audit import facts
 from locum.audit.ledger import Ledger
-from locum.audit.store import ModelStore
+from locum.audit.model_store import ModelStore
 from locum.scenario.schema import Scenario
 from locum.scenario.training import in_order
 from locum.server.gate import decide_waiting

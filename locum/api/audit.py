@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 from locum.audit import keys, verification
 from locum.audit.ledger import Ledger
-from locum.audit.store import ModelStore
+from locum.audit.model_store import ModelStore
 from locum.audit.verification import KEYS_NAME, SEAL_NAME, SUMMARY_NAME, Seal, Verified
 from locum.support.files import refuse_unless_empty
 from locum.views.html.run_page import run_page

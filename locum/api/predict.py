@@ -5,8 +5,8 @@ from pathlib import Path
 
 from locum.audit.card import Card
 from locum.audit.ledger import Ledger
+from locum.audit.model_store import ModelStore
 from locum.audit.state import State
-from locum.audit.store import ModelStore
 from locum.serving.masks import Predicted, write_masks
 from locum.support.errors import UserError
 

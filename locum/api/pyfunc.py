@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from locum.audit.card import FILE_NAME, Card
-from locum.audit.store import ModelStore
+from locum.audit.model_store import ModelStore
 from locum.imaging.geometry import Array
 from locum.imaging.inputs import find_inputs
 from locum.networks.heads import Branched

@@ -19,7 +19,7 @@ def close_patient_data(folder: Path) -> None:
         make_private(folder / REPORT_FILE)
 
 
-class _Store:
+class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
@@ -35,21 +35,22 @@ class _Store:
         return digest
 
     def get(self, digest: str) -> bytes:
-        path = self.path(digest)
-        if not path.is_file():
-            raise RunError(f"{path}: is missing. Restore it from a backup.")
-        content = path.read_bytes()
-        if hashlib.sha256(content).hexdigest() != digest:
-            raise RunError(f"{path}: was changed after it was written. Restore it from a backup.")
-        return content
+        return read_checked(self.path(digest), digest)
 
 
-class ModelStore(_Store):
-    def __init__(self, run: Path) -> None:
-        super().__init__(run / "models")
+def read_checked(path: Path, digest: str) -> bytes:
+    if not path.is_file():
+        raise RunError(f"{path}: is missing. Restore it from a backup.")
+    refuse_changed(path, content := path.read_bytes(), digest)
+    return content
 
 
-class ParcelStore(_Store):
+def refuse_changed(path: Path, content: bytes, digest: str) -> None:
+    if hashlib.sha256(content).hexdigest() != digest:
+        raise RunError(f"{path}: was changed after it was written. Restore it from a backup.")
+
+
+class ParcelStore(Store):
     """The cases that one site shares: patient data, which is apart so that it can be deleted."""
 
     def __init__(self, run: Path, site: str, purpose: str) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from locum.audit import facts, keys
 from locum.audit.ledger import Ledger
-from locum.audit.store import ModelStore
+from locum.audit.model_store import ModelStore
 from locum.audit.stored import Stored
 from locum.support.errors import RunError, UserError, listing
 from locum.support.files import digest_of

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from locum.audit.card import Card
-from locum.audit.store import ModelStore
+from locum.audit.model_store import ModelStore
 from locum.audit.stored import Stored
 from locum.clients.folder import SiteFolder, load
 from locum.imaging.case import Case

@@ -4,7 +4,7 @@ from collections import Counter
 
 from locum.audit import facts
 from locum.audit.ledger import Ledger
-from locum.audit.store import ModelStore
+from locum.audit.model_store import ModelStore
 from locum.learning.checkpoint import Checkpoint
 from locum.methods.registry import make_method
 from locum.scenario.schema import Baseline, MethodChoice

@@ -8,7 +8,7 @@ from typing import Literal
 from locum import protocol
 from locum.audit import facts
 from locum.audit.ledger import Ledger
-from locum.audit.store import ModelStore
+from locum.audit.model_store import ModelStore
 from locum.learning.checkpoint import Checkpoint
 from locum.methods.registry import make_method
 from locum.scenario.timeline import timeline
@@ -149,7 +149,7 @@ class Coordinator:
                 parent=parent and parent.version,
                 trigger=state.due[waiting[-1]],
                 turns=waiting,
-                model=self._store.put(trained.to_bytes()),
+                model=self._store.put_version(trained.to_bytes()),
                 **turn.account(),
             )
             ledger.append(version)

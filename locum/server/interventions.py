@@ -4,7 +4,7 @@ from typing import Any
 
 from locum.audit import facts
 from locum.audit.ledger import Ledger
-from locum.audit.store import ModelStore
+from locum.audit.model_store import ModelStore
 from locum.server.gate import objection_to
 from locum.support.errors import UserError, is_unicode, listing
 from locum.support.users import current_user

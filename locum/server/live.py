@@ -14,7 +14,7 @@ from locum.audit import facts
 from locum.audit.activity import Activity
 from locum.audit.card import Card
 from locum.audit.ledger import FAILURE_FILE, Ledger
-from locum.audit.store import ModelStore
+from locum.audit.model_store import ModelStore
 from locum.server.coordinator import Coordinator, Outdated
 from locum.server.events import count_cases, join
 from locum.server.lending import purge

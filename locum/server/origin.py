@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from locum import __version__
 from locum.audit import facts
 from locum.audit.ledger import Ledger
-from locum.audit.store import ModelStore
+from locum.audit.model_store import ModelStore
 from locum.learning.checkpoint import Checkpoint
 from locum.methods.registry import make_method
 from locum.networks.tensors import tensors_of

@@ -6,9 +6,9 @@ from functools import cache
 from locum import protocol
 from locum.audit import facts
 from locum.audit.ledger import Ledger
+from locum.audit.model_store import ModelStore
 from locum.audit.scores import Scores
 from locum.audit.state import State
-from locum.audit.store import ModelStore
 from locum.learning.checkpoint import Checkpoint
 from locum.methods.registry import make_method
 from locum.networks.heads import by_head, has_heads, head_key

@@ -31,7 +31,7 @@ def claimed(folder: Path, *, is_study: bool = False) -> Iterator[None]:
         raise UserError(f"{folder}: is in use by another Locum. Wait for it.") from None
     with held:
         make_private_folder(folder / SITES_FOLDER)
-        for draft in (*folder.glob("models/.*"), *folder.glob("shared/*/*/.*")):
+        for draft in (*folder.glob("models/**/.*"), *folder.glob("shared/*/*/.*")):
             draft.unlink()  # A killed run leaves the file that it was writing.
         yield
 

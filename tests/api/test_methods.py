@@ -9,7 +9,7 @@ import safetensors.numpy
 
 from locum.audit.card import Card
 from locum.audit.ledger import Ledger
-from locum.audit.store import ModelStore
+from locum.audit.model_store import ModelStore
 from locum.clients import lending
 from locum.clients.client import SiteClient
 from locum.learning.checkpoint import Checkpoint
@@ -80,7 +80,7 @@ def test_each_transfer_is_recorded_and_no_voxel_is(tmp_path, locum, monkeypatch)
     places = [
         *tmp_path.glob("bundle/**/*"),
         *run.glob("*"),
-        *run.glob("models/*"),
+        *run.glob("models/**/*"),
         *run.glob("artifacts/**/*"),
     ]
     record = [path.read_bytes() for path in places if path.is_file()]
@@ -216,7 +216,7 @@ def test_trajectories_groups_and_details_change_no_model(tmp_path, locum):
     )
     sites[0] |= {"table": "people.csv", "group_by": "sex"}
     run, results = run_with(locum, tmp_path, sites, method="lwf", analysis={"trajectory": 3})
-    assert {it.name for it in run.glob("models/*")} == {it.name for it in plain.glob("models/*")}
+    assert models(run) == models(plain)
     last = results["versions"][-1]
     assert [point["step"] for point in last["trajectory"]] == [4, 8, 12]
     scored = {it.site: it.validation_dice for it in facts(run, "version_scored") if it.version == 2}

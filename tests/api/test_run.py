@@ -148,7 +148,7 @@ def test_a_diverged_model_is_never_served_and_never_travels_on(tmp_path, locum, 
         patch.setattr(SiteClient, "train", diverging_at_b)
         assert "diverged at 'b'" in locum(*command, expect=1).err
     assert [(it.site, it.parent) for it in facts(run, "version_trained")] == [("a", None), ("c", 1)]
-    assert len(list(run.glob("models/*"))) == 2
+    assert len(list(run.glob("models/*.*"))) == 2
     assert "Lost visits: b (training diverged)" in locum(*command).out
     assert "Lost visits" not in locum(*command, "--repeat", "b").out
 

@@ -50,6 +50,7 @@ def odd_requests(kit):
         ("query.census", {"deliveries": 10**12, "known": None}),
         ("query.serve", {"card": None, "recalled": ["../../site.key"]}),
         ("train", train | {"method": {"name": "os:system"}}),
+        ("train", train | {"plan": work["plan"] | {"network": {"name": "os:system"}}}),
         ("train", train | {"method": {"name": "sequential", "network": "os.system"}}),
         ("train", train | {"task": task | {"site": "../b"}}),
         ("train", train | {"loans": [{"task": task, "parcels": ["../cache"]}]}),

@@ -68,7 +68,7 @@ def test_an_order_renews_the_report_and_its_reason_stays_text(run, locum):
 
 
 def test_a_changed_model_is_reported_first_and_fails_the_command(run, locum):
-    next(run.glob("models/*")).write_bytes(b"other")
+    next(run.glob("models/*.*")).write_bytes(b"other")
     assert "fails verification" in locum("report", run, expect=1).err
     text = Page(run / "report.html").text
     assert text.index("fails verification") < text.index("sites serve") and "intact" not in text

@@ -5,7 +5,7 @@ from typing import Any
 
 from locum.audit import facts
 from locum.audit.ledger import Ledger
-from locum.audit.store import ModelStore
+from locum.audit.model_store import ModelStore
 from locum.audit.verification import Verified
 from locum.support.errors import listing
 from locum.views.html import attention, disclosure, figures

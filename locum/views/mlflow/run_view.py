@@ -5,6 +5,7 @@ One pass finds how MLflow differs from the ledger. A sync repairs that, and `ver
 
 import json
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,11 +16,13 @@ from mlflow.models import ModelSignature
 from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from mlflow.types import ParamSchema, ParamSpec
+from mlflow.utils.file_utils import local_file_uri_to_path
 
 from locum.audit import card, facts, whereabouts
 from locum.audit.ledger import Ledger
-from locum.audit.store import ModelStore
+from locum.audit.model_store import ModelStore
 from locum.audit.whereabouts import Whereabouts
+from locum.support.errors import RunError
 from locum.support.files import write_durably
 from locum.views.mlflow.expected import ENTRY_TAG, expected
 from locum.views.mlflow.store import MlflowStore, every_page, has_other_params
@@ -202,7 +205,10 @@ class RunView(MlflowStore):
             source = Whereabouts(card=address) if self.is_remote else Whereabouts(run=self._folder)
             source.write(wanted / "data" / whereabouts.FILE_NAME)
             if self.is_thorough or not files.list_artifacts("model/data/models"):
-                ModelStore(wanted / "data").put(ModelStore(self._folder).get(its.model))
+                if self.is_remote:
+                    ModelStore(wanted / "data").put(ModelStore(self._folder).get(its.model))
+                else:
+                    yield from self._match_weights(run, its.model)
             found.mkdir()
             for file in sorted(it for it in wanted.rglob("*") if it.is_file()):
                 name = Path("model", file.relative_to(wanted))
@@ -210,6 +216,20 @@ class RunView(MlflowStore):
                     yield f"its file {name.name} is missing or differs"
                     if self._repairs:
                         files.log_artifact(str(file), name.parent.as_posix())
+
+    def _match_weights(self, run: Run, digest: str) -> Iterator[str]:
+        """The run's own MLflow has hard links to the run's files, where the disk allows them."""
+        ours = ModelStore(self._folder)
+        theirs = ModelStore(Path(local_file_uri_to_path(run.info.artifact_uri), "model", "data"))
+        with suppress(RunError):
+            theirs.get(digest)
+            return
+        yield "its weights are missing or differ"
+        if self._repairs:
+            try:
+                ours.link(digest, theirs)
+            except OSError:
+                theirs.put_version(ours.get(digest))
 
 
 def _by_entry(

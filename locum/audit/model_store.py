@@ -1,0 +1,100 @@
+"""A folder of models, in which what versions have in common is stored once.
+
+A model with a head per site is cut into parts: its header, each head, and what lies between them.
+Each part is named by its own hash, so a head that no visit has changed is never written again.
+"""
+
+import hashlib
+import json
+import os
+import re
+from itertools import groupby, pairwise
+from pathlib import Path
+
+from locum.audit.facts import Digest
+from locum.audit.store import Store, read_checked, refuse_changed
+from locum.audit.stored import Stored
+from locum.support.errors import RunError, UserError
+from locum.support.files import replacing, write_durably
+
+HEAD = re.compile(r"weights/heads\.([^.]+)\.")
+
+
+class _Parts(Stored):
+    """The parts that give a model's safetensors file when they are joined in this order."""
+
+    parts: tuple[Digest, ...]
+
+
+class ModelStore(Store):
+    def __init__(self, run: Path) -> None:
+        super().__init__(run / "models")
+
+    def put_version(self, content: bytes) -> str:
+        """Store a safetensors file in parts if it has heads, and else whole."""
+        if not (cuts := _cuts(content)):
+            return self.put(content)
+        parts = []
+        for start, end in pairwise([0, *cuts, len(content)]):
+            parts.append(hashlib.sha256(part := content[start:end]).hexdigest())
+            path = self._part(parts[-1])
+            if not path.is_file() or path.read_bytes() != part:
+                write_durably(path, part)
+        digest = hashlib.sha256(content).hexdigest()
+        _Parts(parts=tuple(parts)).write(self._list_of_parts(digest))
+        return digest
+
+    def link(self, digest: str, into: "ModelStore") -> None:
+        """Give another store on the same disk this model, without a second copy."""
+        self.get(digest)
+        for stale in (into.path(digest), into._list_of_parts(digest)):
+            stale.unlink(missing_ok=True)
+        for path in self._files(digest):
+            target = into.folder / path.relative_to(self.folder)
+            if not (target.exists() and target.samefile(path)):
+                with replacing(target) as draft:
+                    os.link(path, draft)
+
+    def get(self, digest: str) -> bytes:
+        if not self._is_in_parts(digest):
+            return super().get(digest)
+        content = b"".join(read_checked(path, path.name) for path in self._parts(digest))
+        refuse_changed(self._list_of_parts(digest), content, digest)
+        return content
+
+    def _files(self, digest: str) -> list[Path]:
+        if not self._is_in_parts(digest):
+            return [self.path(digest)]
+        return [*self._parts(digest), self._list_of_parts(digest)]
+
+    def _is_in_parts(self, digest: str) -> bool:
+        return self._list_of_parts(digest).is_file()
+
+    def _parts(self, digest: str) -> list[Path]:
+        try:
+            return [self._part(part) for part in _Parts.read(self._list_of_parts(digest)).parts]
+        except UserError as error:
+            raise RunError(str(error)) from None
+
+    def _part(self, digest: str) -> Path:
+        return self.folder / "parts" / digest
+
+    def _list_of_parts(self, digest: str) -> Path:
+        return self.folder / f"{digest}.json"
+
+
+def _cuts(content: bytes) -> list[int]:
+    """Where each part but the first begins, or nowhere if the model has no heads."""
+    # A safetensors file has the length of its header, that header as JSON, and then the tensors.
+    data_start = 8 + int.from_bytes(content[:8], "little")
+    header = json.loads(content[8:data_start])
+    header.pop("__metadata__", None)
+    starts = sorted((tensor["data_offsets"][0], name) for name, tensor in header.items())
+
+    def head_of(tensor: tuple[int, str]) -> str | None:
+        found = HEAD.match(tensor[1])
+        return found[1] if found else None
+
+    if not any(map(head_of, starts)):
+        return []
+    return [data_start + next(tensors)[0] for _, tensors in groupby(starts, head_of)]
