@@ -24,7 +24,8 @@ HEART = {"cavity": 1, "myocardium": 2}
 
 def scenario(name: str) -> Path:
     labels, site = _site(name)
-    with replacing(path := WORK / f"{name}.yaml") as draft:
+    path = WORK / f"{name}.yaml"
+    with replacing(path) as draft:
         draft.write_text(
             json.dumps({"name": name, "labels": labels, "sites": [{"name": "site", **site}]})
         )

@@ -77,8 +77,8 @@ def timed(
         while memory and process.poll() is None:
             with suppress(psutil.Error, OSError):
                 children = psutil.Process(process.pid).children(recursive=True)
-                uses = [_memory(pid) for pid in (process.pid, *(it.pid for it in children))]
-                private, mapped = sum(it[0] for it in uses), max(it[1] for it in uses)
+                uses = [_memory(pid) for pid in (process.pid, *(child.pid for child in children))]
+                private, mapped = sum(use[0] for use in uses), max(use[1] for use in uses)
                 peaks["private"] = max(peaks["private"], private)
                 peaks["megabytes"] = max(peaks["megabytes"], private + mapped)
                 peaks["largest"] = max(peaks["largest"], *map(sum, uses))

@@ -16,7 +16,9 @@ def cold_run(
 ) -> Figures:
     """A whole `locum run` in an empty folder. In `keys`, two underscores stand for a dot."""
     run = fresh(WORK / "runs" / folder)
-    overrides = [f"--set={key.replace('__', '.')}={json.dumps(it)}" for key, it in keys.items()]
+    overrides = [
+        f"--set={key.replace('__', '.')}={json.dumps(value)}" for key, value in keys.items()
+    ]
     command, cores = [LOCUM, "run", source, "--out", run, *overrides], str(threads)
     figures = timed(command, memory=memory, environment={"OMP_NUM_THREADS": cores})
     state, found = Ledger.open(run).state, results(run)

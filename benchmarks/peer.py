@@ -52,7 +52,8 @@ def peer_preprocessing(name: str) -> Figures:
         memory=True,
     )
     cases = {
-        it: [item.case.name for item in inventory(name).of(it)] for it in ("training", "validation")
+        subset: [item.case.name for item in inventory(name).of(subset)]
+        for subset in ("training", "validation")
     }
     split = [{"train": cases["training"], "val": cases["validation"]}]
     (HOME / "preprocessed" / dataset(name) / "splits_final.json").write_text(json.dumps(split))
@@ -121,7 +122,7 @@ def peer_predict(name: str, variant: str, steps: int, cases: list[str], *, mirro
 def peer_dice(name: str, variant: str, steps: int) -> Figures:
     """On the test cases, with the test-time mirroring that it uses by default."""
     items = inventory(name).of("test")
-    masks = peer_predict(name, variant, steps, [it.case.name for it in items], mirror=True)
+    masks = peer_predict(name, variant, steps, [item.case.name for item in items], mirror=True)
     by_label: dict[int, list[float]] = {}
     for item in items:
         file = item.case.name + suffix_of(item.case.path)

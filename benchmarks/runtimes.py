@@ -33,12 +33,16 @@ def visit_cost(runtime: str) -> Figures:
             deployment.wait_until(has_scored(last, *SITES))
         run = deployment.run
     else:
-        events = [{"date": "2024-01-01", "site": it, "do": "new_data"} for it in SITES[:VISITS]]
+        events = [{"date": "2024-01-01", "site": site, "do": "new_data"} for site in SITES[:VISITS]]
         scenario, run = small_scenario(folder, SITES, events=events), folder / "run"
         _locum("run", scenario, "--out", run, "--runtime", runtime)
     ledger = Ledger(run)
-    ends = {it.fact.version: it.time for it in ledger.entries if it.fact.kind == "gate_decided"}
-    training = sum(ledger.state.versions[last - it].seconds for it in range(VISITS))
+    ends = {
+        entry.fact.version: entry.time
+        for entry in ledger.entries
+        if entry.fact.kind == "gate_decided"
+    }
+    training = sum(ledger.state.versions[last - back].seconds for back in range(VISITS))
     return {"visit": ((ends[last] - ends[len(SITES)]).total_seconds() - training) / VISITS}
 
 

@@ -16,7 +16,7 @@ FEW, MANY = 10, 100
 
 def scale() -> Iterator[Row]:
     few, many = (small_sites(count) for count in (FEW, MANY))
-    first, second = (1000 * it["framework"] / it["scores"] for it in (few, many))
+    first, second = (1000 * figures["framework"] / figures["scores"] for figures in (few, many))
     yield Row(
         f"Bookkeeping per score, {MANY} sites against {FEW}",
         f"{second / first:.2f} ({second:.1f} against {first:.1f} ms)",

@@ -26,7 +26,7 @@ STEPS, ROUNDS = 20, 5
 def method_steps() -> Iterator[Row]:
     ratios = step_ratios()
     for name in METHODS:
-        measured = ", ".join(f"{ratios[f'{name} {it}']:.2f} at site {it}" for it in SITES)
+        measured = ", ".join(f"{ratios[f'{name} {count}']:.2f} at site {count}" for count in SITES)
         yield Row(f"A step of `{name}`, against `sequential`", measured)
 
 
@@ -40,7 +40,7 @@ def step_ratios() -> Figures:
     )
     settings = load_stored(place.settings, SiteSettings)
     samples = cached_samples(found.inventories["site"], settings, place, found.plan)["training"]
-    tasks = [Task(site=f"site{it}", labels=(1, 2)) for it in range(max(SITES))]
+    tasks = [Task(site=f"site{index}", labels=(1, 2)) for index in range(max(SITES))]
 
     def visitor(name: str, model: Checkpoint | None, count: int) -> Visitor:
         patches = Patches({tasks[count - 1]: samples}, found.plan, found.recipe, Device.choose())
@@ -59,11 +59,12 @@ def step_ratios() -> Figures:
             model = Checkpoint(weights, memory)
     span = range(100, 100 + STEPS)
     rounds = [
-        {key: it.train(span=span)[1].seconds for key, it in visitors.items()} for _ in range(ROUNDS)
+        {key: visitor.train(span=span)[1].seconds for key, visitor in visitors.items()}
+        for _ in range(ROUNDS)
     ]
     return {
         f"{name} {count}": statistics.median(
-            it[name, count] / it["sequential", count] for it in rounds
+            seconds[name, count] / seconds["sequential", count] for seconds in rounds
         )
         for name, count in visitors
     }

@@ -16,7 +16,8 @@ CONTEXT.set_forkserver_preload(["locum.sim.preflight", "locum.clients.client", "
 
 def started(*arguments, errors, mlflow=False):
     options = (list(map(str, arguments)), errors, mlflow, dict(os.environ))
-    (child := CONTEXT.Process(target=_run, args=options)).start()
+    child = CONTEXT.Process(target=_run, args=options)
+    child.start()
     return child
 
 

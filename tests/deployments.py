@@ -66,7 +66,7 @@ class Deployment:
 
 def has_scored(version, *sites):
     return lambda state: all(
-        it in state.sites and version in state.sites[it].decisions for it in sites
+        site in state.sites and version in state.sites[site].decisions for site in sites
     )
 
 

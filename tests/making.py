@@ -42,7 +42,7 @@ def write(path, array, *, spacing=None, origin=None, direction=None):
     image = sitk.GetImageFromArray(array, isVector=False)
     for setter, value in (("Spacing", spacing), ("Origin", origin), ("Direction", direction)):
         if value is not None:
-            getattr(image, f"Set{setter}")([float(it) for it in np.ravel(value)])
+            getattr(image, f"Set{setter}")([float(number) for number in np.ravel(value)])
     lower = path.with_name("draft" + "".join(path.suffixes).lower())
     sitk.WriteImage(image, lower)
     return lower.rename(path)
@@ -94,7 +94,9 @@ def surveyed(data, known=("lesion",), **source):
 
 def drawn(image, mask):
     frames = read_structures(Case("", {}, {mask: None}), image, {})
-    return {it.mark.name or it.mark.value: it.draw() for it in frames[None]}
+    return {
+        structure.mark.name or structure.mark.value: structure.draw() for structure in frames[None]
+    }
 
 
 def small_plan(network=None, **changes):
@@ -147,7 +149,9 @@ class InMemory:
         return self._mask
 
     def landmarks(self):
-        return np.array([np.argwhere(self._mask == it)[:1] for it in np.unique(self._mask)[1:]])
+        return np.array(
+            [np.argwhere(self._mask == value)[:1] for value in np.unique(self._mask)[1:]]
+        )
 
 
 def _dicom(path, sop_class, **tags):
@@ -177,7 +181,10 @@ def write_series(folder, array, *, spacing=(1, 1, 1), origin=(0, 0, 0), directio
         "Columns": array.shape[2],
         "SamplesPerPixel": 1,
         "PhotometricInterpretation": "MONOCHROME2",
-        **{"BitsAllocated": 16, "BitsStored": 16, "HighBit": 15, "PixelRepresentation": 1},
+        "BitsAllocated": 16,
+        "BitsStored": 16,
+        "HighBit": 15,
+        "PixelRepresentation": 1,
     }
     return [
         _dicom(
@@ -214,8 +221,10 @@ def write_rtstruct(path, series, structures):
             _item(
                 ReferencedROINumber=number,
                 ContourSequence=[
-                    _item(ContourGeometricType="CLOSED_PLANAR", ContourData=np.ravel(it).tolist())
-                    for it in contours
+                    _item(
+                        ContourGeometricType="CLOSED_PLANAR", ContourData=np.ravel(contour).tolist()
+                    )
+                    for contour in contours
                 ],
             )
             for number, (_, contours) in numbered

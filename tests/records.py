@@ -15,19 +15,24 @@ TRAFFIC = facts.Traffic(site="a", message="test", bytes_to_site=0, bytes_from_si
 
 def started(folder, sites, judges=(), joined=None, **keys):
     """`sites` maps each name to the labels that it annotates. The first `joined` have joined."""
-    labels = sorted({label for its in sites.values() for label in its})
+    labels = sorted({label for annotated in sites.values() for label in annotated})
     scenario = Scenario(
         name="a",
         labels=labels,
-        sites=[{"name": it, "trains": it not in judges} for it in sites],
+        sites=[{"name": name, "trains": name not in judges} for name in sites],
         **keys,
     )
     ledger = Ledger(folder)
     ledger.append(facts.RunStarted(scenario=scenario, locum="0", user="tester"))
-    for name, its in list(sites.items())[:joined]:
+    for name, annotated in list(sites.items())[:joined]:
         holdings = facts.Holdings(
-            **{"digest": "", "cases": {}, "patients": {}, "disjoint_by": ""},
-            **{"labels": dict.fromkeys(its, ()), "dropped_values": (), "dropped_structures": 0},
+            digest="",
+            cases={},
+            patients={},
+            disjoint_by="",
+            labels=dict.fromkeys(annotated, ()),
+            dropped_values=(),
+            dropped_structures=0,
             channels=facts.Channels(stored=1, picked=[0], files=[], has_time_frames=False),
         )
         ledger.append(facts.SiteJoined(site=name, holdings=holdings, traffic=TRAFFIC))
@@ -36,13 +41,17 @@ def started(folder, sites, judges=(), joined=None, **keys):
 
 def _training(ledger, site, visited):
     return {
-        **{"site": site, "visited": visited, "data": {site: ""}, "seed": 0, "loss": 0, "steps": 1},
-        **{
-            "model": ModelStore(ledger.run).put(b"%d" % len(ledger.entries)),
-            "seconds": 0,
-            "environment": {},
-        },
-        **{"trajectory": (), "traffic": ()},
+        "site": site,
+        "visited": visited,
+        "data": {site: ""},
+        "seed": 0,
+        "loss": 0,
+        "steps": 1,
+        "model": ModelStore(ledger.run).put(b"%d" % len(ledger.entries)),
+        "seconds": 0,
+        "environment": {},
+        "trajectory": (),
+        "traffic": (),
     }
 
 
@@ -57,7 +66,7 @@ def add_version(ledger, trained_at, scores, *, test=None):
             trigger="joined",
             turns=[trained_at],
             version=number,
-            parent=parent and parent.version,
+            parent=parent.version if parent else None,
             **training,
         )
     )

@@ -136,4 +136,6 @@ def test_its_links_lead_somewhere(name):
         assert path.exists(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text("utf-8").lower(), re.M)
-            assert anchor in [re.sub(r"[^\w -]", "", it).replace(" ", "-") for it in headings]
+            assert anchor in [
+                re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings
+            ]

@@ -57,4 +57,6 @@ def travel(method, tasks, *, through_bytes=True, **recipe):
 
 
 def same(first, second):
-    return first.keys() == second.keys() and all(torch.equal(first[it], second[it]) for it in first)
+    return first.keys() == second.keys() and all(
+        torch.equal(first[name], second[name]) for name in first
+    )

@@ -63,7 +63,7 @@ def test_a_run_killed_at_random_moments_ends_like_an_unbroken_one(scenario, tmp_
             killed += child.exitcode == -signal.SIGKILL
         locum("run", scenario, "--out", run)
         assert story(run) == expected
-        assert {it.stem for it in run.glob("models/*.*")} == set(Ledger(run).state.models)
+        assert {path.stem for path in run.glob("models/*.*")} == set(Ledger(run).state.models)
         locum("audit", "verify", run)
 
 

@@ -76,7 +76,8 @@ def test_an_unpacked_kit_is_closed_again(tmp_path, locum):
 )
 def test_a_folder_with_a_users_files_is_left_as_it_is(tmp_path, locum, command, own_file):
     sites = [{"name": "north", "data": paired_site(tmp_path / "north", suffix=".png")}]
-    (file := tmp_path / "out" / own_file).parent.mkdir(parents=True)
+    file = tmp_path / "out" / own_file
+    file.parent.mkdir(parents=True)
     file.write_text("mine")
     before = {path: path.stat().st_ctime_ns for path in (tmp_path / "out").rglob("*")}
     refusal = locum(command, scenario_file(tmp_path, sites), "--out", tmp_path / "out", expect=2)

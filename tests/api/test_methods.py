@@ -38,7 +38,7 @@ def run_with(locum, folder, sites, name="run", **keys):
 )
 def test_without_every_sites_consent_nothing_starts(tmp_path, locum, keys, consent):
     sites = sites_in(tmp_path, count=4, shares=EVERYTHING)
-    sites[1]["shares"] = [it for it in EVERYTHING if it != consent]
+    sites[1]["shares"] = [share for share in EVERYTHING if share != consent]
     outcome = locum(
         "run", scenario_file(tmp_path, sites, **keys), "--out", tmp_path / "run", expect=2
     )
@@ -57,21 +57,21 @@ def test_a_site_refuses_by_itself_whatever_the_coordinator_believes(tmp_path, lo
 
 def test_each_transfer_is_recorded_and_no_voxel_is(tmp_path, locum, monkeypatch):
     seen, borrowed = [], lending.borrowed
+
+    def recording(*arguments):
+        cases = borrowed(*arguments)
+        seen.append(cases)
+        return cases
+
     monkeypatch.setattr(lending, "PARCEL_BYTES", 1)
-    monkeypatch.setattr(lending, "borrowed", lambda *it: seen.append(borrowed(*it)) or seen[-1])
+    monkeypatch.setattr(lending, "borrowed", recording)
     run, _ = run_with(
         locum, tmp_path, sites_in(tmp_path, count=8, shares="rehearsal"), method="rehearsal"
     )
     # A quarter of five training cases, whose names are the same at every site.
-    assert [it.site for it in facts(run, "cases_collected")] == list("aabbcc")
-    assert [it.site + it.to for it in facts(run, "cases_delivered")] == [
-        "ab",
-        "ab",
-        "ac",
-        "ac",
-        "bc",
-        "bc",
-    ]
+    assert [fact.site for fact in facts(run, "cases_collected")] == list("aabbcc")
+    routes = [fact.site + fact.to for fact in facts(run, "cases_delivered")]
+    assert routes == ["ab", "ab", "ac", "ac", "bc", "bc"]
     assert [len(cases) for cases in seen] == [2, 2, 2]
     assert list(facts(run, "version_trained")[-1].data) == ["a", "b", "c"]
     assert not list(run.glob("sites/*/borrowed"))
@@ -88,7 +88,7 @@ def test_each_transfer_is_recorded_and_no_voxel_is(tmp_path, locum, monkeypatch)
     assert len(parcels) == 6
     for parcel in parcels:
         row = safetensors.numpy.load_file(parcel)["0.image"][0, 0, 9].tobytes()
-        assert row in parcel.read_bytes() and not any(row in it for it in record)
+        assert row in parcel.read_bytes() and not any(row in content for content in record)
 
 
 def test_baselines_get_the_same_steps_and_give_the_transfer_scores(tmp_path, locum):
@@ -96,15 +96,16 @@ def test_baselines_get_the_same_steps_and_give_the_transfer_scores(tmp_path, loc
     sites = sites_in(tmp_path, count=8, shares="pooling")
     run, results = run_with(locum, tmp_path, sites, baselines=baselines, training={"steps": 20})
     trained = facts(run, "baseline_trained")
-    assert [sum(it.steps for it in trained if it.baseline == name) for name in baselines] == [
-        60
-    ] * 3
+    steps = [sum(fact.steps for fact in trained if fact.baseline == name) for name in baselines]
+    assert steps == [60] * 3
     matrix, versions = results["inter_task"], results["versions"]
     assert [list(row) for row in matrix.values()] == [list("abc")] * 3
     assert matrix["a"]["a"] == versions[0]["dice"]["a"]
-    gains = [versions[index]["dice"][it] - matrix[it][it] for index, it in ((1, "b"), (2, "c"))]
+    gains = [
+        versions[index]["dice"][site] - matrix[site][site] for index, site in ((1, "b"), (2, "c"))
+    ]
     assert results["summary"]["fwt"] == pytest.approx(np.mean(gains))
-    assert min(dice for its in results["baselines"].values() for dice in its.values()) > 0.6
+    assert min(dice for by_site in results["baselines"].values() for dice in by_site.values()) > 0.6
     assert 0.7 < results["omega"]["all"] < 1.3
     entries = len(Ledger(run).entries)
     run_with(locum, tmp_path, sites, baselines=baselines, training={"steps": 20})
@@ -183,7 +184,7 @@ def test_one_mask_has_all_labels_learnt_so_far(organs, method, tmp_path, locum):
     image = folder / "judge/images/0.png"
     locum("predict", run, image, "--site", "a", "--version", version, "--out", tmp_path / "masks")
     mask, truth = read(tmp_path / "masks/0.png"), read(folder / "judge/labels/0.png")
-    found = [dice(mask == it, truth == it) > 0.7 for it in (1, 2)]
+    found = [dice(mask == label, truth == label) > 0.7 for label in (1, 2)]
     assert found == [method != "sequential", True]
 
 
@@ -212,14 +213,18 @@ def test_trajectories_groups_and_details_change_no_model(tmp_path, locum):
     sites = sites_in(tmp_path, "ab", 12, test=0.5)
     plain, _ = run_with(locum, tmp_path, sites, "plain", method="lwf")
     (tmp_path / "people.csv").write_text(
-        "case,Sex\n" + "".join(f"case{it},F\n" for it in range(12))
+        "case,Sex\n" + "".join(f"case{index},F\n" for index in range(12))
     )
     sites[0] |= {"table": "people.csv", "group_by": "sex"}
     run, results = run_with(locum, tmp_path, sites, method="lwf", analysis={"trajectory": 3})
     assert models(run) == models(plain)
     last = results["versions"][-1]
     assert [point["step"] for point in last["trajectory"]] == [4, 8, 12]
-    scored = {it.site: it.validation_dice for it in facts(run, "version_scored") if it.version == 2}
+    scored = {
+        fact.site: fact.validation_dice
+        for fact in facts(run, "version_scored")
+        if fact.version == 2
+    }
     assert last["trajectory"][-1]["validation"] == scored
     assert last["groups"] == {"a": {"sex": {"f": {"patients": 6, "dice": last["dice"]["a"]}}}}
     details = last["details"]["b"]["lesion"]
@@ -277,13 +282,13 @@ def test_rehearsal_combines_with_heads(tmp_path, locum, body):
 def test_a_site_is_sent_only_its_own_adapter_to_score_and_predicts_the_same(tmp_path, locum):
     run, results = run_with(locum, tmp_path, sites_in(tmp_path), training={"steps": 30})
     assert Ledger(run).state.scenario.method.name == "adapters"
-    sent = [it.traffic.bytes_to_site for it in facts(run, "version_scored")]
+    sent = [fact.traffic.bytes_to_site for fact in facts(run, "version_scored")]
     assert max(sent) < 1.01 * min(sent)
     split = json.loads((run / "sites/a/split.json").read_text())
     (case,) = [name for name, subset in split["patients"].items() if subset == "test"]
     image = next(tmp_path.glob(f"a/images/{case}.*"))
     locum("predict", run, image, "--site", "a", "--version", 3, "--out", tmp_path / "masks")
-    mask, truth = (read(tmp_path / it / image.name) > 0 for it in ("masks", "a/labels"))
+    mask, truth = (read(tmp_path / folder / image.name) > 0 for folder in ("masks", "a/labels"))
     assert dice(mask, truth) == pytest.approx(results["versions"][-1]["dice"]["a"])
 
 
@@ -293,13 +298,14 @@ def test_refit_trains_the_earlier_sites_that_are_online_and_counts_their_steps(t
     sites[2] |= {"joins": "2024-03-01"}
     run, _ = run_with(locum, tmp_path, sites, method="refit", analysis={"trajectory": 1})
     versions = facts(run, "version_trained")
-    assert [(it.steps, sorted(it.data)) for it in versions] == [
+    assert [(version.steps, sorted(version.data)) for version in versions] == [
         (12, ["a"]),
         (15, ["a", "b"]),
         (15, ["b", "c"]),
     ]
     second, third = (
-        by_head(Checkpoint.from_bytes(ModelStore(run).get(it.model)).weights) for it in versions[1:]
+        by_head(Checkpoint.from_bytes(ModelStore(run).get(version.model)).weights)
+        for version in versions[1:]
     )
     assert same(second["at_a"], third["at_a"]) and not same(second["at_b"], third["at_b"])
 

@@ -58,10 +58,9 @@ def test_a_papers_scenario_runs_in_its_order(name, data, locum, tmp_path, monkey
     monkeypatch.setenv("LOCUM_DATA", str(data))
     assert preflight(load(name), tmp_path / "survey").recipe.steps == 250 * 250
     short = ["training.steps=2", "plan.width=4", "training.batch_size=1"]
-    short += [] if "thorax" in name else ["method=sequential"]
-    short += ["plan.patch=[32, 32]"] * ("thorax" in name)
+    short.append("plan.patch=[32, 32]" if "thorax" in name else "method=sequential")
     locum("run", name, "--out", tmp_path / "run", *(f"--set={override}" for override in short))
     versions = json.loads(locum("results", tmp_path / "run", "--json").out)["versions"]
     assert [version["trained_at"] for version in versions] == ORDERS[name].split()
     if "thorax" in name:
-        assert [len(it) for it in versions[-1]["labels"].values()] == [1, 1, 1, 1, 1, 5]
+        assert [len(scores) for scores in versions[-1]["labels"].values()] == [1, 1, 1, 1, 1, 5]

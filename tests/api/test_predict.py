@@ -48,11 +48,12 @@ def test_orientation_and_format_leave_the_mask_the_same_in_space(
     turned = sitk.Flip(sitk.PermuteAxes(sitk.ReadImage(original), order), flips)
     geometry = {key: getattr(turned, f"Get{key.title()}")() for key in geometry}
     if form == "dicom":
-        write_series(other := folder / "b", sitk.GetArrayFromImage(turned), **geometry)
+        other = folder / "b"
+        write_series(other, sitk.GetArrayFromImage(turned), **geometry)
     else:
         other = write(folder / f"b{form}", sitk.GetArrayFromImage(turned).astype("f"), **geometry)
 
-    expected, mask = (sitk.ReadImage(predicted(locum, volumes, it)) for it in (original, other))
+    expected, mask = (sitk.ReadImage(predicted(locum, volumes, scan)) for scan in (original, other))
     assert form == "dicom" or mask.IsSameImageGeometryAs(sitk.ReadImage(other))
     in_place = sitk.Resample(mask, expected, interpolator=sitk.sitkNearestNeighbor)
     assert np.array_equal(sitk.GetArrayFromImage(in_place), sitk.GetArrayFromImage(expected))

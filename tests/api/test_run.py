@@ -27,11 +27,15 @@ from tests.making import (
 def test_the_model_learns_forgets_and_is_refused(finished, locum):
     results = json.loads(locum("results", finished / "run", "--json").out)
     status = json.loads(locum("status", finished / "run", "--json").out)["sites"]
-    lineage = [(it["version"], it["parent"], it["trained_at"]) for it in results["versions"]]
+    lineage = [
+        (version["version"], version["parent"], version["trained_at"])
+        for version in results["versions"]
+    ]
     assert lineage == [(1, None, "north"), (2, 1, "south"), (3, 2, "west")]
     assert results["summary"]["visit_dice"] > 0.85
     assert results["summary"]["bwt"] < -0.3
-    assert [(it["version"], it["pinned"]) for it in status.values()] == [(2, 0), (2, 0), (3, 0)]
+    serving = [(site["version"], site["pinned"]) for site in status.values()]
+    assert serving == [(2, 0), (2, 0), (3, 0)]
     assert "north refused version 3: lesion fell" in locum("audit", "log", finished / "run").out
 
 
@@ -53,7 +57,9 @@ def test_reported_dice_is_that_of_predicts_masks(tmp_path, locum):
     tested = json.loads((tmp_path / "run/sites/a/split.json").read_text())["cases"]["test"]
     expected = {"x": 0, "z": 0}
     for name in tested:
-        predicted, true = (read(tmp_path / it / f"{name}.nii.gz") for it in ("m", "a/labels"))
+        predicted, true = (
+            read(tmp_path / folder / f"{name}.nii.gz") for folder in ("m", "a/labels")
+        )
         for label, ours, theirs in (
             ("x", predicted == 1, true == 8),
             ("z", predicted == 3, true == 3),
@@ -147,7 +153,8 @@ def test_a_diverged_model_is_never_served_and_never_travels_on(tmp_path, locum, 
     with monkeypatch.context() as patch:
         patch.setattr(SiteClient, "train", diverging_at_b)
         assert "diverged at 'b'" in locum(*command, expect=1).err
-    assert [(it.site, it.parent) for it in facts(run, "version_trained")] == [("a", None), ("c", 1)]
+    parents = [(fact.site, fact.parent) for fact in facts(run, "version_trained")]
+    assert parents == [("a", None), ("c", 1)]
     assert len(list(run.glob("models/*.*"))) == 2
     assert "Lost visits: b (training diverged)" in locum(*command).out
     assert "Lost visits" not in locum(*command, "--repeat", "b").out
@@ -193,12 +200,14 @@ def test_no_name_in_a_path_a_header_or_a_failing_file_leaves_a_site(tmp_path, lo
     locum(*command, mlflow=True)
     assert facts(run, "data_amended") and "Kowalski" in (run / "sites/a/site.log").read_text()
     locum("audit", "export", run, "--out", tmp_path / "bundle")
-    outside = [it for it in run.rglob("*") if it.is_file() and run / "sites" not in it.parents]
+    outside = [
+        path for path in run.rglob("*") if path.is_file() and run / "sites" not in path.parents
+    ]
     files = [*outside, *tmp_path.glob("bundle/*.*")]
-    views = [locum(*it, run).out.encode() for it in (["status"], ["results", "--json"])]
+    views = [locum(*words, run).out.encode() for words in (["status"], ["results", "--json"])]
     assert len(wire) > 20 and run / "mlflow.db" in files
     assert not any(
-        b"owalski" in it for it in [*wire, *views, *(path.read_bytes() for path in files)]
+        b"owalski" in content for content in [*wire, *views, *(path.read_bytes() for path in files)]
     )
 
 

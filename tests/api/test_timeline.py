@@ -47,12 +47,13 @@ def split_of(run, site, *folders):
 
 def test_an_offline_site_keeps_its_version_and_catches_up(tmp_path, go, read):
     go(dated(tmp_path), events=[event(2, "a", "offline"), event(6, "a", "online")])
-    assert [it["dice"]["a"] is None for it in read("results")["versions"]] == [False, True, False]
+    unmeasured = [version["dice"]["a"] is None for version in read("results")["versions"]]
+    assert unmeasured == [False, True, False]
     assert serving(read("status", "--at", "2024-06-14")) == {"a": 1, "b": 3, "c": 3}
     assert serving(read("status", "--at", "2024-06-15"))["a"] == 3
     assert serving(read("status", "--at", "2023-12-31")) == {}
     found = read("audit", "log", "--site", "a", "--version", 3, "--since", "2024-06-01")
-    assert [it["fact"]["kind"] for it in found] == ["version_scored", "gate_decided"]
+    assert [entry["fact"]["kind"] for entry in found] == ["version_scored", "gate_decided"]
     assert not read("audit", "log", "--version", 3, "--until", "2024-04-30")
 
 
@@ -101,10 +102,11 @@ def test_new_data_moves_no_patient_and_all_is_compared_on_the_same_cases(tmp_pat
     last = facts(run, "version_trained")[-1]
     assert (last.site, last.trigger, last.visited) == ("a", "new_data", ("b", "a"))
     results = read("results")
-    assert [it["details"]["a"]["lesion"]["cases"] for it in results["versions"]] == [6, 6, 6]
-    dice = [it["dice"]["a"] for it in results["versions"]]
+    case_counts = [version["details"]["a"]["lesion"]["cases"] for version in results["versions"]]
+    assert case_counts == [6, 6, 6]
+    dice = [version["dice"]["a"] for version in results["versions"]]
     assert dice[0] < before and results["sites"]["a"]["bwt"] == dice[2] - dice[0]
-    assert len([it for it in facts(run, "gate_decided") if it.site == "a"]) == 3
+    assert len([fact for fact in facts(run, "gate_decided") if fact.site == "a"]) == 3
 
 
 def test_a_corrected_or_withdrawn_case_is_recorded_purged_and_traced(tmp_path, go, read):
@@ -113,9 +115,11 @@ def test_a_corrected_or_withdrawn_case_is_recorded_purged_and_traced(tmp_path, g
     go(sites, method=method)
     split = split_of(run, "b")
     trained, tested = (
-        next(it for it in split if split[it] == subset) for subset in ("training", "test")
+        next(name for name in split if split[name] == subset) for subset in ("training", "test")
     )
-    cached, shared = (set(run.glob(it)) for it in ("sites/b/cache/samples*/*/*", "shared/b/*/*"))
+    cached, shared = (
+        set(run.glob(pattern)) for pattern in ("sites/b/cache/samples*/*/*", "shared/b/*/*")
+    )
 
     write(tmp_path / f"b/labels/{tested}.png", blob(77, (32, 36))[1])
     go(sites, method=method)
@@ -124,7 +128,10 @@ def test_a_corrected_or_withdrawn_case_is_recorded_purged_and_traced(tmp_path, g
     for part, array in zip(("images", "labels"), blob(78, (32, 36)), strict=True):
         write(tmp_path / f"b/{part}/new.png", array)
     assert "version 2, 3. `locum recall --version 2`" in go(sites, method=method).out
-    counts = [(it.added, it.changed, it.removed, it.versions) for it in facts(run, "data_amended")]
+    counts = [
+        (fact.added, fact.changed, fact.removed, fact.versions)
+        for fact in facts(run, "data_amended")
+    ]
     assert counts == [(0, 1, 0, ()), (1, 0, 1, (2, 3))]
     assert len({path.name[:32] for path in cached if not path.exists()}) == 2
     assert shared and not any(path.exists() for path in shared)
@@ -149,11 +156,10 @@ def test_a_recall_overrides_pins_branches_and_lists_the_lost_visits(tmp_path, go
     assert "was recalled (bad masks)" in refused.err
     for _ in range(2):
         go(sites, "--repeat", "c")
-    assert [(it["parent"], it["recalled"]) for it in read("results")["versions"][1:]] == [
-        (1, True),
-        (2, True),
-        (1, False),
+    lineage = [
+        (version["parent"], version["recalled"]) for version in read("results")["versions"][1:]
     ]
+    assert lineage == [(1, True), (2, True), (1, False)]
     assert (serving(read("status")), list(read("status")["lost_visits"])) == (
         dict.fromkeys("abc", 4),
         ["b"],
@@ -171,7 +177,7 @@ def test_orders_during_a_visit_are_obeyed(tmp_path, go, read, locum, monkeypatch
 
     monkeypatch.setattr(SiteClient, "train", interfering)
     go(dated(tmp_path))
-    assert [(it.site, it.parent) for it in facts(run, "version_trained")][-1] == ("c", 1)
+    assert [(fact.site, fact.parent) for fact in facts(run, "version_trained")][-1] == ("c", 1)
     assert facts(run, "visit_discarded")[0].cause == "recalled"
     assert serving(read("status")) == {"a": 1, "b": 3, "c": 3}
 
@@ -235,9 +241,10 @@ def test_an_impossible_event_is_refused_before_training(tmp_path, go, events, me
 def test_generated_timelines_are_seeded_valid_and_run(tmp_path, locum):
     texts = []
     for index, seed in enumerate([0, 0, 1, 2, 3]):
-        locum("generate", "--seed", seed, "--out", path := tmp_path / f"{index}.yaml")
+        path = tmp_path / f"{index}.yaml"
+        locum("generate", "--seed", seed, "--out", path)
         scenario = load_scenario(path)
-        assert len(scenario.sites) == 30 and {it.do for it in scenario.events} == {
+        assert len(scenario.sites) == 30 and {event.do for event in scenario.events} == {
             "offline",
             "online",
             "new_data",
@@ -251,7 +258,8 @@ def test_generated_timelines_are_seeded_valid_and_run(tmp_path, locum):
 
 
 def test_a_baseline_that_is_added_later_needs_consent_and_every_arrival(tmp_path, go):
-    go(sites := dated(tmp_path, "ab"))
+    sites = dated(tmp_path, "ab")
+    go(sites)
     assert "'pooling' is missing" in go(sites, baselines=["joint"], expect=2).err
     assert "needs to see every arrival" in go(sites, baselines=["fedavg"], expect=2).err
     go(sites, baselines=["independent"])
@@ -261,23 +269,28 @@ def test_a_baseline_that_is_added_later_needs_consent_and_every_arrival(tmp_path
 def test_renamed_files_and_a_smaller_source_move_no_case(tmp_path, go):
     sites = dated(tmp_path, "a", 10)
     source = paired_site(tmp_path / "source", 20, seed=5, suffix=".png")
-    sites += [{"name": f"s{it}", "data": source, "simulate": {"share": f"{it}/2"}} for it in (1, 2)]
+    sites += [
+        {"name": f"s{part}", "data": source, "simulate": {"share": f"{part}/2"}} for part in (1, 2)
+    ]
     go(sites)
-    before = [split_of(tmp_path / "run", it["name"]) for it in sites]
+    before = [split_of(tmp_path / "run", site["name"]) for site in sites]
     for path in list(tmp_path.glob("a/*/*")):
         path.rename(path.with_name(f"new_{path.name}"))
     for path in source.glob("*/case0.png"):
         path.unlink()
     go(sites)
-    renamed, *shares = (split_of(tmp_path / "run", it["name"]) for it in sites)
+    renamed, *shares = (split_of(tmp_path / "run", site["name"]) for site in sites)
     assert {name: renamed[f"new_{name}"] for name in before[0]} == before[0] and shares == before[
         1:
     ]
 
 
 def test_a_site_that_loses_its_last_test_patient_is_not_measured(tmp_path, go, read):
-    go(sites := dated(tmp_path, "ab"))
-    (tested,) = (name for name, it in split_of(tmp_path / "run", "a").items() if it == "test")
+    sites = dated(tmp_path, "ab")
+    go(sites)
+    (tested,) = (
+        name for name, subset in split_of(tmp_path / "run", "a").items() if subset == "test"
+    )
     for path in tmp_path.glob(f"a/*/{tested}.png"):
         path.unlink()
     assert "no test case left" in go(sites).err
@@ -294,11 +307,11 @@ def test_a_withdrawn_case_never_travels_and_the_rest_do_if_they_can(
         "events": [event(offline_from, "a", "offline")],
     }
     go(sites, "--until", "2024-04-01", **keys)
-    withdrawn = next(name for name, it in split_of(run, "a").items() if it == "training")
+    withdrawn = next(name for name, subset in split_of(run, "a").items() if subset == "training")
     for path in tmp_path.glob(f"a/*/{withdrawn}.png"):
         path.unlink()
     go(sites, **keys)
-    delivered = {it.site: it.cases for it in facts(run, "cases_delivered") if it.to == "c"}
+    delivered = {fact.site: fact.cases for fact in facts(run, "cases_delivered") if fact.to == "c"}
     assert delivered == {name: 3 if name == "a" else 4 for name in lenders}
 
 
@@ -324,5 +337,5 @@ def test_a_diverged_baseline_stops_no_site(tmp_path, go):
         training={"steps": 9, "learning_rate": 1e30},
         expect=1,
     )
-    discarded = [(it.site, it.baseline) for it in facts(tmp_path / "run", "visit_discarded")]
+    discarded = [(fact.site, fact.baseline) for fact in facts(tmp_path / "run", "visit_discarded")]
     assert discarded == [("a", None), ("a", "independent"), ("b", None), ("b", "independent")]

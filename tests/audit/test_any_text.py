@@ -110,7 +110,8 @@ def test_a_run_that_an_undecoded_byte_had_locked_opens_again(tmp_path, locum):
 
 def test_a_login_or_a_folder_with_such_a_byte_spoils_nothing(tmp_path, locum, monkeypatch):
     monkeypatch.setenv("LOGNAME", "m\udcfcller")
-    (run := tmp_path / "run").mkdir()
+    run = tmp_path / "run"
+    run.mkdir()
     waiting_for_orders(run)
     locum("release", run, "--site", "b", "--reason", "seen")
     assert "ller released b" in locum("audit", "log", run).out
@@ -143,6 +144,7 @@ def test_a_signed_line_of_any_content_is_read_or_refused(finished, tmp_path_fact
 @given(st.binary(max_size=300).filter(lambda line: b"\n" not in line))
 @example(b"[" * 100_000)
 def test_any_bytes_are_refused_as_an_entry(tmp_path_factory, line):
-    (folder := tmp_path_factory.mktemp("fuzzed")).joinpath("ledger.jsonl").write_bytes(line + b"\n")
+    folder = tmp_path_factory.mktemp("fuzzed")
+    folder.joinpath("ledger.jsonl").write_bytes(line + b"\n")
     with pytest.raises(RunError, match="entry 1 "):
         Ledger(folder)

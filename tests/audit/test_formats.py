@@ -18,7 +18,8 @@ from locum.support.errors import UserError
 
 @pytest.mark.parametrize("kind", [Card, Connection, Order, Seal, Split, StudyIndex])
 def test_a_newer_file_asks_for_an_upgrade(kind, tmp_path):
-    (file := tmp_path / "stored.json").write_text(json.dumps({"format": 99}))
+    file = tmp_path / "stored.json"
+    file.write_text(json.dumps({"format": 99}))
     with pytest.raises(UserError, match=r"stored.json: has format 99. Upgrade"):
         kind.read(file)
     file.write_text('{"format": 1, "cut sho')

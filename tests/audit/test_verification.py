@@ -43,14 +43,17 @@ def rechain(lines, first, key=None):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda it: it.insert(3, it.pop(3).replace("north", "south")), "entry 4 was changed"),
-        (lambda it: it.pop(4), "entry 5 does not follow"),
-        (lambda it: it.insert(5, it.pop(6)), "entry 6 does not follow"),
-        (lambda it: it.insert(2, "[]"), "entry 3 is not a valid entry"),
-        (lambda it: it.__delitem__(slice(9, None)), "entry 10 is missing"),
-        (lambda it: rechain(it, 7), "entry 7 has a false signature"),
-        (lambda it: rechain(it, 7, FORGER), "entry 7 has another signer"),
-        (lambda it: rechain(it, 1, FORGER), "entry 1 is not the one that was written"),
+        (
+            lambda lines: lines.insert(3, lines.pop(3).replace("north", "south")),
+            "entry 4 was changed",
+        ),
+        (lambda lines: lines.pop(4), "entry 5 does not follow"),
+        (lambda lines: lines.insert(5, lines.pop(6)), "entry 6 does not follow"),
+        (lambda lines: lines.insert(2, "[]"), "entry 3 is not a valid entry"),
+        (lambda lines: lines.__delitem__(slice(9, None)), "entry 10 is missing"),
+        (lambda lines: rechain(lines, 7), "entry 7 has a false signature"),
+        (lambda lines: rechain(lines, 7, FORGER), "entry 7 has another signer"),
+        (lambda lines: rechain(lines, 1, FORGER), "entry 1 is not the one that was written"),
     ],
 )
 def test_verify_names_the_first_bad_entry_and_nothing_is_added(run, locum, change, message):
@@ -74,7 +77,8 @@ def test_a_changed_model_is_found_and_never_used(run, finished, locum, tmp_path)
 
 
 def test_elsewhere_only_a_key_or_a_head_shows_a_forgery(run, locum, another_machine, tmp_path):
-    (key := tmp_path / "key.pem").write_text(locum("audit", "key").out)
+    key = tmp_path / "key.pem"
+    key.write_text(locum("audit", "key").out)
     head = Ledger(run).entries[-1].hash
     another_machine()
     assert "Only consistency was checked" in locum("audit", "verify", run).out
@@ -82,7 +86,7 @@ def test_elsewhere_only_a_key_or_a_head_shows_a_forgery(run, locum, another_mach
     assert "cut off" not in locum("audit", "verify", run, "--head", head).out
     rewrite(run, list.pop)
     assert "cut short" in locum("audit", "verify", run, "--head", head, expect=1).err
-    rewrite(run, lambda it: rechain(it, 1, FORGER))
+    rewrite(run, lambda lines: rechain(lines, 1, FORGER))
     assert "Only consistency" in locum("audit", "verify", run).out
     assert (
         "entry 1 is signed by the unknown key"
@@ -155,19 +159,23 @@ def test_a_bundle_verifies_elsewhere_with_only_the_public_key(
     assert "cut off" not in locum("audit", "verify", bundle, "--key", key).out
     assert locum("status", bundle).out == locum("status", run).out
     damages = {
-        "cut short": lambda it: rewrite(it, list.pop),
-        "log.txt: is not as it was exported": lambda it: (it / "log.txt").write_text("fine"),
-        "seal.json: was changed": lambda it: (it / "seal.json").write_text(
-            (it / "seal.json").read_text().replace("log", "gol")
+        "cut short": lambda folder: rewrite(folder, list.pop),
+        "log.txt: is not as it was exported": lambda folder: (folder / "log.txt").write_text(
+            "fine"
+        ),
+        "seal.json: was changed": lambda folder: (folder / "seal.json").write_text(
+            (folder / "seal.json").read_text().replace("log", "gol")
         ),
     }
     for index, (message, damage) in enumerate(damages.items()):
-        damage(copy := shutil.copytree(bundle, tmp_path / str(index)))
+        copy = shutil.copytree(bundle, tmp_path / str(index))
+        damage(copy)
         assert message in locum("audit", "verify", copy, "--key", key, expect=1).err
 
 
 def test_an_export_without_its_seal_fails(run, locum, tmp_path):
-    locum("audit", "export", run, "--out", bundle := tmp_path / "bundle")
+    bundle = tmp_path / "bundle"
+    locum("audit", "export", run, "--out", bundle)
     checked = locum("audit", "verify", bundle, "--key", bundle / "public-key.pem").out
     assert "summary.html" in checked and "proves nothing" in checked
     (bundle / "seal.json").unlink()

@@ -101,7 +101,7 @@ def test_masks_with_one_ending_are_structures(tmp_path, initialised):
 def test_letter_case_does_not_reorder_channels(tmp_path, initialised):
     folder_per_case(tmp_path / "east", ["T1", "flair"], ["seg"])
     folder_per_case(tmp_path / "north", ["t1", "flair"], ["seg"])
-    assert [it.channel_names for it in initialised("east", "north")[2].values()] == [
+    assert [inventory.channel_names for inventory in initialised("east", "north")[2].values()] == [
         ["flair", "t1"]
     ] * 2
 

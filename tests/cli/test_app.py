@@ -58,9 +58,10 @@ def test_the_ui_serves_the_run_on_loopback_and_stops_whole(run):
             with urlopen(f"http://127.0.0.1:{port}/{query}", timeout=90) as reply:
                 assert b'"version": "3"' in reply.read()
             children = ui.children(recursive=True)
-            assert {it.laddr.ip for child in children for it in child.net_connections()} == {
-                "127.0.0.1"
+            addresses = {
+                connection.laddr.ip for child in children for connection in child.net_connections()
             }
+            assert addresses == {"127.0.0.1"}
         finally:
             ui.send_signal(signal.SIGTERM)
     _, alive = psutil.wait_procs(children, timeout=30)

@@ -21,7 +21,7 @@ def test_the_interval_draws_patients_and_not_cases():
 
 @given(st.lists(st.sampled_from(["f", "m", "x", ""]), max_size=40))
 def test_no_small_group_is_shown_or_can_be_worked_out(values):
-    shown = groups([scored(index, 0.5, it) for index, it in enumerate(values)] * 2, "Sex", 5)
+    shown = groups([scored(index, 0.5, sex) for index, sex in enumerate(values)] * 2, "Sex", 5)
     assert all(group.patients == values.count(name) >= 5 for name, group in shown.items())
     hidden = len(values) - sum(group.patients for group in shown.values())
     assert not shown or hidden == 0 or hidden >= 5
@@ -31,5 +31,5 @@ def test_groups_have_their_own_mean():
     scores = [
         scored(index, 0.9 if index < 3 else 0.5, "F" if index < 3 else "m") for index in range(7)
     ]
-    found = {name: (it.patients, it.dice) for name, it in groups(scores, "sex", 3).items()}
+    found = {name: (group.patients, group.dice) for name, group in groups(scores, "sex", 3).items()}
     assert found == {"f": (3, pytest.approx(0.9)), "m": (4, 0.5)}

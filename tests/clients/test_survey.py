@@ -97,7 +97,10 @@ def test_a_structure_that_one_case_lacks_is_not_taken_for_empty(tmp_path):
         surveyed(root, ("cord",), labels={"cord": "spinal cord"}, drop="others")
     for rules in ({"labels": {"cord": ["SpinalCord", "myelon"]}}, {"absent": "empty"}):
         source = {"labels": {"cord": "SpinalCord"}, "drop": "others"} | rules
-        marked = [it.labels for it in surveyed(root, ("cord",), **source).measurements(*SUBSETS)]
+        marked = [
+            measured.labels
+            for measured in surveyed(root, ("cord",), **source).measurements(*SUBSETS)
+        ]
         assert marked.count((1,)) == (4 if "absent" in rules else 5)
 
 
@@ -124,9 +127,12 @@ def test_a_given_split_may_not_divide_a_patient(site):
         surveyed(site, split=site / "split.csv", patient=str(site / "who.csv"))
 
 
-@given(st.lists(st.integers(0, 40), min_size=3).filter(lambda it: len(set(it)) > 2), st.integers())
+@given(
+    st.lists(st.integers(0, 40), min_size=3).filter(lambda patients: len(set(patients)) > 2),
+    st.integers(),
+)
 def test_a_split_is_by_patient_and_ignores_the_order_of_cases(patients, seed):
-    cases = [Case(f"c{index}", {}, patient=str(it)) for index, it in enumerate(patients)]
+    cases = [Case(f"c{index}", {}, patient=str(patient)) for index, patient in enumerate(patients)]
     settings = SiteSettings(name="a", source=Source(), labels=("x",), split_seed=seed)
     subsets = draw_split(cases, settings).subsets()
     pairs = {(case.patient, subsets[case.name]) for case in cases}
@@ -168,7 +174,8 @@ def test_a_name_in_another_encoding_is_refused(site):
 @pytest.mark.parametrize("value", [255, 1, 100])
 def test_a_jpeg_mask_must_be_black_and_white(tmp_path, value):
     mask = blob(0, (40, 48), [value])[1]
-    Image.fromarray(mask).save(path := tmp_path / "mask.jpg", quality=90)
+    path = tmp_path / "mask.jpg"
+    Image.fromarray(mask).save(path, quality=90)
     if value == 255:
         assert np.array_equal(read_scan([path], as_mask=True).voxels[0, 0], mask)
     else:

@@ -32,7 +32,7 @@ def compose(folder, *arguments):
 
 
 def start(how, deployment, stack):
-    home, kits = deployment.run.parent, [deployment.kit(it) for it in "ab"]
+    home, kits = deployment.run.parent, [deployment.kit(site) for site in "ab"]
     if how == "sdk":
         stack.callback(locum, "deploy", "down", home)
         locum("deploy", "up", home, "--docker")
@@ -51,8 +51,8 @@ def start(how, deployment, stack):
 def check_isolation(deployment, host, data):
     containers = docker.from_env().containers.list(filters={"name": "locum-trial-"})
     assert len(containers) == 4
-    assert all(it.exec_run("id -u").output.strip() != b"0" for it in containers)
-    by_role = {it.name.rpartition("-")[2]: it for it in containers}
+    assert all(container.exec_run("id -u").output.strip() != b"0" for container in containers)
+    by_role = {container.name.rpartition("-")[2]: container for container in containers}
     site, mlflow = by_role["a"], by_role["mlflow"]
     assert b"Read-only" in site.exec_run(["touch", str(data / "new")]).output
     (network,) = mlflow.attrs["NetworkSettings"]["Networks"].values()
@@ -65,7 +65,8 @@ def check_isolation(deployment, host, data):
 
 def main(how, host="172.17.0.1"):
     with TemporaryDirectory() as scratch, ExitStack() as stack:
-        (folder := Path(scratch)).chmod(0o755)
+        folder = Path(scratch)
+        folder.chmod(0o755)
         os.environ["LOCUM_CONFIG"] = str(folder / "configuration")
         deployment = Deployment(locum, small_scenario(folder, "ab"), host=host)
         start(how, deployment, stack)

@@ -70,7 +70,8 @@ def test_an_odd_request_gets_a_number_and_nothing_else(deployment):
     TaskIdentity.task_id = TaskIdentity.run_id = TaskIdentity.node_id = 1
     state = deployment.kit("a") / "state"
     own = {protocol.SITE_FOLDER: str(state), protocol.DEVICE: "cpu"}
-    for kind, body in (requests := odd_requests(state.parent)):
+    requests = odd_requests(state.parent)
+    for kind, body in requests:
         record = ConfigRecord({"json": json.dumps(body), "locum": __version__})
         reply = app(
             Message(RecordDict({"body": record}), 2, kind), Context(1, 2, own, RecordDict(), {})
@@ -166,7 +167,8 @@ def test_a_site_refuses_another_app_and_odd_requests_and_goes_on(deployment, tmp
 
     with deployment.site("a") as site:
         with own_coordinator(deployment, folder) as link:
-            (foreign := folder / "foreign").mkdir()
+            foreign = folder / "foreign"
+            foreign.mkdir()
             project = with_client("intruder:app")
             project["tool"]["flwr"]["app"]["config"] = {"folder": str(folder)}
             (foreign / "pyproject.toml").write_text(tomli_w.dumps(project))

@@ -42,9 +42,8 @@ def gateway(tmp_path_factory):
     """Yields a way to send bytes to it, and the paths that have reached a stand-in SuperLink."""
     certificates = Certificates(tmp_path_factory.mktemp("certificates"))
     certificates.issue("127.0.0.1")
-    (tls := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(
-        certificates.own, certificates.key
-    )
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificates.own, certificates.key)
     behind = ThreadingHTTPServer(("127.0.0.1", 0), Recorder)
     behind.socket, behind.paths = tls.wrap_socket(behind.socket, server_side=True), []
     threading.Thread(target=behind.serve_forever, daemon=True).start()

@@ -77,18 +77,18 @@ def network(deployment, locum):
 
 def test_keys_are_private_and_no_image_or_container_gets_more_than_it_needs(deployment, tmp_path):
     keys = list(deployment.folder.rglob("*.key"))
-    assert len(keys) == 3 and {it.stat().st_mode & 0o777 for it in keys} == {0o600}
+    assert len(keys) == 3 and {key.stat().st_mode & 0o777 for key in keys} == {0o600}
     assert not any(
-        b"PRIVATE KEY-" in it.read_bytes() for it in deployment.folder.glob("**/image/*")
+        b"PRIVATE KEY-" in path.read_bytes() for path in deployment.folder.glob("**/image/*")
     )
     assert str(tmp_path) not in (deployment.run / "ledger.jsonl").read_text()
     (site,) = YAML().load(deployment.kit("a") / "compose.yaml")["services"].values()
     coordinator, mlflow = YAML().load(deployment.run.parent / "compose.yaml")["services"].values()
-    writable = [it["source"] for it in site["volumes"] if not it["read_only"]]
+    writable = [volume["source"] for volume in site["volumes"] if not volume["read_only"]]
     assert writable == [str(deployment.kit("a") / "state")] and "ports" not in site
-    assert str(tmp_path / "a") in [it["source"] for it in site["volumes"]]
-    assert all(it["ports"][0].startswith("127.0.0.1:") for it in (coordinator, mlflow))
-    assert not any(it["user"].startswith("0:") for it in (site, coordinator, mlflow))
+    assert str(tmp_path / "a") in [volume["source"] for volume in site["volumes"]]
+    assert all(service["ports"][0].startswith("127.0.0.1:") for service in (coordinator, mlflow))
+    assert not any(service["user"].startswith("0:") for service in (site, coordinator, mlflow))
 
 
 def test_a_kits_wheel_is_this_locum(deployment, tmp_path):
@@ -128,7 +128,7 @@ def test_an_order_is_applied_when_the_site_is_next_connected(deployment, network
     assert serves() == (1, 1) and "from version 1" in predict().out
     _, row = locum("site", "log", kit, "--recalled", "--csv").out.splitlines()
     assert f",2,{image}," in row and models(run)[1] in row
-    assert [it.version for it in facts(run, "applied") if it.site == "a"] == [1, 2, 1]
+    assert [fact.version for fact in facts(run, "applied") if fact.site == "a"] == [1, 2, 1]
     assert (
         "belongs to a deployment"
         in locum("run", tmp_path / "scenario.yaml", "--out", run, expect=2).err
@@ -150,7 +150,7 @@ def test_only_the_hospitals_own_file_gives_consent(deployment, network):
 def test_a_site_is_known_by_its_key_and_not_by_its_name(deployment, network):
     edit(deployment.kit("a"), name="b")
     network.connect("a")
-    assert [it.site for it in facts(deployment.run, "version_trained")] == ["a"]
+    assert [fact.site for fact in facts(deployment.run, "version_trained")] == ["a"]
 
 
 def test_sites_bring_their_own_keys_and_are_added_and_revoked(tmp_path, locum):
@@ -172,7 +172,7 @@ def test_sites_bring_their_own_keys_and_are_added_and_revoked(tmp_path, locum):
     locum("deploy", "revoke", folder, "a", "--reason", "left the study")
     locum("deploy", "visit", folder, "late")
     network.step()
-    scored = [(it.version, it.site) for it in facts(deployment.run, "version_scored")]
+    scored = [(fact.version, fact.site) for fact in facts(deployment.run, "version_scored")]
     assert scored[-1] == (3, "late") and (3, "a") not in scored and (2, "a") in scored
     for arguments, message in (
         (["a", "--public-key", public], "was enrolled before"),
@@ -197,15 +197,18 @@ def changed(change):
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
-        (changed(lambda it, name: it | {name: it[name][:1]}), "sent a model of another shape"),
         (
-            changed(lambda it, name: it | {name: torch.zeros(9_000_000)}),
+            changed(lambda weights, name: weights | {name: weights[name][:1]}),
+            "sent a model of another shape",
+        ),
+        (
+            changed(lambda weights, name: weights | {name: torch.zeros(9_000_000)}),
             "sent a model that is too large",
         ),
-        (changed(lambda it, name: it | {name: it[name] * torch.nan}), None),
+        (changed(lambda weights, name: weights | {name: weights[name] * torch.nan}), None),
         (lambda trained, _: (trained, b"no tensors"), "sent no readable model"),
         (
-            lambda trained, it: (trained.model_copy(update={"steps": 0}), it),
+            lambda trained, content: (trained.model_copy(update={"steps": 0}), content),
             "sent a reply that is not valid",
         ),
     ],
@@ -218,11 +221,13 @@ def test_a_bad_reply_is_not_used_and_stops_no_other_site(
         patch.setattr(SiteClient, "train", lambda *arguments: spoil(*train(*arguments)))
         network.connect("a")
     network.connect("b")
-    assert [it.site for it in facts(deployment.run, "version_trained")] == ["b"]
-    causes = [it.cause for it in facts(deployment.run, "presence_changed")]
-    assert causes == [cause] * bool(cause) and bool(
-        facts(deployment.run, "visit_discarded")
-    ) != bool(cause)
+    assert [fact.site for fact in facts(deployment.run, "version_trained")] == ["b"]
+    causes = [fact.cause for fact in facts(deployment.run, "presence_changed")]
+    discarded = facts(deployment.run, "visit_discarded")
+    if cause:
+        assert causes == [cause] and not discarded
+    else:
+        assert causes == [] and discarded
 
 
 def test_another_version_of_locum_is_refused(deployment, network, monkeypatch, capsys):
@@ -253,7 +258,9 @@ def test_a_restored_site_is_told_again_and_a_visit_holds_no_order_up(
     monkeypatch.setattr(SiteClient, "train", slowly)
     network.connect("b")
     kinds = [
-        it.fact.kind for it in Ledger(run).entries if it.fact.kind in ("applied", "version_trained")
+        entry.fact.kind
+        for entry in Ledger(run).entries
+        if entry.fact.kind in ("applied", "version_trained")
     ]
     assert kinds[-3:] == ["applied", "applied", "version_trained"]
     locum(
@@ -279,14 +286,15 @@ def test_a_site_that_is_revoked_as_it_joins_or_is_stuck_stops_no_other(
     network.connect("b")
     assert not facts(deployment.run, "site_joined")
     network.connect("b")
-    assert [it.site for it in facts(deployment.run, "version_trained")] == ["b"]
+    assert [fact.site for fact in facts(deployment.run, "version_trained")] == ["b"]
 
 
 def test_a_refused_plan_shows_in_the_status_and_can_be_amended(tmp_path, locum):
     deployment = Deployment(
         locum, small_scenario(tmp_path, "a", method={"name": "lwf", "split": 9})
     )
-    (network := Network(deployment, locum)).connect("a")
+    network = Network(deployment, locum)
+    network.connect("a")
     assert "held up: method.split: is 9" in locum("deploy", "status", deployment.folder).out
 
     amend = ("deploy", "amend", deployment.folder, tmp_path / "scenario.yaml", "--set")

@@ -82,7 +82,8 @@ def test_sites_reach_only_the_fleet_and_only_with_an_enrolled_key(tmp_path, locu
         with process_tree(command, log=log, environment=environment) as node:
             return node.wait(timeout=300), log.read_text()
 
-    make_site_key(stranger := tmp_path / "stranger.key")
+    stranger = tmp_path / "stranger.key"
+    make_site_key(stranger)
     with deployment.up(), deployment.site("b"):
         deployment.wait_until(lambda state: "b" in state.sites)
         locum("deploy", "revoke", deployment.folder, "a", "--reason", "the key was lost")
@@ -105,7 +106,7 @@ def test_sites_reach_only_the_fleet_and_only_with_an_enrolled_key(tmp_path, locu
         for key in (stranger, deployment.kit("a") / "site.key"):
             code, log = connect(key)
             assert code == 1 and "Exit Code: 305" in log
-    assert [it.site for it in facts(deployment.run, "site_joined")] == ["b"]
+    assert [fact.site for fact in facts(deployment.run, "site_joined")] == ["b"]
 
 
 class Cable:
@@ -188,6 +189,7 @@ def test_every_fault_in_mid_visit_ends_in_a_retry_or_a_resume(tmp_path, locum):
             assert len(models(deployment.run)) == version - 1
             deployment.wait_until(has_scored(version, "a"))
             print(f"{name}: recovered in {time.monotonic() - began:.0f} s")
-    assert [it.parent for it in facts(deployment.run, "version_trained")] == [None, *range(1, 7)]
+    parents = [fact.parent for fact in facts(deployment.run, "version_trained")]
+    assert parents == [None, *range(1, 7)]
     locum("audit", "verify", deployment.run)
     assert not processes(tmp_path)

@@ -62,7 +62,8 @@ def test_nifti_with_scaling_another_byte_order_and_metres(tmp_path, kind):
 @pytest.mark.parametrize("suffix", [".nii.gz", ".nii", ".nrrd", ".mha"])
 @pytest.mark.parametrize("shape", [(6, 8), (4, 6, 8), (3, 4, 6, 8)])
 def test_a_mask_is_written_on_its_images_exact_grid(tmp_path, suffix, shape):
-    direction = np.eye(axes := len(shape))
+    axes = len(shape)
+    direction = np.eye(axes)
     direction[:2, :2] = [[0.6, -0.8], [0.8, 0.6]]
     values = np.random.default_rng(0).integers(0, 3, shape).astype(np.uint8)
     geometry = {"spacing": [0.7, 1.3, 2.9, 1][:axes], "origin": [-3.1, 7, 11.5, 0][:axes]}
@@ -189,7 +190,7 @@ def test_real_dicom_seg_equals_its_nrrd(formats):
     assert np.array_equal(liver, read(folder / "liver_seg.nrrd") == 1)
     assert np.array_equal(liver, drawn(image, folder / "liver_seg.nrrd")[1])
     overlapping = drawn(image, folder / "partial_overlaps.dcm")
-    assert len(overlapping) == 5 and all(it.any() for it in overlapping.values())
+    assert len(overlapping) == 5 and all(mask.any() for mask in overlapping.values())
     assert sum(overlapping.values()).max() > 1
 
 

@@ -65,7 +65,8 @@ def test_dicom_with_rtstruct_gives_the_same_cases(root, reference):
 def test_hidden_and_system_files_are_passed_over(root, reference):
     paired_site(root, len(CASES))
     for name in ("._case0.nii.gz", ".DS_Store", "Thumbs.db", "notes.txt", "__MACOSX/a.nii"):
-        (path := root / "images" / name).parent.mkdir(exist_ok=True)
+        path = root / "images" / name
+        path.parent.mkdir(exist_ok=True)
         path.write_text("not a scan")
     assert contents(surveyed(root)) == reference
 
@@ -89,7 +90,7 @@ def test_manifest(root, reference, text):
 def test_a_manifest_gives_patients_a_split_and_a_filter(root):
     paired_site(root, 6)
     facts = ["p,train,A", "p,,A", "q,val,a", "r,Test,A", "s,train,A", "t,train,B"]
-    rows = [f"images/case{i}.nii.gz,labels/case{i}.nii.gz,{it}" for i, it in enumerate(facts)]
+    rows = [f"images/case{i}.nii.gz,labels/case{i}.nii.gz,{fact}" for i, fact in enumerate(facts)]
     (root / "m.csv").write_text("\n".join(["image,mask,Patient ID,split,Vendor", *rows]))
     inventory = surveyed(root / "m.csv", where={"vendor": "A"})
     subsets = [item.subset for item in inventory.items]
@@ -143,7 +144,8 @@ def test_a_cine_gives_its_labelled_frames_and_they_stay_together(root):
         write(root / f"images/c{index}.nii.gz", images)
         write(root / f"labels/c{index}.nii.gz", masks)
     inventory = surveyed(root)
-    assert [[it.frame for it in item.findings] for item in inventory.items] == [[1, 3]] * 4
+    frames = [[finding.frame for finding in item.findings] for item in inventory.items]
+    assert frames == [[1, 3]] * 4
     assert inventory.holdings().cases == {"training": 4, "validation": 2, "test": 2}
 
 

@@ -26,7 +26,8 @@ def test_a_far_piece_goes_and_a_near_one_and_other_labels_stay():
 
 def test_a_large_part_beyond_a_gap_stays():
     mask = squares((2, 2), size=12) + squares((50, 50))
-    prune(pruned := mask.copy(), [1], SPACING)
+    pruned = mask.copy()
+    prune(pruned, [1], SPACING)
     assert np.array_equal(pruned, mask)
 
 

@@ -27,7 +27,7 @@ def test_enlarging_is_trilinear(shape, extra):
 @given(shapes, st.integers(2, 4))
 def test_shrinking_averages(shape, factor):
     volume = np.random.default_rng(0).random(np.multiply(shape, factor))
-    blocks = volume.reshape([it for size in shape for it in (size, factor)])
+    blocks = volume.reshape([length for size in shape for length in (size, factor)])
     assert np.allclose(resample(volume, shape), blocks.mean(axis=(1, 3, 5)), atol=1e-5)
 
 

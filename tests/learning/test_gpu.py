@@ -83,7 +83,8 @@ def test_recorded_steps_learn_what_single_steps_do(method, tasks, launches, monk
         return guest.train()[0].weights
 
     recorded = learnt()
-    assert (count := len(launches)) > 30
+    count = len(launches)
+    assert count > 30
     monkeypatch.setattr("locum.learning.training.MOST_VOXELS", 0)
     torch.testing.assert_close(recorded, learnt(), atol=1e-4, rtol=1e-4)
     assert len(launches) == count

@@ -97,7 +97,9 @@ def test_adam_is_pytorchs():
 
 @pytest.mark.parametrize("name", ["muon", "adam"])
 def test_weights_without_a_gradient_stay_as_they_are(name):
-    kernel, head, used = (torch.nn.Parameter(torch.ones(*it)) for it in ([4, 4, 3], [3, 4], [3, 4]))
+    kernel, head, used = (
+        torch.nn.Parameter(torch.ones(*shape)) for shape in ([4, 4, 3], [3, 4], [3, 4])
+    )
     optimiser = Optimiser([kernel, head, used], small_recipe(optimiser=name, weight_decay=0.1))
     (kernel.sum() + head.sum() + used.sum()).backward()
     optimiser.step(0.07)
@@ -125,7 +127,7 @@ def test_augmented_patches_keep_left_left_and_labels_on_their_structures(patch):
     example = InMemory(60 + 150 * (mask > 0), mask)
     patches = Patches({TASK: [example]}, small_plan(patch=patch), small_recipe(augment=5), CPU)
     for images, labels, _ in islice(patches.batches(np.random.default_rng(0), size=1), 40):
-        first, second = (torch.nonzero(labels == it)[:, -1].float().mean() for it in (1, 2))
+        first, second = (torch.nonzero(labels == label)[:, -1].float().mean() for label in (1, 2))
         assert first < second
         assert torch.corrcoef(torch.stack([images.flatten(), labels.flatten() > 0]))[0, 1] > 0.7
 

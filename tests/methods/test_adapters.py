@@ -44,11 +44,10 @@ def test_a_kernel_is_mixed_along_its_three_modes():
     adapter, name = network.adapter("a"), "downsamples.0.conv1.conv.weight"
     kernel = network.body.kernels[name]
     with torch.no_grad():
-        mix = {
-            mode: torch.eye(len(mixer := adapter.mixers[name, mode]))
-            + reach * mixer.normal_()[:, 0]
-            for mode, reach in reaches.items()
-        }
+        mix = {}
+        for mode, reach in reaches.items():
+            mixer = adapter.mixers[name, mode]
+            mix[mode] = torch.eye(len(mixer)) + reach * mixer.normal_()[:, 0]
         expected = torch.einsum(
             "po,st,oit,ij->pjs", mix["outputs"], mix["taps"], kernel.flatten(2), mix["inputs"]
         )
@@ -61,7 +60,9 @@ def test_a_site_adds_at_most_a_tenth_of_the_network_in_numbers_and_in_bytes(pres
     stages, kernel = min(preset.most_stages, 5) - (not flat), [1 if flat else 3, 3, 3]
     plan = small_plan(
         patch=[1 if flat else 32, 32, 32],
-        features=[min(preset.width << it, preset.most_features[not flat]) for it in range(stages)],
+        features=[
+            min(preset.width << stage, preset.most_features[not flat]) for stage in range(stages)
+        ],
         kernels=[kernel] * stages,
         strides=[[1, 1, 1]] + [[1 if flat else 2, 2, 2]] * (stages - 1),
         slim=preset.slim,
@@ -69,8 +70,8 @@ def test_a_site_adds_at_most_a_tenth_of_the_network_in_numbers_and_in_bytes(pres
     plain = weights_of(build_network(plan))
     models = [plain, *(adapted_weights(plain, Mixers(), sites) for sites in ("a", "ab"))]
     for size in (
-        lambda it: sum(tensor.numel() for tensor in it.values()),
-        lambda it: len(Checkpoint(it).to_bytes()),
+        lambda weights: sum(tensor.numel() for tensor in weights.values()),
+        lambda weights: len(Checkpoint(weights).to_bytes()),
     ):
         whole, one, two = map(size, models)
         assert one - whole <= 0.1 * whole and 0.02 * whole < two - one <= 0.1 * whole
@@ -78,7 +79,9 @@ def test_a_site_adds_at_most_a_tenth_of_the_network_in_numbers_and_in_bytes(pres
 
 @both_label_sets
 def test_a_visit_changes_the_body_and_no_other_sites_adapter(tasks):
-    _, second, third = (by_head(it.weights) for it in travel(Adapters(), tasks, weight_decay=0.1))
+    _, second, third = (
+        by_head(model.weights) for model in travel(Adapters(), tasks, weight_decay=0.1)
+    )
     assert [key for key in second if not same(second[key], third[key])] == [None]
 
 
@@ -95,8 +98,8 @@ def test_replay_keeps_an_earlier_sites_answers(tasks):
         first, second = travel(Adapters(distillation=strength, body_rate=0.3), tasks[:2], steps=40)
         images = next(patches_for(tasks[1]).batches(np.random.default_rng(0), size=8)).images
         before, after = (
-            CPU.run(served_network(Adapters(), it.weights, PLAN, CPU, known, "a"), images, "a")
-            for it, known in ((first, tasks[:1]), (second, tasks[:2]))
+            CPU.run(served_network(Adapters(), model.weights, PLAN, CPU, known, "a"), images, "a")
+            for model, known in ((first, tasks[:1]), (second, tasks[:2]))
         )
         return drift(after, before, tasks[0].labels, tasks[1].labels)
 
@@ -113,8 +116,8 @@ def test_a_new_adapter_starts_from_the_nearest_and_new_labels_from_a_fresh_outpu
         return weights_of(network.adapter("new"))
 
     def changed(weights, site):
-        theirs = {name.split(".")[-1]: it for name, it in heads[f"at_{site}"].items()}
-        return {name for name, it in weights.items() if not torch.equal(it, theirs[name])}
+        theirs = {name.split(".")[-1]: tensor for name, tensor in heads[f"at_{site}"].items()}
+        return {name for name, tensor in weights.items() if not torch.equal(tensor, theirs[name])}
 
     assert not changed(start((1,)), "a") and not changed(start((2,)), "train")
     assert changed(start((1, 2, 3)), "train") == {"output_block_weight", "output_block_bias"}

@@ -33,7 +33,7 @@ TERMS = {
 METHODS = [EWC(samples=2), RiemannianWalk(), LwF(), MiB(), ACLSeg(), Adapters()]
 HEADED = [Sequential, EWC, RiemannianWalk, LwF, MiB]
 
-each_method = pytest.mark.parametrize("method", METHODS, ids=lambda it: type(it).__name__)
+each_method = pytest.mark.parametrize("method", METHODS, ids=lambda method: type(method).__name__)
 both_label_sets = pytest.mark.parametrize("tasks", [SAME, GROWING], ids=["same", "growing"])
 
 
@@ -57,8 +57,8 @@ def test_its_term_acts_at_the_second_step_of_the_second_and_third_site(method, o
     for count, model in enumerate(travel(method, tasks[:2]), start=2):
         moved = visitor(method, model, tasks[:count]).train(span=range(1))[0].weights
         with_it, without = (
-            second_gradient(it, model, tasks[:count], moved)
-            for it in (method, method.model_copy(update=off))
+            second_gradient(variant, model, tasks[:count], moved)
+            for variant in (method, method.model_copy(update=off))
         )
         assert (with_it - without).norm() > 1e-4 * without.norm()
 
@@ -67,7 +67,8 @@ def test_its_term_acts_at_the_second_step_of_the_second_and_third_site(method, o
 @pytest.mark.parametrize("heads", ["shared", "per_site"])
 def test_with_no_strength_it_is_fine_tuning(kind, heads):
     ours, plain = (
-        travel(it, SAME)[-1] for it in (kind(strength=0, heads=heads), Sequential(heads=heads))
+        travel(method, SAME)[-1]
+        for method in (kind(strength=0, heads=heads), Sequential(heads=heads))
     )
     assert same(ours.weights, plain.weights)
 
@@ -94,8 +95,8 @@ def test_measuring_leaves_the_model_unchanged(method):
 def test_its_state_survives_a_save_and_load_and_does_not_grow(method, tasks):
     *_, second, third = travel(method, tasks)
     assert third.to_bytes() == travel(method, tasks, through_bytes=False)[-1].to_bytes()
-    assert all(it.startswith("codes/") for it in second.memory.keys() ^ third.memory.keys())
-    assert all(it.startswith("heads.") for it in third.weights.keys() - second.weights.keys())
+    assert all(name.startswith("codes/") for name in second.memory.keys() ^ third.memory.keys())
+    assert all(name.startswith("heads.") for name in third.weights.keys() - second.weights.keys())
 
 
 @pytest.mark.parametrize("schedule", ["linear", "plateau"])
@@ -133,19 +134,27 @@ def test_an_interrupted_visit_resumes_to_the_same_bits(method, schedule, tmp_pat
 def test_only_the_parts_that_the_setting_frees_change(kind, heads, body):
     _, second, third = travel(kind(heads=heads, body=body, split=1), GROWING, weight_decay=0.1)
     changed = {
-        name for name, it in second.weights.items() if not torch.equal(it, third.weights[name])
+        name
+        for name, tensor in second.weights.items()
+        if not torch.equal(tensor, third.weights[name])
     }
     if heads == "shared":
-        head = {it for it in second.weights if it.startswith(("upsamples.1.", "output_block."))}
+        head = {
+            name for name in second.weights if name.startswith(("upsamples.1.", "output_block."))
+        }
         assert changed == (head if body == "frozen" else set(second.weights))
     elif body == "frozen":
         assert not changed
     else:  # Only LwF trains earlier heads.
-        assert changed == {it for it in second.weights if kind is LwF or it.startswith("body.")}
+        assert changed == {
+            name for name in second.weights if kind is LwF or name.startswith("body.")
+        }
 
 
 def test_aclseg_freezes_private_modules_and_heads_with_their_norm_statistics():
     _, second, third = travel(ACLSeg(), GROWING, weight_decay=0.1)
-    kept = {name for name, it in second.weights.items() if torch.equal(it, third.weights[name])}
+    kept = {
+        name for name, tensor in second.weights.items() if torch.equal(tensor, third.weights[name])
+    }
     assert kept == {name for name in second.weights if name.startswith("heads.")}
     assert any("private" in name and "running_mean" in name for name in kept)

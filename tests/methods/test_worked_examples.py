@@ -32,7 +32,7 @@ def logits(*odds):
 @pytest.mark.parametrize("kind", [EWC, rw.RiemannianWalk])
 def test_the_pull_is_strength_times_importance_times_the_shift(kind):
     (first,) = travel(Sequential(), SAME[:1])
-    memory = {name: torch.zeros_like(it) for name, it in first.weights.items()}
+    memory = {name: torch.zeros_like(tensor) for name, tensor in first.weights.items()}
     name = next(iter(memory))
     memory[name][1, 0, 2, 1], memory[name][2, 0, 0, 1] = 3, 5
     guest = visitor(kind(strength=10), Checkpoint(first.weights, memory), SAME[:2])
@@ -110,7 +110,7 @@ def test_mib_lets_the_teachers_background_be_a_new_label():
 def test_mib_starts_a_new_label_with_half_of_the_background_and_keeps_the_old_one():
     guest = visitor(MiB(), travel(MiB(), GROWING[:1])[0], GROWING[:2])
     images = torch.randn(1, 1, 16, 16)
-    before, after = (it(images)[0].exp() for it in (guest.visit.arrived, guest.network))
+    before, after = (network(images)[0].exp() for network in (guest.visit.arrived, guest.network))
     assert torch.allclose(after[[0, 2]], before[0] / 2, rtol=1e-4)
     assert torch.allclose(after[1], before[1])
 
@@ -147,7 +147,9 @@ def test_at_the_papers_size_a_code_has_256_numbers_and_two_shuffles_of_4(ablatio
     assert head.decode(code, private).shape == (2, 2, 256, 256)
     fused = [code * private, code + private] if ablation == "none" else [code, private]
     assert code.shape == (2, 256) and torch.equal(seen[0], torch.stack(fused, dim=1))
-    shuffles = [it.upscale_factor for it in head.modules() if isinstance(it, nn.PixelShuffle)]
+    shuffles = [
+        module.upscale_factor for module in head.modules() if isinstance(module, nn.PixelShuffle)
+    ]
     assert (shuffles, bool(shared.pyramid)) == (
         ([], False) if ablation == "basic" else ([4, 4], True)
     )
@@ -164,7 +166,7 @@ def test_a_label_comes_from_the_sites_own_head_or_else_the_newest(site, expected
         def forward(self, features):
             return self.logits
 
-    tasks = [Task(site=s, labels=it) for s, it in zip("abc", [[1], [1], [2]], strict=True)]
+    tasks = [Task(site=s, labels=labels) for s, labels in zip("abc", [[1], [1], [2]], strict=True)]
     combined = Branched(nn.Identity(), Constant, tasks, site)(torch.zeros(1))
     assert combined.flatten().tolist() == pytest.approx([0, *expected, NEVER])
 

@@ -13,10 +13,10 @@ from locum.metrics.masks import outline
 def test_distances_are_monais(seed, shape):
     random = np.random.default_rng(seed)
     fields = (gaussian_filter(random.normal(size=shape), 1.5) for _ in range(2))
-    masks = [it > np.quantile(it, 0.8) for it in fields]
+    masks = [field > np.quantile(field, 0.8) for field in fields]
     spacing = random.uniform(0.5, 3, 3).tolist()
     ours = outline(*masks, spacing, 2.5)
-    pair = [torch.tensor(it.squeeze())[None, None] for it in masks]
+    pair = [torch.tensor(mask.squeeze())[None, None] for mask in masks]
     options = {"include_background": True, "spacing": spacing[shape[0] == 1 :]}
     assert ours.hd95 == pytest.approx(
         compute_hausdorff_distance(*pair, percentile=95, **options).item(), rel=1e-4

@@ -13,7 +13,10 @@ SMALLEST = {"name": "a", "labels": "x", "sites": [{"name": "a", "data": "a"}]}
 
 def mistakes(content):
     as_an_editor_reads_it = json.loads(json.dumps(content, default=str))
-    return [it.message for it in Draft202012Validator(PUBLISHED).iter_errors(as_an_editor_reads_it)]
+    return [
+        error.message
+        for error in Draft202012Validator(PUBLISHED).iter_errors(as_an_editor_reads_it)
+    ]
 
 
 def test_the_published_schema_is_the_one_that_the_command_prints(locum):

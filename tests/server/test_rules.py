@@ -32,16 +32,17 @@ class Hospital:
         return self.served[-1] if self.served else None
 
     def passes(self, version):
-        floor = max(self.dice[it] for it in self.served) - 10 if self.served else 50
+        floor = max(self.dice[served] for served in self.served) - 10 if self.served else 50
         return not self.pinned and self.dice[version] >= floor
 
     def serve(self, version):
         self.served.append(version)
-        self.waiting = {it for it in self.waiting if it > version}
+        self.waiting = {waiting for waiting in self.waiting if waiting > version}
 
     def gate(self, manual):
         while self.queue and self.online:
-            self.passed.discard(version := self.queue.pop(0))
+            version = self.queue.pop(0)
+            self.passed.discard(version)
             if self.passes(version) and manual:
                 self.waiting.add(version)
                 self.passed.add(version)
@@ -53,12 +54,10 @@ class World:
     def __init__(self, folder, manual):
         gate = {"max_dice_drop": 0.1, "approval": "manual" if manual else "automatic"}
         self.ledger = started(folder, {"a": "x", "b": "x"}, gate=gate)
-        self.sites, self.line, self.count, self.manual = (
-            {"a": Hospital(), "b": Hospital()},
-            [],
-            0,
-            manual,
-        )
+        self.sites = {"a": Hospital(), "b": Hospital()}
+        self.line = []
+        self.count = 0
+        self.manual = manual
 
     def train(self, name, version, dice):
         add_version(self.ledger, name, {})
@@ -73,7 +72,9 @@ class World:
 
     def rollback(self, name, version, dice):
         site = self.sites[name]
-        to = version or max((it for it in site.served if it < site.version), default=None)
+        to = version or max(
+            (served for served in site.served if served < site.version), default=None
+        )
         if self.ordered(interventions.rollback, to in site.served, site=name, to=version or None):
             site.serve(to)
             site.pinned = True
@@ -82,7 +83,7 @@ class World:
         site = self.sites[name]
         if self.ordered(interventions.release, site.pinned, site=name):
             site.pinned, site.waiting = False, set()
-            site.queue = [it for it in sorted(site.offered) if it > site.version]
+            site.queue = [offered for offered in sorted(site.offered) if offered > site.version]
 
     def approve(self, name, version, dice):
         site = self.sites[name]
@@ -93,14 +94,16 @@ class World:
 
     def recall(self, name, version, dice):
         if self.ordered(interventions.recall, version in self.line, version=version):
-            self.line = [it for it in self.line if it < version]
+            self.line = [kept for kept in self.line if kept < version]
             for site in self.sites.values():
                 falls = site.version and site.version not in self.line
-                for its in (site.served, site.offered, site.queue):
-                    its[:] = [it for it in its if it in self.line]
+                for versions in (site.served, site.offered, site.queue):
+                    versions[:] = [kept for kept in versions if kept in self.line]
                 if falls:
                     site.pinned = False
-                    site.waiting |= {it for it in site.passed if it > (site.version or 0)}
+                    site.waiting |= {
+                        passed for passed in site.passed if passed > (site.version or 0)
+                    }
                 site.waiting &= set(self.line)
 
     def ordered(self, order, allowed, **options):
@@ -143,6 +146,7 @@ def test_what_each_site_serves_follows_the_rules(tmp_path_factory, manual, histo
         status = status_of(world.ledger.state)
         assert status.newest_version == (world.line or [None])[-1]
         assert {
-            it: (s.version, s.pinned, set(s.awaiting_approval)) for it, s in status.sites.items()
-        } == {it: (s.version, s.pinned, s.waiting) for it, s in world.sites.items()}
+            name: (s.version, s.pinned, set(s.awaiting_approval))
+            for name, s in status.sites.items()
+        } == {name: (s.version, s.pinned, s.waiting) for name, s in world.sites.items()}
     assert status_of(Ledger(world.ledger.run).state) == status

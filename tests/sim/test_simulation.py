@@ -80,10 +80,14 @@ def test_shares_divide_patients_and_do_not_depend_on_the_training_seed(tmp_path)
         ).inventories
         for seed in (0, 1)
     )
-    numbers = [{int(item.case.name[4:]) for item in it.items} for it in found.values()]
-    assert sorted(number for its in numbers for number in its) == list(range(20))
-    assert all(number ^ 1 in its for its in numbers for number in its)
-    assert [it.digest for it in found.values()] == [it.digest for it in again.values()]
+    numbers = [
+        {int(item.case.name[4:]) for item in inventory.items} for inventory in found.values()
+    ]
+    assert sorted(number for share in numbers for number in share) == list(range(20))
+    assert all(number ^ 1 in share for share in numbers for number in share)
+    assert [inventory.digest for inventory in found.values()] == [
+        inventory.digest for inventory in again.values()
+    ]
     case = found["s1"].items[0].case
     assert np.array_equal(read(*case.masks), blob(int(case.name[4:]))[1])
 
@@ -91,6 +95,8 @@ def test_shares_divide_patients_and_do_not_depend_on_the_training_seed(tmp_path)
 def test_a_chest_phantom_has_five_organs_in_their_places():
     for seed in range(5):
         image, mask, _ = thoracic_phantom(np.random.default_rng(seed))
-        cord, right, left, heart, gullet = (np.argwhere(mask == it).mean(0) for it in range(1, 6))
+        cord, right, left, heart, gullet = (
+            np.argwhere(mask == label).mean(0) for label in range(1, 6)
+        )
         assert right[2] < cord[2] < left[2] and heart[1] < gullet[1] < cord[1]
         assert np.median(image[mask == 2]) < -700 and abs(np.median(image[mask == 4]) - 55) < 30

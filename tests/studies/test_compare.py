@@ -48,14 +48,14 @@ def test_a_study_shares_work_resumes_and_equals_single_runs(scenario, tmp_path, 
     assert len({Ledger(study / "runs" / row["run"]).state.plan for row in runs}) == 1
     client = MlflowClient(tracking_uri(study))
     tracked = client.search_runs([client.get_experiment_by_name("trial-study").experiment_id])
-    assert sorted(it.data.metrics["final_dice"] for it in tracked) == sorted(
-        float(it["final_dice"]) for it in runs
+    assert sorted(run.data.metrics["final_dice"] for run in tracked) == sorted(
+        float(row["final_dice"]) for row in runs
     )
 
     (row,) = (
-        it
-        for it in runs
-        if (it["method"], it["order"], it["seed"]) == ("ewc strength=1", "a b", "1")
+        row
+        for row in runs
+        if (row["method"], row["order"], row["seed"]) == ("ewc strength=1", "a b", "1")
     )
     settings = ("--set", "method={name: ewc, strength: 1}", "--set", "seed=1")
     locum("run", scenario, "--out", tmp_path / "run", *settings)
@@ -106,7 +106,8 @@ def test_ray_gives_the_same_models_and_leaves_no_process(scenario, tmp_path, loc
             tmp_path / runtime,
         )
     local, ray = (
-        {it.name: models(it) for it in tmp_path.glob(f"{it}/runs/*")} for it in ("local", "ray")
+        {run.name: models(run) for run in tmp_path.glob(f"{runtime}/runs/*")}
+        for runtime in ("local", "ray")
     )
     assert local == ray and len(ray) == 2
     assert not psutil.wait_procs(set(psutil.Process().children(recursive=True)) - before, 10)[1]
@@ -125,7 +126,8 @@ def rows_of(study):
 
 
 def test_a_study_only_grows_and_names_what_tells_its_runs_apart(scenario, tmp_path, locum):
-    command = ("compare", scenario, "--out", study := tmp_path / "study", "--methods")
+    study = tmp_path / "study"
+    command = ("compare", scenario, "--out", study, "--methods")
     locum(*command, "sequential,ewc", mlflow=True)
     first = rows_of(study)
     locum(*command, "ewc", "--set", "training.steps=3")

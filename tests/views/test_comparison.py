@@ -11,9 +11,9 @@ def outcomes(entrant, test, validation=0.5):
             ("a",),
             seed,
             "",
-            {"final_dice": it, "validation_dice": validation},
+            {"final_dice": dice, "validation_dice": validation},
         )
-        for seed, it in enumerate(test)
+        for seed, dice in enumerate(test)
     ]
 
 
@@ -26,13 +26,13 @@ def test_settings_are_chosen_on_validation_and_methods_compared_in_pairs():
             *outcomes("noisy", [0.6, 0.6, 0.84]),
         ]
     )
-    assert [(it.entrant, it.chosen) for it in rows][:2] == [
+    assert [(row.entrant, row.chosen) for row in rows][:2] == [
         ("ewc lucky", False),
         ("ewc honest", True),
     ]
     plain = rows[2].figures["final_dice"]
     assert (plain.mean, plain.deviation) == pytest.approx((0.7, 0.2))
-    assert [(it.second, it.verdict) for it in pairs] == [
+    assert [(pair.second, pair.verdict) for pair in pairs] == [
         ("plain", "better"),
         ("noisy", "tie"),
         ("noisy", "tie"),

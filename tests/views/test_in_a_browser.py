@@ -17,20 +17,21 @@ pytestmark = pytest.mark.slow
 MEASURE = """() => {
     const clashes = [], heights = [];
     for (const chart of document.querySelectorAll("svg[role=img]")) {
-        const texts = [...chart.querySelectorAll("text")].filter(it => it.textContent.trim());
-        const boxes = texts.map(it => it.getBoundingClientRect());
+        const texts = [...chart.querySelectorAll("text")].filter(text => text.textContent.trim());
+        const boxes = texts.map(text => text.getBoundingClientRect());
         boxes.forEach((a, i) => {
             heights.push(Math.max(a.height, 0));
             if (a.left < 0 || a.right > innerWidth) clashes.push(texts[i].textContent);
             boxes.slice(0, i).forEach((b, j) => {
                 const across = Math.min(a.right, b.right) - Math.max(a.left, b.left);
                 const down = Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top);
-                if (across > 2 && down > 3) clashes.push([i, j].map(it => texts[it].textContent));
+                if (across > 2 && down > 3) clashes.push([i, j].map(k => texts[k].textContent));
             });
         });
     }
     const scrolling = [document.documentElement, ...document.querySelectorAll(".scrolls")];
-    return [clashes, Math.min(...heights), scrolling.some(it => it.scrollWidth > it.clientWidth)];
+    const overflows = scrolling.some(element => element.scrollWidth > element.clientWidth);
+    return [clashes, Math.min(...heights), overflows];
 }"""
 
 
@@ -46,18 +47,19 @@ def browser():
 
 def eventful(folder, count):
     """Sites join one by one, with made-up scores, outages, rollbacks and a recall."""
-    random, names = Random(0), [f"hospital-{it:02}" for it in range(count)]
+    random, names = Random(0), [f"hospital-{index:02}" for index in range(count)]
     ledger = started(folder, dict.fromkeys(names, ("lesion",)), joined=1, baselines="independent")
     holdings = ledger.state.sites[names[0]].holdings
     for index, name in enumerate(names):
         if index:
             joined = facts.SiteJoined(site=name, holdings=holdings, traffic=TRAFFIC)
             ledger.append(joined, day=date(2024, 1, 1) + timedelta(20 * index))
-        scores = {it: {"lesion": random.gauss(0.8, 0.01)} for it in ledger.state.online}
+        scores = {online: {"lesion": random.gauss(0.8, 0.01)} for online in ledger.state.online}
         add_version(ledger, name, scores)
         add_baseline(ledger, "independent", name, {name: {"lesion": random.gauss(0.78, 0.02)}})
         if index % 5 == 1:
-            site = ledger.state.sites[other := random.choice(names[:index])]
+            other = random.choice(names[:index])
+            site = ledger.state.sites[other]
             now = "offline" if site.online else "online"
             ledger.append(facts.PresenceChanged(site=other, now=now))
         if index % 20 == 1:

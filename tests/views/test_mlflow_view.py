@@ -27,8 +27,8 @@ def client_of(run):
 def shown(run, name="trial"):
     client = client_of(run)
     versions = client.search_model_versions(f"name = '{name}'")
-    versions = sorted(versions, key=lambda it: it.tags["locum.version"])
-    numbers = {str(it.version): int(it.tags["locum.version"]) for it in versions}
+    versions = sorted(versions, key=lambda version: version.tags["locum.version"])
+    numbers = {str(version.version): int(version.tags["locum.version"]) for version in versions}
     runs = client.search_runs([client.get_experiment_by_name(name).experiment_id])
     assert len(runs) == len(versions)
     assert all(str(number) == registered for registered, number in numbers.items())
@@ -37,7 +37,8 @@ def shown(run, name="trial"):
         "descriptions": [version.description for version in versions],
         "metrics": [client.get_run(version.run_id).data.metrics for version in versions],
         "aliases": {
-            k: numbers[str(it)] for k, it in client.get_registered_model(name).aliases.items()
+            k: numbers[str(registered)]
+            for k, registered in client.get_registered_model(name).aliases.items()
         },
     }
 
@@ -106,7 +107,7 @@ def test_an_alias_loads_what_the_site_serves_after_a_move_a_rollback_and_a_recal
     assert all(np.array_equal(mask, predicted(run, site)) for site, mask in masks.items())
     assert not np.array_equal(*masks.values())
     assert str(run.as_uri()) in client_of(run).get_model_version("trial", "1").source
-    assert not any(it in shown(run)["descriptions"][0] for it in ("<b>", "[see", "://"))
+    assert not any(markup in shown(run)["descriptions"][0] for markup in ("<b>", "[see", "://"))
     locum("recall", run, "--version", 2, "--reason", "wrong", mlflow=True)
     assert shown(run)["aliases"] == {"north": 1, "south": 1}
     assert ["recalled" in tags for tags in shown(run)["tags"]] == [False, True, True]
@@ -154,7 +155,7 @@ def test_a_refused_or_withdrawn_version_does_not_answer(run, locum, noise, tmp_p
 
 def vandalise(run):
     client = client_of(run)
-    first, third = (client.get_model_version("trial", it) for it in "13")
+    first, third = (client.get_model_version("trial", number) for number in "13")
     client.set_registered_model_alias("trial", "north", "3")
     client.log_metric(first.run_id, "dice/north", 0.123, step=99)
     client.set_model_version_tag("trial", "1", "parent", "7")

@@ -40,20 +40,25 @@ class Page(HTMLParser):
 
     @property
     def pictures(self):
-        return [it["src"] for tag, it in self.tags if tag == "img"]
+        return [attributes["src"] for tag, attributes in self.tags if tag == "img"]
 
 
 def test_a_run_writes_a_report_that_leads_with_the_answer_and_loads_nothing(finished):
     page, state = Page(finished / "run/report.html"), Ledger(finished / "run").state
-    served = [it.scores[it.version].dice for it in state.sites.values()]
+    served = [site.scores[site.version].dice for site in state.sites.values()]
     assert (
         f"3 of 3 sites serve a model, with a mean test Dice of {np.mean(served):.3f}" in page.text
     )
     assert "north refused version 3: lesion fell to" in page.text
-    assert all(it.model in page.text for it in state.versions.values())
+    assert all(version.model in page.text for version in state.versions.values())
     assert "are intact, and signed by a trusted key" in page.text
-    addresses = [it.get(key) for _, it in page.tags for key in ("src", "href") if key in it]
-    targets = {f"#{it['id']}" for _, it in page.tags if "id" in it}
+    addresses = [
+        attributes.get(key)
+        for _, attributes in page.tags
+        for key in ("src", "href")
+        if key in attributes
+    ]
+    targets = {f"#{attributes['id']}" for _, attributes in page.tags if "id" in attributes}
     assert addresses and set(addresses) <= targets
     assert str(finished) not in page.text and "case0" not in page.text
 
@@ -85,13 +90,13 @@ def test_lanes_show_arrivals_outages_refusals_and_rollbacks(tmp_path):
     ledger.append(kinds.PresenceChanged(site="b", now="offline"))
     ledger.append(kinds.RolledBack(site="a", version=1, reason="r", user="u"))
     a, b = lanes_of(ledger.entries).sites.values()
-    assert [(it.value, it.start, it.end) for it in a.served] == [
+    assert [(span.value, span.start, span.end) for span in a.served] == [
         *((None, 0, 2), (1, 2, 3)),
         *((2, 3, 5), (1, 5, 6)),
     ]
-    assert [(it.column, it.kind) for it in a.marks] == [(0, "arrival"), (5, "rollback")]
-    assert [(it.column, it.kind) for it in b.marks] == [(1, "arrival"), (2, "refusal")]
-    assert [(it.value, it.start) for it in b.presence] == [("online", 1), ("offline", 4)]
+    assert [(mark.column, mark.kind) for mark in a.marks] == [(0, "arrival"), (5, "rollback")]
+    assert [(mark.column, mark.kind) for mark in b.marks] == [(1, "arrival"), (2, "refusal")]
+    assert [(span.value, span.start) for span in b.presence] == [("online", 1), ("offline", 4)]
     assert (a.while_newest, b.while_newest) == ({1: 1, 2: 1}, {1: None, 2: 2})
 
 
@@ -101,7 +106,7 @@ def test_recalled_versions_branch_off_and_a_decline_without_a_gate_needs_attenti
         add_version(ledger, "a", {"a": {"x": dice}})
     ledger.append(kinds.Recalled(versions=[2, 3], reason="r", user="u"))
     add_version(ledger, "a", {"a": {"x": 0.6}})
-    assert [it.branch for it in tree_of(ledger.entries, ledger.state).values()] == [0, 1, 1, 0]
+    assert [node.branch for node in tree_of(ledger.entries, ledger.state).values()] == [0, 1, 1, 0]
     text = Page(report(tmp_path).path).text
     assert (
         "a has got worse: x has 0.600 on its validation cases, and had 0.900 in version 1" in text
@@ -112,7 +117,7 @@ def test_recalled_versions_branch_off_and_a_decline_without_a_gate_needs_attenti
 def test_an_axis_holds_its_values_between_a_few_ticks(values):
     axis = Axis.around("", values)
     assert 2 <= len(axis.ticks) <= 8
-    assert all(-1e-5 <= axis.share(it) <= 1 + 1e-5 for it in values)
+    assert all(-1e-5 <= axis.share(value) <= 1 + 1e-5 for value in values)
 
 
 def test_a_scan_is_shown_only_with_consent_and_on_request_and_can_be_withdrawn(tmp_path, locum):
@@ -131,7 +136,7 @@ def test_a_scan_is_shown_only_with_consent_and_on_request_and_can_be_withdrawn(t
     locum("report", run, "--previews")
     page = Page(run / "report.html")
     assert len(page.pictures) == 3 and "holds patients' images, from a." in page.text
-    assert [(it.site, it.purpose) for it in facts(run, "cases_collected")] == [
+    assert [(fact.site, fact.purpose) for fact in facts(run, "cases_collected")] == [
         ("a", "previews")
     ] * 2
     locum("audit", "export", run, "--out", tmp_path / "bundle")
@@ -167,7 +172,7 @@ def test_a_revoked_site_is_not_counted_and_its_late_picture_is_not_kept(tmp_path
     text = Page(report(tmp_path).path).text
     assert "1 of 1 remaining site serves a model, with a test Dice of 0.800 at a." in text
     previews.keep(ledger, "b", 1, b"a picture")
-    assert [it.fact.kind for it in ledger.entries[-2:]] == ["cases_collected", "cases_purged"]
+    assert [entry.fact.kind for entry in ledger.entries[-2:]] == ["cases_collected", "cases_purged"]
     assert not [*tmp_path.glob("shared/**/*.png"), *tmp_path.glob("report.html")]
 
 
@@ -186,7 +191,8 @@ def test_phantoms_get_overlays_and_the_papers_figures(tmp_path, locum):
     scenario = scenario_file(
         tmp_path, sites, labels=["myocardium", "left ventricle"], **QUICK | keys
     )
-    locum("run", scenario, "--out", run := tmp_path / "run")
+    run = tmp_path / "run"
+    locum("run", scenario, "--out", run)
     shutil.rmtree(run / "sites")
     page = Page(report(run).path)
     for title in ("inter-task matrix", "Trajectories", "labels are added", "Private codes"):

@@ -23,16 +23,18 @@ def test_transfer_metrics_on_a_worked_example(tmp_path):
     assert summary.pop("partial") == {}
     assert summary == pytest.approx(
         {
-            **{"visit_dice": 2 / 3, "final_dice": 0.6, "validation_dice": 0.6, "forgetting": 0.15},
-            **{"bwt": (-0.3 + 0.1) / 2, "relative_bwt": (-0.3 / 0.8 + 0.1 / 0.7) / 2},
-            **{
-                "fwt": (0.2 - 0.125) / 2,
-                "relative_fwt": (0.4 - 0.2) / 2,
-                "served_dice": (0.9 + 0.99 + 0.5) / 3,
-            },
+            "visit_dice": 2 / 3,
+            "final_dice": 0.6,
+            "validation_dice": 0.6,
+            "forgetting": 0.15,
+            "bwt": (-0.3 + 0.1) / 2,
+            "relative_bwt": (-0.3 / 0.8 + 0.1 / 0.7) / 2,
+            "fwt": (0.2 - 0.125) / 2,
+            "relative_fwt": (0.4 - 0.2) / 2,
+            "served_dice": (0.9 + 0.99 + 0.5) / 3,
         }
     )
-    stages = [it.bwt for it in found.stages if (it.site, it.label) == ("a", "x")]
+    stages = [stage.bwt for stage in found.stages if (stage.site, stage.label) == ("a", "x")]
     assert stages == [None, pytest.approx(0.1), pytest.approx(-0.3)]
 
 
