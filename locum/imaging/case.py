@@ -15,16 +15,16 @@ Files = tuple[Path, ...]
 class Case:
     name: str
     images: dict[str, Files]
-    """By channel name. The name is empty where one file holds all channels."""
+    """The files of each channel, by name. The name is empty where one file holds all channels."""
     masks: dict[Path, str | None] = field(default_factory=dict)
-    """Each file, with a structure's name if it holds just that one."""
+    """Each mask file, with a structure's name if the file holds only that structure."""
     patient: str | None = None
     subset: Subset | None = None
     attributes: dict[str, str] = field(default_factory=dict)
 
     @property
     def path(self) -> Path:
-        """What a message calls this case."""
+        """The path by which messages refer to this case."""
         files = next(iter(self.images.values()))
         return files[0] if len(files) == 1 else files[0].parent
 
@@ -35,14 +35,14 @@ class Case:
 
 @dataclass(frozen=True)
 class Collection:
-    """A site's cases, and what its layout says about them."""
+    """A site's cases, and what their layout (the arrangement of the files) says about them."""
 
     cases: list[Case]
     layout: str
     value_names: dict[int, str] = field(default_factory=dict)
     channel_names: tuple[str, ...] = ()
     grouping: str | None = None
-    """What groups the cases into patients. Without it they are disjoint by file only."""
+    """Says how cases were grouped into patients. If None, subsets are disjoint by file only."""
 
     def names_of_channels(self, case: Case) -> tuple[str, ...]:
         return self.channel_names or tuple(case.images)

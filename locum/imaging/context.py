@@ -1,7 +1,7 @@
-"""How a small network gets to see much of an image: by slices, by cells and by a coarser spacing.
+"""Lets a small network see much of an image, through slices, cells and a coarser spacing.
 
-A *cell* is a block of 2 voxels along some axes. The network takes it in as one place, and still
-answers for each of its voxels. So cells cost little detail, and a coarser spacing costs more.
+A *cell* is a block of 2 voxels along some axes. The network takes it in as one position, and
+still labels each of its voxels. So cells cost little detail, and a coarser spacing costs more.
 """
 
 import math
@@ -12,15 +12,15 @@ import numpy as np
 from locum.imaging.geometry import Array
 
 ANISOTROPY = 3
-# How many voxels thick the thinnest label stays.
+# The least thickness, in voxels, that the thinnest label must keep.
 THICK_ENOUGH_FOR_CELLS = 6
 THICK_ENOUGH_TO_LOSE_NOTHING = 10
 THICK_ENOUGH_TO_FIND = 4
-# Unless a patch would be lost in the image. A later site's pictures may be far smaller.
+# A later site's pictures may be far smaller. Only an image over MOST_PATCHES is coarsened more.
 MOST_COARSENING = 4
-# An image of more patches than this shows a patch too little of where it is.
+# In an image of more patches than this, a patch shows too little of where it lies.
 MOST_PATCHES = {2: 9, 3: 27}
-# The places in which a short visit can afford to see a whole slice.
+# The number of cells in which a short visit can afford to see a whole slice.
 CELLS_PER_SLICE = 96**2
 # A patch shows enough of an image that is only this much larger.
 NEARLY_WHOLE = 1.5
@@ -33,7 +33,7 @@ class View:
     extent: Array
     spacing: Array
     axes: Array
-    """Whether the network sees each: all three, or the two of a slice."""
+    """Whether the network sees each axis: all three, or the two of a slice."""
     cell: Array
     may_have_cells: bool = True
     reasons: tuple[str, ...] = ()
@@ -61,7 +61,7 @@ class View:
 def thick_axis(
     view: View, thickness: Array | None, patch_cells: int, *, may_coarsen: bool
 ) -> int | None:
-    """The axis to slice along, if its slices stay thick at the spacing that 3D would take."""
+    """Returns the axis to slice along, or None if no axis stays thick at the spacing for 3D."""
     spacing = with_context(view, thickness, patch_cells, may_coarsen=may_coarsen).spacing
     axis = int(spacing.argmax())
     return axis if spacing[axis] >= ANISOTROPY * np.delete(spacing, axis).max() else None
@@ -70,29 +70,36 @@ def thick_axis(
 def with_context(
     view: View, thickness: Array | None, patch_cells: int, *, may_coarsen: bool
 ) -> View:
-    """`thickness` is the thinnest label's, or None if that is not known."""
-    dimensions, first = view.dimensions, view
+    """Adds cells and coarsens the spacing so that a patch sees more, and records the reasons.
+
+    `thickness` is that of the thinnest label along each axis in mm, or None if it is not known.
+    """
+    original = view
+    dimensions = view.dimensions
     whole = patch_cells if dimensions == 3 else CELLS_PER_SLICE
     thinnest = np.inf if thickness is None else thickness[view.axes].min()
     if view.cells > NEARLY_WHOLE * whole:
         if thickness is not None:
             finest = view.spacing[view.axes].min()
             coarsest = min(thinnest / THICK_ENOUGH_TO_LOSE_NOTHING, MOST_COARSENING * finest)
-            view = _shrunk(view, whole, coarsest * may_coarsen, thickness / THICK_ENOUGH_FOR_CELLS)
+            if not may_coarsen:
+                coarsest = 0
+            view = _shrunk(view, whole, coarsest, thickness / THICK_ENOUGH_FOR_CELLS)
         elif dimensions == 2:  # In a slice, cells cost even a thin label little.
             view = _shrunk(view, whole, coarsest=0, coarsest_in_cells=np.full(3, np.inf))
-    if view.cells > (most := MOST_PATCHES[dimensions] * patch_cells):
+    most_cells = MOST_PATCHES[dimensions] * patch_cells
+    if view.cells > most_cells:
         coarsest = thinnest / THICK_ENOUGH_TO_FIND if may_coarsen else 0
-        view = _shrunk(view, most, coarsest, coarsest_in_cells=np.full(3, np.inf))
-    return _explained(view, first, thickness, whole if may_coarsen else math.inf)
+        view = _shrunk(view, most_cells, coarsest, coarsest_in_cells=np.full(3, np.inf))
+    return _explained(view, original, thickness, whole if may_coarsen else math.inf)
 
 
 def _shrunk(view: View, most_cells: float, coarsest: float, coarsest_in_cells: Array) -> View:
-    """With cells, and then a coarser spacing, in which the finest axes grow first."""
+    """Shrinks a view towards `most_cells`: by cells, then by coarsening the finest axes first."""
     while True:
         finest = view.spacing[view.axes].min()
         halved = view.axes & (view.spacing <= coarsest_in_cells) & (view.spacing < 2 * finest)
-        is_square = view.dimensions == 3 or halved.sum() == 2  # As a slice's cells must be.
+        is_square = view.dimensions == 3 or halved.sum() == 2  # Cells in 2D must be square.
         if view.may_have_cells and is_square:
             view = replace(view, cell=np.where(halved, 2, 1))
         if view.cells <= most_cells or finest * 1.01 > coarsest:
@@ -101,7 +108,7 @@ def _shrunk(view: View, most_cells: float, coarsest: float, coarsest_in_cells: A
         view = replace(view, spacing=np.where(view.axes, grown, view.spacing))
 
 
-def _explained(view: View, first: View, thickness: Array | None, whole: float) -> View:
+def _explained(view: View, original: View, thickness: Array | None, whole: float) -> View:
     if thickness is None:
         limit = "a label that is rare or yet to come may be thin"
     else:
@@ -109,7 +116,8 @@ def _explained(view: View, first: View, thickness: Array | None, whole: float) -
         limit = f"the thinnest label is {voxels:.1f} voxels thick"
         if voxels > THICK_ENOUGH_TO_LOSE_NOTHING * 1.05:
             limit = "other sites' images may be smaller"
-    if is_coarser := (view.spacing > first.spacing).any():
+    is_coarser = (view.spacing > original.spacing).any()
+    if is_coarser:
         view = view.because("The spacing is coarser than the scans', so that a patch sees more.")
     if view.has_cells:
         cell = " x ".join(map(str, view.cell[view.axes]))

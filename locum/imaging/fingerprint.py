@@ -1,4 +1,4 @@
-"""What is measured on each sample, and the aggregate of that from which a plan is made."""
+"""Measures each sample, and aggregates that into the fingerprint from which a plan is made."""
 
 import hashlib
 import re
@@ -15,14 +15,14 @@ from locum.imaging.samples import Sample
 from locum.scenario.fields import Settings
 from locum.scenario.training import Window
 
-NAMES_CT = re.compile(r"(?<![a-z])(cb|c?e|nc)?cta?(?![a-z])", re.IGNORECASE)
+CT_NAME = re.compile(r"(?<![a-z])(cb|c?e|nc)?cta?(?![a-z])", re.IGNORECASE)
 QUANTILES = (np.arange(200) + 0.5) / 200
 MOST_VOXELS_SAMPLED = 1_000_000
 FEWEST_CASES_OF_A_LABEL = 5
 
 
 class Measurements(Settings):
-    """Of one sample. These stay at the site."""
+    """The measurements of one sample. They stay at the site."""
 
     image_digest: str
     mask_digest: str
@@ -36,7 +36,7 @@ class Measurements(Settings):
     chords: dict[int, tuple[float, ...]] = Field(default_factory=dict)
     """Each label's thickness: the mean length of its runs of voxels along each axis, in mm."""
     densities: dict[int, dict[int, float]] = Field(default_factory=dict)
-    """For each channel that is CT, each label's median."""
+    """The median intensity of each label, by CT channel and then by label."""
 
     @property
     def content(self) -> tuple[object, ...]:
@@ -50,37 +50,37 @@ class Fingerprint(Settings):
     samples: int
     spacing: tuple[float, ...]
     fine_spacing: tuple[float, ...]
-    """The 10th percentile of each axis."""
+    """The 10th percentile of the spacing along each axis."""
     extent: tuple[float, ...]
-    """Millimetres, after cropping."""
+    """The median size of an image in mm, after cropping."""
     whole_extent: tuple[float, ...]
     is_flat: bool
     windows: tuple[Window | None, ...]
-    """For each channel that is CT."""
+    """The intensity window of each CT channel, and None for other channels."""
     thickness: tuple[float, ...] | None = None
-    """Of the thinnest label along each axis, in mm. None if a label is rare or yet to come."""
+    """The thinnest label's thickness in mm per axis, or None if a label is rare or yet to come."""
     densities: tuple[tuple[float, ...], ...] = ()
-    """For each channel, each label's median if it is CT. Empty if `thickness` is None."""
+    """Each label's median intensity per channel. It is empty outside CT, or without `thickness`."""
 
 
 def measure(sample: Sample) -> Measurements:
-    """Where nothing names a channel's modality, air in Hounsfield units tells CT."""
+    """Measures a sample. A channel of unknown modality is CT if it has air in Hounsfield units."""
     stride = 1 + sample.mask.size // MOST_VOXELS_SAMPLED // 4
     thinned = [channel[:, ::stride, ::3] for channel in sample.image]
     is_ct = [
-        bool(NAMES_CT.search(modality)) if modality else _shows_air(channel)
+        bool(CT_NAME.search(modality)) if modality else _shows_air(channel)
         for channel, modality in zip(thinned, sample.modalities, strict=True)
     ]
-    ct = [index for index, flag in enumerate(is_ct) if flag]
+    ct_channels = [index for index, flag in enumerate(is_ct) if flag]
     labelled = sample.mask > 0
     labels = tuple(np.flatnonzero(np.bincount(sample.mask[labelled])).tolist())
     box = bounding_box(labelled) or ()
     chords: dict[int, tuple[float, ...]] = {}
-    densities: dict[int, dict[int, float]] = {channel: {} for channel in ct}
+    densities: dict[int, dict[int, float]] = {channel: {} for channel in ct_channels}
     for label in labels:
         inside = sample.mask[box] == label
         chords[label] = _chords(inside, sample.grid.spacing)
-        for channel in ct:
+        for channel in ct_channels:
             densities[channel][label] = float(np.median(sample.image[channel][box][inside]))
     return Measurements(
         image_digest=_digest(sample.image, np.float32),
@@ -90,8 +90,13 @@ def measure(sample: Sample) -> Measurements:
         cropped_shape=shape_of(body_box(sample.image, is_ct)),
         is_ct=tuple(is_ct),
         labels=labels,
-        body_quantiles={i: _quantiles(thinned[i][thinned[i] > AIR_BELOW_HU]) for i in ct},
-        label_quantiles={i: _quantiles(sample.image[i][labelled]) for i in ct},
+        body_quantiles={
+            channel: _quantiles(thinned[channel][thinned[channel] > AIR_BELOW_HU])
+            for channel in ct_channels
+        },
+        label_quantiles={
+            channel: _quantiles(sample.image[channel][labelled]) for channel in ct_channels
+        },
         chords=chords,
         densities=densities,
     )
@@ -102,7 +107,9 @@ def aggregate(samples: Sequence[Measurements], *, annotates_all: bool) -> Finger
     windows = []
     for channel, is_ct in enumerate(mostly_ct(samples)):
         # A window fitted to one organ would erase the organ that the next site annotates.
-        sources = (s.label_quantiles if annotates_all else s.body_quantiles for s in samples)
+        sources = (
+            sample.label_quantiles if annotates_all else sample.body_quantiles for sample in samples
+        )
         pooled = [value for source in sources for value in source.get(channel, ())]
         windows.append(_window(np.array(pooled)) if is_ct and pooled else None)
     counts = Counter(label for sample in samples for label in sample.labels)
@@ -113,12 +120,14 @@ def aggregate(samples: Sequence[Measurements], *, annotates_all: bool) -> Finger
         _rounded(_by_label([sample.densities.get(channel, {}) for sample in samples]))
         for channel in range(len(windows))
     )
+    cropped_shapes = [sample.cropped_shape for sample in samples]
+    shapes = [sample.shape for sample in samples]
     return Fingerprint(
         samples=len(samples),
         spacing=_rounded(np.median(spacings, axis=0)),
         fine_spacing=_rounded(np.percentile(spacings, 10, axis=0)),
-        extent=_rounded(np.median(spacings * [s.cropped_shape for s in samples], axis=0)),
-        whole_extent=_rounded(np.median(spacings * [s.shape for s in samples], axis=0)),
+        extent=_rounded(np.median(spacings * cropped_shapes, axis=0)),
+        whole_extent=_rounded(np.median(spacings * shapes, axis=0)),
         is_flat=all(1 in sample.shape for sample in samples),
         windows=tuple(windows),
         thickness=_rounded(chords.min(axis=0)) if knows_labels else None,
@@ -131,8 +140,9 @@ def mostly_ct(samples: Sequence[Measurements]) -> list[bool]:
 
 
 def _chords(inside: Array, spacing: Sequence[float]) -> tuple[float, ...]:
+    voxels = np.count_nonzero(inside)
+    lines = (np.moveaxis(inside, axis, 0) for axis in range(3))
     # A run of n voxels has n - 1 pairs of neighbours.
-    voxels, lines = np.count_nonzero(inside), (np.moveaxis(inside, axis, 0) for axis in range(3))
     runs = [voxels - np.count_nonzero(line[1:] & line[:-1]) for line in lines]
     return _rounded(voxels / np.array(runs) * spacing)
 
@@ -145,7 +155,7 @@ def _by_label(measured: Sequence[Mapping[int, Any]]) -> Array:
 
 
 def _shows_air(channel: Array) -> bool:
-    """Phase images are as negative as CT, but far more so than air in much of the image."""
+    """Looks for a peak at -1000 HU. Phase images reach that value too, but spread far below it."""
     air = np.mean((channel > -1100) & (channel < -900))
     return bool(air > 0.005 and air > 4 * np.mean((channel > -1500) & (channel < -1300)))
 
@@ -169,7 +179,7 @@ def _rounded(values: Array) -> tuple[float, ...]:
 
 
 def _digest(layers: Array, dtype: type) -> str:
-    """The same for the same voxels, whatever their file's format, type and orientation."""
+    """Hashes voxels, so that the file's format, type and orientation make no difference."""
     digest = hashlib.sha256(str(layers.shape).encode())
     for layer in layers:
         for start in range(0, len(layer), 8):

@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Box = tuple[slice, ...]
 
-# Headers round. A quarter of a voxel is more than that, and less than any real shift.
+# A quarter of a voxel is more than the rounding error of headers, and less than any real shift.
 TOLERANCE_IN_VOXELS = 0.25
 
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """`affine` takes an array index (slice, row, column, 1) to DICOM's LPS millimetres."""
+    """A voxel grid. `affine` maps an index (slice, row, column, 1) to DICOM's LPS millimetres."""
 
     shape: tuple[int, ...]
     affine: Array
@@ -42,11 +42,11 @@ class Grid:
 
     @property
     def spacing(self) -> tuple[float, ...]:
-        """Rounded, so that headers in single and double precision agree."""
+        """The voxel size in mm, rounded so that headers in single and double precision agree."""
         return tuple(float(f"{step:.5g}") for step in np.linalg.norm(self.affine[:3, :3], axis=0))
 
     def indices_of(self, points: Array) -> Array:
-        """The continuous array index of each physical point, both as rows."""
+        """Returns the continuous array index of each physical point. Both have a row per point."""
         return np.linalg.solve(self.affine[:3, :3], (points - self.origin).T).T
 
     def __str__(self) -> str:
@@ -80,7 +80,7 @@ class Reorientation:
 
     @classmethod
     def to_standard(cls, grid: Grid) -> "Reorientation":
-        """To z, y, x running towards superior, posterior and left."""
+        """The turn after which z, y and x run towards superior, posterior and left."""
         return cls.nearest(grid.affine[2::-1, :3])
 
     def apply(self, array: Array) -> Array:
@@ -101,7 +101,7 @@ class Reorientation:
 
 
 def moved_onto(target: Grid, array: Array, source: Grid, *, cropped: bool = False) -> Array | None:
-    """`array` on `target`, if its voxels coincide with those of `target` in any orientation.
+    """Returns `array` on the grid `target`, or None if their voxels coincide in no orientation.
 
     A `cropped` array may cover only a part of `target`; the rest is zero.
     """

@@ -1,4 +1,4 @@
-"""From the paths that a user gives `predict` to cases, read as the site's own were."""
+"""Turns the paths that a user gives `predict` into cases, read as the site's own cases were."""
 
 import os
 import re
@@ -19,11 +19,14 @@ def find_inputs(paths: Sequence[Path], channels: Channels, problems: Problems) -
     files: list[Path] = []
     for path in paths:
         with problems.gathering():
-            if not (found := images_below(path) if path.is_dir() else [existing(path)]):
+            found = images_below(path) if path.is_dir() else [existing(path)]
+            if not found:
                 raise UserError(f"{path}: holds no image. Give image files or DICOM folders.")
             files += found
     dicom = {path: is_dicom(path) for path in files}
-    images: list[tuple[str, Files]] = [(stem_of(it), (it,)) for it in dicom if not dicom[it]]
+    images: list[tuple[str, Files]] = [
+        (stem_of(path), (path,)) for path in dicom if not dicom[path]
+    ]
     if any(dicom.values()):
         images += _series([path for path in dicom if dicom[path]], problems)
 
@@ -73,7 +76,7 @@ def _series(paths: list[Path], problems: Problems) -> list[tuple[str, Files]]:
     names = [folder.name for folder in folders]
     if len(set(names)) < len(set(folders)):
         top = os.path.commonpath(folders)
-        names = ["_".join(it.relative_to(top).parts) or it.name for it in folders]
+        names = ["_".join(folder.relative_to(top).parts) or folder.name for folder in folders]
     uses = Counter(names)
     named = []
     for name, files in zip(names, series, strict=True):

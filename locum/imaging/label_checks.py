@@ -12,7 +12,7 @@ from locum.support.errors import Problems, listing
 
 
 class Marked(NamedTuple):
-    """What one sample's masks hold, and the values of the aligned mask."""
+    """The marks in one sample's mask files, and the values in its aligned mask."""
 
     case: Case
     marks: Sequence[Mark]
@@ -21,6 +21,8 @@ class Marked(NamedTuple):
 
 @dataclass(frozen=True)
 class Mapping:
+    """Which of a site's marks became which label, and which became none."""
+
     labels: dict[str, list[Mark]]
     """The labels that the site annotates, with the marks that make up each."""
     dropped: list[Mark]
@@ -48,7 +50,11 @@ def check_labels(
     elif not annotated:
         problems.append(f"{source.data}: no mask marks anything. Point 'data' at labelled cases.")
     for label, marks in mapping.labels.items():
-        if not source.labels and len(marks) > 1 and not all(m.is_called(label) for m in marks):
+        if (
+            not source.labels
+            and len(marks) > 1
+            and not all(mark.is_called(label) for mark in marks)
+        ):
             problems.append(
                 f"{_masks_of(uses[label][marks[-1]])}: marks {marks[-1]}, and other masks "
                 f"{listing(marks[:-1])}. Say which are '{label}' under 'labels' of site '{site}'."
@@ -66,7 +72,10 @@ def check_labels(
 def _check_presence(
     samples: Sequence[Marked], alignment: Alignment, label: str, problems: Problems
 ) -> None:
-    """Where structures go by name, one that is missing was more likely skipped than empty."""
+    """Reports a label that is empty in every mask, or that some cases' named structures lack.
+
+    Where structures go by name, one that is missing was more likely skipped than empty.
+    """
     value = alignment.labels.index(label) + 1
     lacking = [
         case
@@ -80,7 +89,11 @@ def _check_presence(
                 f"{_masks_of(lacking)}: no structure stands for '{label}'. Add its name there to "
                 "'labels', move the case away, or set 'absent: empty' if there is nothing to mark."
             )
-    elif any(alignment.label_of(m, s.marks) == label for s in samples for m in s.marks):
+    elif any(
+        alignment.label_of(mark, sample.marks) == label
+        for sample in samples
+        for mark in sample.marks
+    ):
         problems.append(
             f"{alignment.source.data}: '{label}' is empty, or hidden by later labels, in every "
             "mask. Leave it out at this site, or list it after the labels that cover it."

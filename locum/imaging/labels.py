@@ -12,11 +12,13 @@ from locum.scenario.source import Source
 
 @dataclass(frozen=True)
 class Alignment:
+    """Maps the structures in one source's masks to the scenario's labels."""
+
     source: Source
     labels: tuple[str, ...]
 
     def label_of(self, mark: Mark, among: Sequence[Mark]) -> str | None:
-        """The scenario's label for one of the marks in a mask."""
+        """Returns the scenario's label for `mark`, or None. `among` is all marks of its mask."""
         rules = self.source.labels or {label: (label,) for label in self.labels}
         if any(map(mark.is_called, self.source.drop)):
             return None
@@ -31,12 +33,12 @@ class Alignment:
         return "others" in self.source.drop or any(map(mark.is_called, self.source.drop))
 
     def paint(self, structures: Sequence[Structure], shape: tuple[int, ...]) -> Array:
-        """One label map. Where structures overlap, the label listed later wins."""
+        """Draws one label map. Where structures overlap, the label listed later wins."""
         marks = [structure.mark for structure in structures]
         assigned = [self.label_of(mark, marks) for mark in marks]
         mask = np.zeros(shape, np.uint8)
         for value, label in enumerate(self.labels, start=1):
-            for structure, its_label in zip(structures, assigned, strict=True):
-                if its_label == label:
+            for structure, assigned_label in zip(structures, assigned, strict=True):
+                if assigned_label == label:
                     np.copyto(mask, np.uint8(value), where=structure.draw())
         return mask

@@ -1,4 +1,4 @@
-"""The structures in a case's mask files, on its image's grid."""
+"""Reads the structures in a case's mask files onto its image's grid."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -34,7 +34,8 @@ def read_structures(case: Case, image: Scan, names: Mapping[int, str]) -> Frames
             found = _read_label_map(path, image, names)
         for frame, structures in found.items():
             earlier = {structure.mark.name for structure in frames.get(frame, [])} - {None}
-            if twice := [it.mark.name for it in structures if it.mark.name in earlier]:
+            drawn = [structure.mark for structure in structures]
+            if twice := [mark.name for mark in drawn if mark.name in earlier]:
                 raise UserError(
                     f"{path}: draws {listing(twice)} a second time for this image. "
                     "Move the outdated mask away, or choose one with a manifest."
@@ -106,7 +107,8 @@ def _read_on_grid(path: Path, image: Scan) -> tuple[Array, Scan]:
     labels = mask.voxels
     if labels.dtype.kind == "f":
         labels = np.rint(mask.voxels)
-        if any(np.abs(a - b).max() > 1e-2 for a, b in zip(labels, mask.voxels, strict=True)):
+        pairs = zip(labels, mask.voxels, strict=True)
+        if any(np.abs(rounded - stored).max() > 1e-2 for rounded, stored in pairs):
             raise _holds_intensities(path)
     if mask.placed and image.placed:
         # Slicer crops a segmentation to its content.

@@ -7,9 +7,9 @@ from scipy import ndimage
 
 from locum.imaging.geometry import Array, bounding_box
 
-# Parts that are at most two such blocks apart count as one piece, which a mask has only broken.
+# Parts that are at most two blocks of this size apart count as one piece with a gap in its mask.
 BLOCK_MM = 6
-# Of the largest piece. A larger one is more likely a part of the organ beyond a gap.
+# This is a share of the largest piece. A larger stray is more likely the organ beyond a gap.
 LARGEST_STRAY = 0.25
 FEWEST_CASES = 10
 MOST_EXCEPTIONS = 0.02
@@ -18,25 +18,28 @@ SPECK = 8
 
 
 def prune(mask: Array, labels: Iterable[int], spacing: Sequence[float]) -> None:
-    """In place."""
+    """Erases, in place, each label's pieces that are much smaller than its largest."""
     for label in labels:
-        if box := bounding_box(inside := mask == label):
+        inside = mask == label
+        if box := bounding_box(inside):
             pieces = _pieces(inside[box], spacing)
             sizes = np.bincount(pieces)
-            mask[box][inside[box]] = label * (sizes[pieces] >= LARGEST_STRAY * sizes.max())
+            is_kept = sizes[pieces] >= LARGEST_STRAY * sizes.max()
+            mask[box][inside[box]] = np.where(is_kept, label, 0)
 
 
 def in_one_piece(
     masks: Iterable[Array], labels: Sequence[int], spacing: Sequence[float], coarseness: float = 1
 ) -> tuple[int, ...]:
-    """The labels that are one piece in nearly all of these true masks, if there are enough.
+    """Returns the labels that occur in enough of these true masks, nearly always as one piece.
 
-    A voxel here stands for `coarseness` of those in which the masks were drawn.
+    A voxel here stands for `coarseness` voxels of the grid on which the masks were drawn.
     """
     has_strays: dict[int, list[bool]] = {label: [] for label in labels}
     for mask in masks:
         for label, found in has_strays.items():
-            if box := bounding_box(inside := mask == label):
+            inside = mask == label
+            if box := bounding_box(inside):
                 sizes = np.bincount(_pieces(inside[box], spacing))
                 found.append(bool((sizes.sum() - sizes.max()) * coarseness > SPECK))
     return tuple(
@@ -47,7 +50,7 @@ def in_one_piece(
 
 
 def _pieces(inside: Array, spacing: Sequence[float]) -> Array:
-    """For each voxel of `inside`, the number of its piece."""
+    """Returns, for each true voxel of `inside`, the number of the piece that it belongs to."""
     blocks = tuple(
         (index * min(step / BLOCK_MM, 1)).astype(int)
         for index, step in zip(np.nonzero(inside), spacing, strict=True)

@@ -1,4 +1,4 @@
-"""From an image to the network's input, and from its output back to the image's grid."""
+"""Turns an image into the network's input, and its output into a mask on the image's grid."""
 
 import math
 from collections.abc import Sequence
@@ -20,20 +20,22 @@ MOST_SPACING_RATIO = 50
 
 @dataclass(frozen=True)
 class Prepared:
+    """A preprocessed image, and where it lies in the original."""
+
     image: Array
-    """Cropped, resampled and normalised. Half precision, in the cache and for `predict` alike."""
+    """The cropped, resampled and normalised voxels, in half precision for cache and `predict`."""
     box: Box
     """The part of the original that it covers."""
     original_shape: tuple[int, ...]
 
 
 def misfit(shape: Sequence[int], spacing: Sequence[float], plan: Plan) -> str | None:
-    """Why an image cannot go through the plan, and the remedy."""
+    """Returns why an image does not fit the plan and the remedy, or None if it fits."""
     if plan.flat_axis is None and 1 in shape:
         return "is 2D, and the model is 3D. Give volumes, or train with plan.dimensions: 2."
     ratios = [old / new for old, new in zip(spacing, plan.spacing, strict=True) if new]
     voxels = math.prod(resampled_shape(shape, spacing, plan.spacing))
-    if voxels > MOST_VALUES or any(max(it, 1 / it) > MOST_SPACING_RATIO for it in ratios):
+    if voxels > MOST_VALUES or any(max(ratio, 1 / ratio) > MOST_SPACING_RATIO for ratio in ratios):
         return (
             f"has a spacing of {list(spacing)} mm, too far from the plan's {list(plan.spacing)}. "
             "Correct the units in its header."
@@ -69,7 +71,7 @@ def prepare_mask(mask: Array, prepared: Prepared) -> Array:
 
 
 def restore(scores: Array, prepared: Prepared) -> Array:
-    """The label with the highest interpolated score, on the original grid."""
+    """Gives each voxel of the original grid the label with the highest interpolated score."""
     mask = np.zeros(prepared.original_shape, np.uint8)
     coarse, fine = scores.shape[1:], shape_of(prepared.box)
     best = np.zeros(fine, np.float32)
@@ -89,7 +91,8 @@ def body_box(image: Array, is_ct: Sequence[bool]) -> Box:
     inside = np.zeros(image.shape[1:], bool)
     for channel, ct in zip(image, is_ct, strict=True):
         inside |= channel > AIR_BELOW_HU if ct else channel != 0
-    return bounding_box(inside, margin=CT_MARGIN * any(is_ct)) or _whole(image)
+    margin = CT_MARGIN if any(is_ct) else 0
+    return bounding_box(inside, margin=margin) or _whole(image)
 
 
 def resampled_shape(

@@ -1,23 +1,23 @@
-"""How much machine and time a run may take. No preset knows any data set."""
+"""Presets set how much hardware and time a run may take. None depends on a data set."""
 
 from typing import NamedTuple
 
 
 class Preset(NamedTuple):
-    """Pairs are for 2D and for 3D."""
+    """The limits for a network and its training. Each pair holds a value for 2D and one for 3D."""
 
     patch_cells: tuple[int, int]
-    """The most places at which the network's first stage works on a patch."""
+    """The most cells in a patch: the positions at which the network's first stage works."""
     width: int
     most_features: tuple[int, int]
     most_stages: int
     slim: bool
-    """It also buys context, which `full` leaves to its large patch."""
+    """Selects the slim U-Net, and plans for context, which `full` gets from its large patch."""
     stretch: float
     work: tuple[float, float] | None
-    """Per visit, for a picture or a volume that fits a patch. None takes the paper's schedule."""
+    """The work per visit for an image that fits a patch. None takes the paper's schedule."""
     most_work: float
-    """Larger images get more, up to this. Both count billions of multiplications, forwards."""
+    """Larger images get more work, up to this. Work is in billions of forward multiplications."""
     learning_rate: float
     weight_decay: float
     augment: float

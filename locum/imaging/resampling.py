@@ -13,7 +13,7 @@ SLAB_VOXELS = 1 << 20
 
 
 def resample(volume: Array, shape: Sequence[int], *, part: Box | None = None) -> Array:
-    """Linear interpolation, which averages where it shrinks. `part` computes only those voxels."""
+    """Interpolates linearly, and averages where it shrinks. `part` limits the result to a box."""
     part = part or tuple(slice(0, size) for size in shape)
     if volume.shape == tuple(shape):
         return volume[part].astype(np.float32)
@@ -53,7 +53,7 @@ def _weights(old: int, new: int) -> csr_array:
     """Row i holds the share of each old voxel in new voxel i."""
     scale = old / new
     centres = (np.arange(new)[:, None] + 0.5) * scale - 0.5
-    # The overlap of a new voxel with each old one. For a smaller voxel that is a plain tent.
+    # The overlap of a new voxel with each old one. When upsampling, that is a tent filter.
     reach = (max(scale, 1) + 1) / 2
     taps = np.ceil(centres - reach).astype(int) + np.arange(math.ceil(2 * reach) + 1)
     shares = (reach - np.abs(taps - centres)).clip(0, 1)

@@ -1,4 +1,4 @@
-"""From a case's files to what is learnt from: image and labels in the standard orientation."""
+"""Reads a case's files into samples: an image and its labels in the standard orientation."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -50,7 +50,7 @@ def read_samples(case: Case, collection: Collection, alignment: Alignment) -> It
     for frame, structures in read_structures(case, scan, collection.value_names).items():
         stored = scan.voxels if frame is None else scan.voxels[frame : frame + 1]
         names = collection.names_of_channels(case)
-        channels = _chosen(alignment.source.channels, names, len(stored), case)
+        channels = _chosen_channels(alignment.source.channels, names, len(stored), case)
         yield Sample(
             frame=frame,
             image=turn.apply(pick(stored, channels)),
@@ -66,7 +66,7 @@ def read_samples(case: Case, collection: Collection, alignment: Alignment) -> It
 def _modalities(
     channels: Sequence[int], case: Case, scan: Scan, collection: Collection, source: Source
 ) -> list[str | None]:
-    """From the site's settings, or else from dataset.json or a DICOM tag."""
+    """Takes each channel's modality from the site's settings, else dataset.json or a DICOM tag."""
     if len(source.modality) not in (0, 1, len(channels)):
         raise UserError(
             f"{source.data}: 'modality' has {len(source.modality)} entries for {len(channels)} "
@@ -83,7 +83,7 @@ def pick(layers: Array, channels: Sequence[int]) -> Array:
     return layers if list(channels) == list(range(len(layers))) else layers[list(channels)]
 
 
-def _chosen(
+def _chosen_channels(
     wanted: Sequence[int | str], names: Sequence[str], count: int, case: Case
 ) -> tuple[int, ...]:
     indices: dict[int | str, int] = {index: index for index in range(count)}

@@ -16,23 +16,25 @@ MOST_VALUES = 2**31
 
 @dataclass(frozen=True)
 class Scan:
+    """The voxels of an image or a mask, and their grid."""
+
     voxels: Array
-    """Layer, slice, row, column. Layers are channels or time frames; a 2D image has one slice."""
+    """Axes are layer (channel or time frame), slice, row and column. A 2D image has one slice."""
     grid: Grid
     placed: bool = True
-    """False for pictures, which say nothing about physical space."""
+    """Whether the file has a place in physical space. Pictures (PNG, JPEG, TIFF) have none."""
     modality: str | None = None
     segments: dict[str, tuple[int, int]] = field(default_factory=dict)
     """The layer and value of each named segment of a Slicer segmentation."""
 
 
 class Mark(NamedTuple):
-    """How a file calls one of its structures."""
+    """How a mask file identifies one of its structures: by a value, a name, or both."""
 
     value: int | None
     name: str | None
     by_name: bool = False
-    """The file itself lists it, as an RTSTRUCT does and a plain label map does not."""
+    """Whether the file names the structure, as an RTSTRUCT does and a plain label map does not."""
 
     def is_called(self, key: int | str) -> bool:
         if isinstance(key, int):
@@ -49,11 +51,11 @@ class Mark(NamedTuple):
 class Structure:
     mark: Mark
     draw: Callable[[], Array]
-    """Its voxels on the image's grid. Most structures are dropped, and never drawn."""
+    """Returns its voxels on the image's grid. It is lazy because most structures are dropped."""
 
 
 def check_size(path: Path, shape: tuple[int, ...]) -> None:
-    """Call this with the header's figures, before reading any voxel."""
+    """Refuses a shape that is too large. Call it with the header's, before reading any voxel."""
     if math.prod(map(int, shape)) > MOST_VALUES:
         raise UserError(
             f"{path}: declares {'x'.join(map(str, shape))} values, over the limit of "
@@ -70,7 +72,7 @@ def too_large(path: Path) -> UserError:
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Decoders raise all kinds of errors for a damaged file, and none of them names a remedy."""
+    """Turns the many errors that decoders raise for a damaged file into one that names a remedy."""
     try:
         yield
     except UserError:

@@ -24,6 +24,8 @@ class Topology(NamedTuple):
 
 
 class Depth(NamedTuple):
+    """The most stages that may be planned, and the number that the user gave, if any."""
+
     most: int
     given: int | None = None
 
@@ -31,7 +33,7 @@ class Depth(NamedTuple):
 def planned_topology(
     view: View, preset: Preset, patch: Array | None, stages: int | None
 ) -> Topology:
-    """`patch` and `stages` are the user's, or None to plan them."""
+    """Plans a topology. `patch` and `stages` are the user's choices, or None to plan them too."""
     depth = Depth(_most_stages(view, preset), stages)
     room: float = preset.patch_cells[view.dimensions - 2]
     if view.has_cells:  # A patch that is much larger than the image would be mostly padding.
@@ -47,7 +49,7 @@ def planned_topology(
 
 
 def fitted_patch(view: View, most_cells: float, rounded: Callable[[Array], Array]) -> Array:
-    """From the median shape, shrink the axis that is longest in millimetres until it fits."""
+    """Starts from the median shape, and shrinks the longest axis in mm until the patch fits."""
     smallest = SMALLEST_HALVED * view.cell
     patch = np.where(view.axes, np.maximum(np.rint(view.shape), smallest), 1).astype(int)
     while True:
@@ -58,8 +60,10 @@ def fitted_patch(view: View, most_cells: float, rounded: Callable[[Array], Array
 
 
 def stages_for(patch: Array, view: View, depth: Depth) -> tuple[Steps, Steps]:
-    """Strides and kernels. A coarse axis is left alone until the others have caught up."""
-    size, spacing, axes = -(-patch // view.cell), view.spacing * view.cell, view.axes
+    """Returns strides and kernels. A coarse axis is left alone until the others have caught up."""
+    size = -(-patch // view.cell)
+    spacing = view.spacing * view.cell
+    axes = view.axes
     strides: Steps = [tuple(view.cell.tolist())]
     kernels: Steps = []
     wide = view.cell > 1
@@ -91,4 +95,6 @@ def _most_stages(view: View, preset: Preset) -> int:
         return preset.most_stages
     # A slim network that sees a whole image can tell where it is from the borders.
     is_whole = view.axes.all() and view.cells <= NEARLY_WHOLE * preset.patch_cells[1]
-    return preset.most_stages - 1 - bool(is_whole and not view.has_cells)
+    if is_whole and not view.has_cells:
+        return preset.most_stages - 2
+    return preset.most_stages - 1

@@ -20,7 +20,8 @@ def read_scan(files: Sequence[Path], *, as_mask: bool = False) -> Scan:
             raise ValueError("its header gives it no size or no direction")
         if scan.voxels.dtype.kind not in "uif":
             raise ValueError(f"its values are {scan.voxels.dtype}, not real numbers")
-    if scan.voxels.dtype.kind == "f" and (bad := np.count_nonzero(~np.isfinite(scan.voxels))):
+    bad = np.count_nonzero(~np.isfinite(scan.voxels)) if scan.voxels.dtype.kind == "f" else 0
+    if bad:
         raise UserError(
             f"{files[0]}: has {bad:,} NaN or infinite voxels. "
             "Replace them with the background value."
@@ -29,7 +30,7 @@ def read_scan(files: Sequence[Path], *, as_mask: bool = False) -> Scan:
 
 
 def mask_suffix(image: Path) -> str:
-    """The image's own format if that is one lossless file, and else the nearest one that is."""
+    """Returns the image's suffix if its format is one lossless file, or else the nearest such."""
     suffix = suffix_of(image)
     if suffix in PICTURES:
         return suffix if suffix in (".tif", ".tiff") else ".png"

@@ -27,7 +27,7 @@ def read_header(path: Path, tags: Sequence[str] | None = None) -> Dataset:
 def group_series(
     paths: Iterable[Path], problems: Problems
 ) -> tuple[list[tuple[Path, ...]], list[Path]]:
-    """The image series among DICOM files, and the files that hold masks."""
+    """Returns the image series among DICOM files, and the files that hold masks."""
     series: dict[str | Path, list[Path]] = defaultdict(list)
     masks = []
     for path in paths:
@@ -48,7 +48,7 @@ def _is_slice(header: Dataset) -> bool:
 
 
 def sorted_slices(paths: Sequence[Path]) -> tuple[list[Path], Grid]:
-    """The files in the order of their positions, and the grid that they make."""
+    """Returns the files in the order of their positions, and the grid that they make."""
     tags = ["ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "Rows", "Columns"]
     headers = [read_header(path, tags) for path in paths]
     first = headers[0]
@@ -68,9 +68,8 @@ def sorted_slices(paths: Sequence[Path]) -> tuple[list[Path], Grid]:
     row_spacing, column_spacing = map(float, first.PixelSpacing)
     steps = np.column_stack([along_row * column_spacing, along_column * row_spacing, step])
     shape = (len(paths), first.Rows, first.Columns)
-    return [paths[index] for index in order], Grid.of(
-        shape, steps=steps, origin=positions[order[0]]
-    )
+    grid = Grid.of(shape, steps=steps, origin=positions[order[0]])
+    return [paths[index] for index in order], grid
 
 
 def read_series(paths: Sequence[Path]) -> Scan:
@@ -95,7 +94,7 @@ def read_single(path: Path) -> Scan:
 
 
 def _refuse_truncated(path: Path) -> None:
-    """GDCM fills the missing part of a slice with zeros, or ends the whole process."""
+    """Refuses a truncated slice, for which GDCM would fill in zeros or end the whole process."""
     pixels = pydicom.dcmread(path, defer_size=1024).get_item("PixelData", keep_deferred=True)
     if not isinstance(pixels, pydicom.dataelem.RawDataElement):
         raise EOFError("it has no pixels")

@@ -18,7 +18,7 @@ from locum.support.errors import UserError
 from locum.support.files import replacing
 
 STRUCTURE = Code("91723000", "SCT", "Anatomical Structure")
-LEARNT = Code("123110", "DCM", "Artificial Intelligence")
+AI_ALGORITHM = Code("123110", "DCM", "Artificial Intelligence")
 # A SEG must repeat these from its images, and anonymisers often remove them.
 COPIED_TAGS = (
     *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
@@ -26,7 +26,7 @@ COPIED_TAGS = (
 )
 REFERENCED_TAGS = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID")
 
-# It prints the patient's name, only to say that anonymised names have one part.
+# This warning prints the patient's name, only to say that anonymised names have one part.
 warnings.filterwarnings("ignore", 'The string ".*" is unlikely to represent the intended person')
 
 
@@ -61,7 +61,7 @@ def _draw(path: Path, segmentation: highdicom.seg.Segmentation, number: int, gri
 
 
 def _frame_by_frame(drawn: Array, stored: Grid, grid: Grid) -> Array | None:
-    """Empty frames are left out of a SEG, so its own step may not be that of the image."""
+    """Places each frame alone. A SEG omits empty frames, so its step may not be the image's."""
     inside = np.zeros(grid.shape, bool)
     for index in np.flatnonzero(drawn.any(axis=(1, 2))):
         origin = stored.origin + index * stored.affine[:3, 0]
@@ -89,7 +89,7 @@ def write_seg(
     for image in images:
         for tag in COPIED_TAGS:
             image.setdefault(tag, None)
-    algorithm = highdicom.AlgorithmIdentificationSequence("Locum", LEARNT, model)
+    algorithm = highdicom.AlgorithmIdentificationSequence("Locum", AI_ALGORITHM, model)
     segments = [
         highdicom.seg.SegmentDescription(
             number, label[:64], STRUCTURE, STRUCTURE, "AUTOMATIC", algorithm

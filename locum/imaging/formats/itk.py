@@ -25,7 +25,8 @@ def read_itk(path: Path) -> Scan:
     if image.GetNumberOfComponentsPerPixel() > 1:
         voxels = np.moveaxis(voxels, -1, 0)
     shape = (*image.GetSize(), 1)[2::-1]
-    stored, spatial = image.GetDimension(), min(image.GetDimension(), 3)
+    stored = image.GetDimension()
+    spatial = min(stored, 3)
     steps, origin = np.eye(3), np.zeros(3)
     direction = np.reshape(image.GetDirection(), (stored, stored))
     steps[:spatial, :spatial] = (direction * image.GetSpacing())[:spatial, :spatial]
@@ -40,7 +41,7 @@ def read_itk(path: Path) -> Scan:
 
 
 def write_itk(path: Path, voxels: Array, grid: Grid, *, like: Path) -> None:
-    """`like` decides whether a single slice is stored as 2D or as 3D."""
+    """Writes an image. The file `like` decides whether a single slice is stored as 2D or as 3D."""
     reader = _with_header(like)
     axes = min(reader.GetDimension(), 3)
     spacing = np.linalg.norm(grid.steps, axis=0)

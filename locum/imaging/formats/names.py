@@ -13,7 +13,7 @@ _SYSTEM_NAMES = {"thumbs.db", "desktop.ini", "dicomdir", "__macosx", "$recycle.b
 
 
 def suffix_of(path: Path) -> str:
-    """The format's suffix in lower case, or nothing: DICOM files often have none."""
+    """Returns the format's suffix in lower case, or "". DICOM files often have none."""
     name = path.name.lower()
     return next((suffix for suffix in (*IMAGES, ".dcm") if name.endswith(suffix)), "")
 
@@ -23,7 +23,7 @@ def stem_of(path: Path) -> str:
 
 
 def composed(text: str) -> str:
-    """macOS stores an accented letter as two characters, and others type it as one."""
+    """Normalises to NFC: macOS stores an accented letter as two characters, and others as one."""
     return normalize("NFC", text)
 
 
@@ -56,7 +56,7 @@ def is_image(path: Path) -> bool:
 
 
 def images_below(folder: Path, above: frozenset[Path] = frozenset()) -> list[Path]:
-    """Every image file at any depth. Links are followed, unless they lead back up."""
+    """Lists every image file at any depth. Links are followed, unless they lead back up."""
     found = []
     above = above | {folder.resolve()}
     for path in entries(folder):

@@ -17,7 +17,7 @@ RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 MILLIMETRES_PER = {"meter": 1000.0, "micron": 0.001}
 CHUNK_BYTES = 1 << 22
 MOST_INFLATION = 1032
-"""The most that deflate can shrink anything."""
+"""The highest compression ratio that deflate can reach."""
 
 
 def read_nifti(path: Path) -> Scan:
@@ -26,11 +26,11 @@ def read_nifti(path: Path) -> Scan:
         shape = (*header.get_data_shape(), 1, 1)
         check_size(path, header.get_data_shape())
         declared = math.prod(map(int, shape)) * header.get_data_dtype().itemsize
-        if declared > path.stat().st_size * (MOST_INFLATION if _is_packed(path) else 1):
+        if declared > path.stat().st_size * (MOST_INFLATION if _is_gzipped(path) else 1):
             raise EOFError("it ends before its last voxel")
         file.seek(max(header.get_data_offset(), header.single_vox_offset))
         voxels = np.empty(shape[::-1], header.get_data_dtype())
-        # In chunks, since one large read would hold the scan twice.
+        # One large read would hold the scan in memory twice.
         buffer = voxels.reshape(-1).view(np.uint8).data
         for start in range(0, len(buffer), CHUNK_BYTES):
             chunk = buffer[start : start + CHUNK_BYTES]
@@ -47,7 +47,7 @@ def read_nifti(path: Path) -> Scan:
 
 
 def write_nifti(path: Path, voxels: Array, grid: Grid, *, like: Path | None = None) -> None:
-    """`like` lends both of its transforms, so that every program sees the same grid in both."""
+    """Copies the qform and sform of `like`, so that every program sees one grid in both files."""
     data = voxels.T if len(voxels) > 1 else voxels[0].T
     if like is None:
         image = nibabel.Nifti1Image(
@@ -60,8 +60,8 @@ def write_nifti(path: Path, voxels: Array, grid: Grid, *, like: Path | None = No
             source = _read_header(file)
         if len(source.get_data_shape()) == 2:
             data = data[..., 0]
-        wide = isinstance(source, nibabel.Nifti2Header)
-        image = (nibabel.Nifti2Image if wide else nibabel.Nifti1Image)(data, None)
+        is_nifti2 = isinstance(source, nibabel.Nifti2Header)
+        image = (nibabel.Nifti2Image if is_nifti2 else nibabel.Nifti1Image)(data, None)
         for field in source:
             if field.startswith(("pixdim", "xyzt", "qform", "sform", "quatern", "qoffset", "srow")):
                 image.header[field] = source[field]
@@ -69,12 +69,12 @@ def write_nifti(path: Path, voxels: Array, grid: Grid, *, like: Path | None = No
         image.to_stream(file)
 
 
-def _is_packed(path: Path) -> bool:
+def _is_gzipped(path: Path) -> bool:
     return path.name.lower().endswith(".gz")
 
 
 def _open(path: Path, mode: str) -> Any:
-    if not _is_packed(path):
+    if not _is_gzipped(path):
         return path.open(mode)
     # Inflating is most of the time spent on a large scan, and ISA-L is faster at it than zlib.
     # With no time stamp, equal masks make equal files.

@@ -15,15 +15,14 @@ JPEG_NOISE = 48
 
 
 def read_picture(path: Path, *, as_mask: bool) -> Scan:
-    """Print resolution is ignored. The pages of a TIFF are slices."""
+    """Reads a picture, and ignores its print resolution. The pages of a TIFF are slices."""
     with Image.open(path) as picture:
         count = getattr(picture, "n_frames", 1) if picture.format == "TIFF" else 1
         check_size(path, (*picture.size, count, len(picture.getbands())))
         pages = ImageSequence.Iterator(picture) if count > 1 else [picture]
         is_lossy = picture.format in ("JPEG", "MPO")
-        convert = (
-            (partial(_black_or_white, path) if is_lossy else _labels) if as_mask else _intensities
-        )
+        to_labels = partial(_black_or_white, path) if is_lossy else _labels
+        convert = to_labels if as_mask else _intensities
         voxels = np.stack([convert(ImageOps.exif_transpose(page)) for page in pages], axis=1)
     if len(voxels) > 1 and (voxels[1:] == voxels[0]).all():
         voxels = voxels[:1]
@@ -55,7 +54,7 @@ def _black_or_white(path: Path, page: Image.Image) -> Array:
 
 
 def _labels(page: Image.Image) -> Array:
-    """Grey levels, colours, or the indices of a coloured palette. Transparent is background."""
+    """Returns grey levels, colours, or a coloured palette's indices. Transparency is background."""
     values = _intensities(page)
     if page.mode == "P" and (values[1:] != values[0]).any():
         values = np.asarray(page)[None]

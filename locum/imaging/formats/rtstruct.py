@@ -29,8 +29,8 @@ def rtstruct_structures(path: Path, dataset: Dataset, grid: Grid) -> list[Struct
 
 
 def fill_polygon(corners: Array, shape: tuple[int, ...]) -> Array:
-    """The pixels whose centres have an odd number of edges to their left."""
-    # Rounded, so that a corner that lies on a centre falls on the same side in every format.
+    """Marks the pixels whose centres have an odd number of edges to their left."""
+    # Rounding makes a corner that lies on a centre fall on the same side in every format.
     start = np.round(corners, 3)
     end = np.roll(start, -1, axis=0)
     rows = np.arange(shape[0])[:, None]

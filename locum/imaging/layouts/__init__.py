@@ -15,7 +15,7 @@ from locum.support.errors import Problems, UserError, refuse_garbled_names
 
 
 def find_cases(source: Source, problems: Problems) -> Collection:
-    """The complete cases. What is wrong with single files is added to `problems`."""
+    """Returns the complete cases. What is wrong with single files is added to `problems`."""
     try:
         collection = _find(source, problems)
     except OSError as error:
@@ -40,7 +40,7 @@ def find_cases(source: Source, problems: Problems) -> Collection:
 
 
 def recognise(root: Path, problems: Problems) -> Collection | None:
-    """The cases of a folder whose layout needs no patterns."""
+    """Returns a folder's cases if its layout is known without patterns, and otherwise None."""
     if collection := find_described(root, problems) or find_paired(root, problems):
         return collection
     from locum.imaging.layouts.dicom_tree import find_dicom

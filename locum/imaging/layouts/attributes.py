@@ -46,7 +46,9 @@ def filtered(cases: list[Case], source: Source) -> list[Case]:
                 f"Choose from: {listing(sorted(set(values) - {''}))}."
             )
         kept = set(map(str.casefold, wanted))
-        cases = [case for case, it in zip(cases, values, strict=True) if it.casefold() in kept]
+        cases = [
+            case for case, value in zip(cases, values, strict=True) if value.casefold() in kept
+        ]
     return cases
 
 
@@ -62,15 +64,17 @@ def _column(cases: list[Case], key: str, source: Source) -> list[str]:
 
 
 def with_patients(cases: list[Case], source: Source) -> tuple[list[Case], str | None]:
-    """The cases with their patients, and a description of what told them."""
+    """Returns the cases with their patients, and a description of where those came from."""
     grouping: str | None
     if source.patient and names_a_table(source.patient):
         table = Table.read(Path(source.patient))
-        column, rows = table.require(*PATIENT_COLUMNS), table.by_case([c.name for c in cases])
-        patients, grouping = [rows[case.name][column] for case in cases], "a table"
+        column = table.require(*PATIENT_COLUMNS)
+        rows = table.by_case([case.name for case in cases])
+        patients = [rows[case.name][column] for case in cases]
+        grouping = "a table"
     elif source.patient:
         found = [re.search(composed(source.patient), case.name) for case in cases]
-        patients = [("_".join(it.groups("")) or it[0]) if it else "" for it in found]
+        patients = [("_".join(match.groups("")) or match[0]) if match else "" for match in found]
         grouping = "file names"
     else:
         patients = [_first_of(case, PATIENT_COLUMNS) for case in cases]
@@ -94,7 +98,8 @@ def with_given_split(cases: list[Case], source: Source) -> list[Case]:
     path = source.split or source.data / "splits_final.json"
     if source.split and names_a_table(path):
         table = Table.read(path)
-        column, rows = table.require(*SPLIT_COLUMNS), table.by_case([case.name for case in cases])
+        column = table.require(*SPLIT_COLUMNS)
+        rows = table.by_case([case.name for case in cases])
         words = {name: row[column] for name, row in rows.items()}
     elif source.split or path.is_file():
         words = _first_fold(path)
@@ -126,7 +131,8 @@ def _first_of(case: Case, keys: tuple[str, ...]) -> str:
 
 
 def _tags(case: Case, wanted: set[str]) -> dict[str, str]:
-    if not is_dicom(path := case.files[0]):
+    path = case.files[0]
+    if not is_dicom(path):
         return {}
     from locum.imaging.formats.dicom import read_header
 

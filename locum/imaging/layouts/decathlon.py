@@ -32,7 +32,7 @@ class _Description(BaseModel):
     dataset: dict[str, _Listed] = Field(default_factory=dict)
 
     def value_names(self) -> dict[int, str]:
-        """Version 2 maps names to values, and the others values to names."""
+        """Names each label value. nnU-Net 2 maps names to values, and the others the reverse."""
         names = {}
         for key, value in self.labels.items():
             if key.isdecimal() and isinstance(value, str):
@@ -45,7 +45,8 @@ class _Description(BaseModel):
 
 
 def find_described(root: Path, problems: Problems) -> Collection | None:
-    if not (path := root / "dataset.json").is_file():
+    path = root / "dataset.json"
+    if not path.is_file():
         return None
     try:
         description = _Description.model_validate_json(read_text(path))
@@ -76,7 +77,7 @@ def _listed_cases(root: Path, description: _Description, problems: Problems) -> 
 
 
 def _training_cases(root: Path, description: _Description, problems: Problems) -> list[Case]:
-    """The folders decide, since version 1 lists images under names that they do not have."""
+    """Prefers the folders to the list, in which nnU-Net 1 gives images names they do not have."""
     images, masks = subfolder(root, ["imagestr", "images"]), subfolder(root, ["labelstr", "labels"])
     if images and masks:
         return pair_folders(images, masks, problems)

@@ -18,7 +18,7 @@ Keys = dict[str, str | list[str]]
 
 
 def guess_layout(root: Path) -> Keys:
-    """For images with their masks beside them, and for a folder per case."""
+    """Proposes patterns for images with their masks beside them, or for a folder per case."""
     files = [path.relative_to(root) for path in images_below(root) if not is_dicom(path)]
     beside = Counter(
         _beside(path, image_ending, ending[0])
@@ -37,7 +37,7 @@ def guess_layout(root: Path) -> Keys:
 
 
 def guess_patient(names: Sequence[str]) -> str | None:
-    """An expression by which names like 01L and 01R fall into small groups."""
+    """Returns a regular expression that puts names like 01L and 01R into small groups, or None."""
     for expression in PATIENT_EXPRESSIONS:
         found = [re.search(expression, name) for name in names]
         sizes = Counter(match[1] for match in found if match)
@@ -64,25 +64,26 @@ def _beside(mask: Path, image_ending: str, mask_ending: str) -> tuple[str, str]:
 
 
 def _by_folder(case: str, inside: Sequence[Path]) -> Keys:
-    """From the first case's files, with its own name taken out of theirs."""
-    own = [Path(it.name.replace(case, "{case}")) for it in inside if len(it.parts) == 1]
+    """Derives patterns from the first case's files, with {case} in place of that case's name."""
+    own = [Path(path.name.replace(case, "{case}")) for path in inside if len(path.parts) == 1]
     # A second rater's mask must not pass for a channel, which would give the answer away.
-    images = [it for it in own if not MENTIONS_A_MASK.search(stem_of(it))]
-    masks = [it for it in own if ENDS_AS_A_MASK.search(stem_of(it))]
-    nested = [it for it in inside if it.parts[0].lower() in MASK_FOLDERS]
+    images = [path for path in own if not MENTIONS_A_MASK.search(stem_of(path))]
+    masks = [path for path in own if ENDS_AS_A_MASK.search(stem_of(path))]
+    nested = [path for path in inside if path.parts[0].lower() in MASK_FOLDERS]
     if not (images and (masks or nested)):
         return {}
-    prefix = found[0] if (found := re.match(r"\{case\}[-_. ]", images[0].name)) else ""
+    found = re.match(r"\{case\}[-_. ]", images[0].name)
+    prefix = found[0] if found else ""
     image = images[0].name if len(images) == 1 else f"{prefix}{{channel}}{suffix_of(images[0])}"
     if masks:
         ending = ENDS_AS_A_MASK.search(stem_of(masks[0]))
         assert ending
-        alike = [it for it in masks if it.name.endswith(ending[0] + suffix_of(masks[0]))]
+        alike = [path for path in masks if path.name.endswith(ending[0] + suffix_of(masks[0]))]
         is_one = len(alike) == 1 or not ending.start()
         mask = masks[0].name if is_one else f"{prefix}{{structure}}{ending[0]}{suffix_of(masks[0])}"
     else:
         mask = f"{nested[0].parts[0]}/{{structure}}{suffix_of(nested[0])}"
     keys: Keys = {"images": f"{{case}}/{image}", "masks": f"{{case}}/{mask}"}
     if len(images) > 1:
-        keys["channels"] = sorted(stem_of(it).removeprefix(prefix).casefold() for it in images)
+        keys["channels"] = sorted(stem_of(path).removeprefix(prefix).casefold() for path in images)
     return keys

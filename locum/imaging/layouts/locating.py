@@ -1,4 +1,4 @@
-"""From a path that names an image or a mask to the files behind it."""
+"""Finds the files behind a path that names an image or a mask."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,12 +9,13 @@ from locum.support.errors import Problems, UserError, listing
 
 
 def image_files(path: Path) -> Files:
-    """The file itself, or the one DICOM series in a folder."""
+    """Returns the file itself, or the one DICOM series in a folder."""
     if not path.is_dir():
         return (existing(path),)
     from locum.imaging.formats.dicom import group_series
 
-    series, _ = group_series(filter(is_dicom, images_below(path)), problems := Problems())
+    problems = Problems()
+    series, _ = group_series(filter(is_dicom, images_below(path)), problems)
     problems.raise_if_any()
     if len(series) != 1:
         raise UserError(
@@ -25,7 +26,7 @@ def image_files(path: Path) -> Files:
 
 
 def mask_files(path: Path, structure: str | None = None) -> dict[Path, str | None]:
-    """The file itself, or a folder's files, each named after its structure."""
+    """Returns the file itself, or a folder's files, each named after its structure."""
     if not path.is_dir():
         return {existing(path): structure}
     if files := images_below(path):
@@ -42,7 +43,7 @@ def existing(path: Path) -> Path:
 
 
 class Pairing:
-    """Collects images and masks by case name, and reports those that stay single."""
+    """Collects images and masks by case name, and reports duplicates and masks with no image."""
 
     def __init__(self, problems: Problems) -> None:
         self._problems = problems

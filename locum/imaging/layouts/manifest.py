@@ -1,4 +1,4 @@
-"""A CSV with one row per case."""
+"""Finds cases in a manifest: a CSV with one row per case."""
 
 import os
 import re
@@ -39,7 +39,7 @@ def find_in_manifest(path: Path, problems: Problems) -> Collection:
 
 
 def _columns(table: Table, *words: str) -> dict[str, str]:
-    """{'': the one column}, or for columns like image_t1 and image_t2, each by its ending."""
+    """Maps '' to the one matching column, or 't1' and 't2' to columns like image_t1, image_t2."""
     names = [word + ending for word in words for ending in ("", "path", "file", "filename")]
     if not table.column(*names):
         expression = re.compile(rf"(?:{'|'.join(words)})[_ :](.+)", re.IGNORECASE)

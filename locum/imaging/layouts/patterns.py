@@ -1,4 +1,4 @@
-"""Any layout, by a pair of patterns such as '{case}/ct.nii.gz' and '{case}/{structure}.nii.gz'."""
+"""Finds cases by two patterns, such as '{case}/ct.nii.gz' and '{case}/{structure}.nii.gz'."""
 
 import re
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ Fields = dict[str, str]
 
 
 def find_by_patterns(root: Path, images: str, masks: str, problems: Problems) -> Collection:
-    """The fields that both patterns have name the case; {channel} and {structure} its parts."""
+    """A case is named by the fields in both patterns. {channel} and {structure} name its parts."""
     identity = [name for name in _fields_in(images) if name in _fields_in(masks)]
     if not identity:
         raise UserError(
@@ -45,7 +45,7 @@ def find_by_patterns(root: Path, images: str, masks: str, problems: Problems) ->
 
 
 def matches(root: Path, pattern: str) -> dict[Path, Fields]:
-    """`*` and each {field} stand for a part of one name. Letter case is ignored."""
+    """Finds matching paths, ignoring case. `*` and each {field} stand for a part of one name."""
     steps = [step for step in re.split(r"[/\\]", composed(pattern)) if step not in ("", ".")]
     return dict(_descend(root, steps, {}))
 

@@ -1,4 +1,4 @@
-"""CSV as people and spreadsheets save it."""
+"""Reads CSV as people and spreadsheets save it."""
 
 import csv
 import io
@@ -20,7 +20,7 @@ class Table:
     path: Path
     headings: list[str]
     rows: dict[int, Row]
-    """By line number. Cells are keyed by their heading, without case or punctuation."""
+    """The rows by line number. Cells are keyed by their heading, without case or punctuation."""
     notes: dict[int, Row]
     """The rows that fill only one cell."""
 
@@ -38,7 +38,8 @@ class Table:
         full = {line: cells for line, cells in numbered if sum(map(bool, cells)) > 1}
         if not full:
             raise UserError(f"{path}: has no table. Give it a row of headings and two columns.")
-        headings = full[top := min(full)]
+        top = min(full)
+        headings = full[top]
         keys = [plain(heading) for heading in headings]
         if repeated := [key for key in keys if key and keys.count(key) > 1]:
             raise UserError(f"{path}: has the column '{repeated[0]}' twice. Keep one.")
@@ -62,7 +63,7 @@ class Table:
         )
 
     def by_case(self, names: Collection[str]) -> dict[str, Row]:
-        """The row of each case. The key is the column `case`, or else the one that names most."""
+        """Finds each case's row by the column `case`, or else the column that names most cases."""
         wanted = {name.casefold(): name for name in names}
 
         def named_in(row: Row, column: str) -> str | None:
