@@ -20,6 +20,7 @@ BENCHMARKS = {
         *(accuracy.presets, accuracy.race),
         *(speed.steps, speed.preprocessing, speed.masks),
         *(overhead.framework, overhead.commands, memory.memory, scale.scale, runtimes.runtimes),
+        *(scale.disk, scenarios.networks),
         *(scenarios.estimates, scenarios.whole_runs, steps.method_steps, continual.continual),
     )
 }

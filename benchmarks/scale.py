@@ -4,11 +4,13 @@ import json
 import shutil
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from benchmarks.harness import LOCUM, WORK, Figures, Row, fresh, stage, timed
+from benchmarks.own import cold_run
 from locum.audit.keys import configuration_folder
 
 FEW, MANY = 10, 100
@@ -59,10 +61,31 @@ def command_times() -> Figures:
     return found
 
 
+def disk() -> Iterator[Row]:
+    few, many = (models_on_disk(count)["megabytes"] for count in (4, 40))
+    yield Row("Models on disk, 40 sites against 4", f"{many / few:.1f} ({many:.0f} MB)")
+
+
+@stage
+def models_on_disk(count: int) -> Figures:
+    """With MLflow's, and with a network as large as that which `quick` plans for slices."""
+    scenario = _small_scenario(f"disk{count}", count, {"width": 32, "depth": 5})
+    run = Path(cold_run(scenario, f"disk{count}", threads=1)["folder"])
+    files = [path.stat() for path in run.glob("**/models/**/*") if path.is_file()]
+    return {"megabytes": sum({file.st_ino: file.st_size for file in files}.values()) / 1e6}
+
+
 @stage
 def small_sites(count: int) -> Figures:
+    scenario = _small_scenario(f"sites{count}", count, {"width": 2})
+    run, report = fresh(WORK / "runs" / f"sites{count}"), scenario.with_name("report.json")
+    timed([sys.executable, "-m", "benchmarks.own_bookkeeping", scenario, run, report])
+    return {"folder": str(run), **json.loads(report.read_text())}
+
+
+def _small_scenario(name: str, count: int, plan: dict[str, int]) -> Path:
     """Three pictures each, and a lax gate, so that every site serves every version."""
-    folder, sites = fresh(WORK / "data" / f"sites{count}"), []
+    folder, sites = fresh(WORK / "data" / name), []
     for site in range(count):
         for case in range(3):
             random = np.random.default_rng([site, case])
@@ -73,11 +96,9 @@ def small_sites(count: int) -> Figures:
         sites.append({"name": f"s{site}", "data": f"s{site}"})
     keys = {
         "training": {"steps": 2},
-        "plan": {"width": 2},
+        "plan": plan,
         "gate": {"min_dice": 0, "max_dice_drop": 1},
     }
     scenario = folder / "scenario.yaml"
     scenario.write_text(json.dumps({"name": "many", "labels": ["disc"], "sites": sites, **keys}))
-    run, report = fresh(WORK / "runs" / f"sites{count}"), folder / "report.json"
-    timed([sys.executable, "-m", "benchmarks.own_bookkeeping", scenario, run, report])
-    return {"folder": str(run), **json.loads(report.read_text())}
+    return scenario

@@ -13,6 +13,22 @@ def whole_runs() -> Iterator[Row]:
         yield Row(f"{words} of `heart`, against `sequential`", f"{ours[key] / plain[key]:.2f}")
 
 
+def networks() -> Iterator[Row]:
+    for name in ("unet", "monai.SegResNet"):
+        run = heart_with(name)
+        scores = f"Dice {run['dice']:.3f}, BWT {run['bwt']:+.4f}"
+        yield Row(f"heart, `{name}`", f"{scores}, {run['steps']} steps, {run['seconds']:.0f} s")
+
+
+def heart_with(network: str) -> Figures:
+    return own_run("heart", "quick", 0) if network == "unet" else other_network(network)
+
+
+@stage
+def other_network(name: str) -> Figures:
+    return cold_run("heart", f"heart-{name}", network=name)
+
+
 def estimates() -> Iterator[Row]:
     for name in DATA:
         run, expected = own_run(name, "quick", 0), estimate(name)["seconds"]
