@@ -31,7 +31,7 @@ each_page = pytest.mark.parametrize("name", PAGES)
 
 # These serve until they are stopped, or need Ray or real scans. Here they are only parsed.
 NOT_RUN = r"locum (ui|deploy (up|down|status)|site (check|start|predict|log)|approve deployment)"
-NOT_RUN += r"|.*--runtime ray|locum compare (hippocampus|retina|headneck)"
+NOT_RUN += r"|.*--runtime ray|locum compare (heart|retina)|locum run (heart|headneck)"
 MINE = "locum init data/north data/south"
 # What a page takes for granted.
 BEFORE = {
@@ -60,11 +60,9 @@ def commands(text):
 def desk(tmp_path, monkeypatch):
     """A folder with what the manual names. A file there called demo hides the shipped one."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(PRESETS, "quick", PRESETS["quick"]._replace(work=(10, 20), width=8))
+    monkeypatch.setitem(PRESETS, "quick", PRESETS["quick"]._replace(work=(10, 20), width=4))
     demo = shipped_scenarios()["demo"].read_text().replace("cases: 24", "cases: 3")
-    Path("demo").write_text(
-        re.sub("training:.*", "training: {steps: 2}\ngate: false\nplan: {width: 2}", demo)
-    )
+    Path("demo").write_text(re.sub("training:.*", "training: {steps: 2}\ngate: false", demo))
     for seed, site in enumerate(["north", "south", "west"]):
         paired_site(tmp_path / "data" / site, seed=seed)
     Path("colleague.pem").write_bytes(keys.as_pem("ab" * 32))

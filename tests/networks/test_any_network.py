@@ -56,6 +56,19 @@ def test_a_method_learns_at_two_sites(network, method, locum, tmp_path):
     assert all(state.newest.version in site.scores for site in state.sites.values())
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("network", SMALL)
+def test_its_recipe_and_adapters_learn_two_contrasts(network, locum, tmp_path):
+    sites = [
+        {"name": name, "data": paired_site(tmp_path / name, 10, suffix=".png", invert=name == "b")}
+        for name in "ab"
+    ]
+    keys = {"network": {"name": network, **SMALL[network]}, "training": {"steps": 200}}
+    locum("run", scenario_file(tmp_path, sites, **keys), "--out", tmp_path / "run")
+    scored = facts(tmp_path / "run", "version_scored")
+    assert min(scores.dice for scores in scored if scores.version == 2) > 0.7
+
+
 @pytest.mark.parametrize("network", SMALL)
 def test_its_defaults_are_planned_for_thick_volumes(network, locum, tmp_path, monkeypatch):
     monkeypatch.setattr("locum.api.check.expected_seconds", lambda *_: 1)
