@@ -1,1 +1,1 @@
-"""The record: facts, the chain that holds them, the model store, and the state they add up to."""
+"""A run's record: facts, the ledger that holds them, the state they add up to, and the stores."""

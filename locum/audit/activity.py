@@ -1,4 +1,4 @@
-"""What a deployment's sites are doing now. It is no part of the record."""
+"""What a deployment's sites are doing now. This is not part of the ledger."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -21,10 +21,10 @@ class Activity(Stored):
         return cls.read(run / FILE_NAME, "Delete it") if (run / FILE_NAME).exists() else cls()
 
     def updated(self, run: Path, busy: Mapping[str, str]) -> "Activity":
-        """It is written if it has changed. A full disk must not stop the coordinator for that."""
+        """Return the current activity, and write it to the run's folder if it has changed."""
         kept = {site: job for site, job in self.sites.items() if busy.get(site) == job[0]}
         now = Activity(sites={site: (job, datetime.now(UTC)) for site, job in busy.items()} | kept)
         if now != self:
-            with suppress(OSError):
+            with suppress(OSError):  # A full disk must not stop the coordinator here.
                 now.write(run / FILE_NAME)
         return now

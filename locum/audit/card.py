@@ -1,4 +1,4 @@
-"""All besides the weights that shapes a version's masks."""
+"""A version's card, which holds everything besides the weights that shapes its masks."""
 
 from pydantic import Field
 
@@ -22,14 +22,14 @@ class Card(Stored):
     method: MethodChoice
     tasks: tuple[Task, ...]
     channels: dict[str, Channels]
-    """For every site of the scenario. One that has yet to join reads images as the trainer did."""
+    """Each site's channels. A site yet to join has those of the site that trained the version."""
     one_piece: OnePiece = Field(default_factory=dict)
     withheld: tuple[str, ...] = ()
     """The labels that no gate has passed, and that masks therefore lack."""
     objections: dict[str, str] = Field(default_factory=dict)
-    """For each site that does not stand behind this version, why."""
+    """Each site that has not accepted this version, or was rolled back from it, with the reason."""
     recall: str | None = None
-    """The reason, if it was recalled."""
+    """The reason for the recall, if the version was recalled."""
 
     @classmethod
     def of(cls, state: State, number: int) -> "Card":
@@ -58,14 +58,17 @@ class Card(Stored):
         )
 
     def for_site(self, site: str) -> "Card":
-        """As a site gets it with an order, which says nothing about the others."""
+        """Return the card to send to a site: with only its own channels, and no objections."""
         return self.model_copy(update={"channels": {site: self.channels[site]}, "objections": {}})
 
     def pruned_at(self, site: str) -> tuple[int, ...]:
         return pruned_labels(self.tasks, self.one_piece, site)
 
     def withheld_at(self, site: str) -> tuple[str, ...]:
-        """Whoever insists on a version that the site does not serve gets to see all of it."""
+        """Return the labels that masks lack at a site.
+
+        A user who insists on a version that the site objects to gets every label.
+        """
         return () if site in self.objections else self.withheld
 
 
@@ -75,7 +78,8 @@ def _objection(state: State, name: str, number: int) -> str | None:
         if number > (site.version or 0):
             return f"'{name}' was rolled back from version {number} to version {site.version}"
         return None
-    if not (site and (decision := site.decisions.get(number))):
+    decision = site.decisions.get(number) if site else None
+    if not decision:
         return f"version {number} has not been through the gate at '{name}'"
     if decision.waits:
         return f"version {number} has not been approved at '{name}'"

@@ -40,7 +40,7 @@ class Holdings(Settings):
     """A site's data, in aggregate."""
 
     digest: str
-    """Of every image and mask, and the subset that each is in."""
+    """A hash of every image and mask, and of the subset that each is in."""
     cases: dict[str, int]
     patients: dict[str, int]
     disjoint_by: str
@@ -48,7 +48,7 @@ class Holdings(Settings):
     """The labels that the site annotates, and what its masks call each."""
     dropped_values: tuple[int, ...]
     dropped_structures: int
-    """Only counted, since structures are sometimes named after people."""
+    """Structures are only counted, since they are sometimes named after people."""
     channels: Channels
     shares: tuple[Consent, ...] = ()
 
@@ -72,12 +72,12 @@ class ScenarioAmended(Settings):
 
 
 class StartedFrom(Settings):
-    """Another run's version, from which this one's first learns."""
+    """This run's first version learns from a version of another run."""
 
     kind: Literal["started_from"] = "started_from"
     name: str
     head: Digest
-    """Of that run's ledger, when the version was taken."""
+    """The last hash in the other run's ledger when the version was taken."""
     signer: str
     version: int
     model: Digest
@@ -85,7 +85,7 @@ class StartedFrom(Settings):
     tasks: tuple[Task, ...]
     data: dict[str, str]
     withheld: tuple[str, ...] = ()
-    """The labels that no gate there had passed."""
+    """The labels that no gate of the other run had passed."""
     one_piece: OnePiece = Field(default_factory=dict)
 
 
@@ -124,7 +124,7 @@ class DataAmended(Settings):
     changed: int
     removed: int
     versions: tuple[int, ...]
-    """Those that learnt from a changed or removed case, and their descendants."""
+    """The versions that learnt from a changed or removed case, and their descendants."""
     user: str
     traffic: Traffic
 
@@ -144,7 +144,7 @@ class PlanFixed(Settings):
     plan: Plan
     recipe: Recipe
     traffic: Traffic | None
-    """None if it comes from a study, or from the run that this one started from."""
+    """This is None if the plan comes from a study, or from the run that this one started from."""
 
 
 class CasesCollected(Settings):
@@ -161,6 +161,8 @@ class CasesCollected(Settings):
 
 
 class CasesDelivered(Settings):
+    """A parcel of one site's training cases reached another site."""
+
     kind: Literal["cases_delivered"] = "cases_delivered"
     site: str
     to: str
@@ -177,20 +179,22 @@ class CasesPurged(Settings):
 
 
 class Point(Settings):
-    """Of a trajectory."""
+    """One point of a validation trajectory: Dice after so many steps of a visit."""
 
     step: int
     validation: dict[str, float | None]
 
 
 class Training(Settings):
+    """What is recorded about any trained model, whether a version or a baseline."""
+
     site: str
     visited: tuple[str, ...]
     """Every site that has taught this model or an ancestor, the latest last."""
     data: dict[str, str]
     """The digest of each site whose cases this training used."""
     model: Digest
-    """The SHA-256 of its file in the store."""
+    """The SHA-256 of the model's file in the store."""
     seed: int
     loss: float
     steps: int
@@ -211,7 +215,7 @@ class VersionTrained(Training):
 
 
 class VisitDiscarded(Settings):
-    """Its model diverged, or its parent was recalled meanwhile, and was never stored."""
+    """A visit's model was never stored, since it diverged or its parent was recalled meanwhile."""
 
     kind: Literal["visit_discarded"] = "visit_discarded"
     site: str
@@ -254,11 +258,16 @@ class GateDecided(Settings):
     site: str
     serves: bool
     waits: bool = False
-    """It passed, and a person must approve it."""
+    """The version passed, and a person must approve it."""
     reason: str
 
     def __str__(self) -> str:
-        verb = "serves" if self.serves else "holds" if self.waits else "refused"
+        if self.serves:
+            verb = "serves"
+        elif self.waits:
+            verb = "holds"
+        else:
+            verb = "refused"
         return f"{self.site} {verb} version {self.version}: {self.reason}"
 
 
@@ -287,7 +296,7 @@ class Released(Intervention):
 class Recalled(Intervention):
     kind: Literal["recalled"] = "recalled"
     versions: tuple[int, ...]
-    """The one that was named, then its descendants."""
+    """The version that was named, then its descendants."""
 
 
 class Applied(Settings):
@@ -335,6 +344,8 @@ class OlderCopyContinued(Settings):
 
 
 class TornLineSetAside(Settings):
+    """An unfinished last line, which a crash left, was moved to a file of its own."""
+
     kind: Literal["torn_line_set_aside"] = "torn_line_set_aside"
     sha256: str
 
@@ -352,12 +363,14 @@ Fact = (
 
 
 class Entry(Settings):
+    """One line of the ledger."""
+
     format: int
     index: int
     time: datetime
     simulated_date: date | None
     scripted: bool
-    """It is an event of the scenario's timeline."""
+    """The entry records an event of the scenario's timeline."""
     fact: Fact = Field(discriminator="kind")
     previous: str | None
     signer: str
@@ -370,5 +383,5 @@ class Entry(Settings):
         return self.simulated_date or self.time.date()
 
     def day_on(self, *, simulated_clock: bool) -> date:
-        """On a simulated clock, what precedes the first date is earlier than any."""
+        """Return the entry's day. Before a simulated clock's first date, that is `date.min`."""
         return (self.simulated_date or date.min) if simulated_clock else self.time.date()

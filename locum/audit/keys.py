@@ -1,6 +1,7 @@
 """The user's signing key, and the latest head of each ledger that it has signed.
 
-Both are kept outside the runs, where whoever can edit a run's folder cannot reach them.
+A head is the index and hash of a ledger's last entry. The key and the heads are kept outside the
+runs, where whoever can edit a run's folder cannot reach them.
 """
 
 import os
@@ -24,7 +25,7 @@ def configuration_folder() -> Path:
 
 
 class Signer:
-    """The key is made on first use."""
+    """Signs with the user's Ed25519 key, which is made on first use."""
 
     def __init__(self) -> None:
         if not (path := key_path()).exists():
@@ -59,8 +60,9 @@ def as_pem(public: str) -> bytes:
 
 
 def public_keys_in(given: str) -> list[str]:
-    """From a key's 64 digits, or from a PEM file, which may hold several."""
-    if re.fullmatch(r"[0-9a-f]{64}", digits := given.strip().lower()):
+    """Read public keys from 64 hex digits, or from a PEM file, which may hold several."""
+    digits = given.strip().lower()
+    if re.fullmatch(r"[0-9a-f]{64}", digits):
         return [digits]
     remedy = "Give what `locum audit key` printed on the machine that signed."
     try:
@@ -70,7 +72,7 @@ def public_keys_in(given: str) -> list[str]:
         keys = [serialization.load_pem_public_key(block) for block in blocks]
     except (OSError, ValueError):
         keys = []
-    if not (found := [it for it in keys if isinstance(it, Ed25519PublicKey)]):
+    if not (found := [key for key in keys if isinstance(key, Ed25519PublicKey)]):
         raise UserError(f"--key {given}: is not an Ed25519 public key. {remedy}")
     return [key.public_bytes_raw().hex() for key in found]
 
@@ -81,7 +83,7 @@ class Head(Settings):
     format: int = 1
     folder: Path
     run: str
-    """The hash of its first entry."""
+    """The hash of the ledger's first entry, which identifies the run."""
     index: int
     hash: str
 
@@ -99,7 +101,7 @@ def heads_at(folder: Path) -> list[Head]:
 
 
 def heads_of(run: str) -> list[Head]:
-    """At any place, since a run may have been copied or moved."""
+    """Return a run's heads from every folder, since the run may have been copied or moved."""
     return _read(f"*-{run[:16]}.json")
 
 

@@ -1,4 +1,7 @@
-"""An append-only JSON Lines file. Each entry holds the hash of the one before it, and is signed."""
+"""The ledger, which is an append-only JSON Lines file.
+
+Each entry holds one fact and the hash of the entry before it, and is signed.
+"""
 
 import errno
 import hashlib
@@ -26,13 +29,16 @@ WRITER_LOCK = ".ledger.lock"
 COORDINATOR_LOCK = ".coordinator.lock"
 FAILURE_FILE = ".failure"
 """Why the coordinator failed, which Flower does not pass on."""
-# A line ends with these two, and the hash covers every byte before them.
+# A line ends with its hash and signature, and the hash covers every byte before them.
 SEAL = ', "hash": "{}", "signature": "{}"}}'
 SEAL_LENGTH = len(SEAL.format("0" * 64, "0" * 128))
 
 
 class Ledger:
-    """Reading checks the chain and its last signature, so no command acts on an edited record."""
+    """A run's entries, and the state that they add up to.
+
+    Reading checks the hash chain and its last signature, so no command acts on an edited record.
+    """
 
     def __init__(self, run: Path, *, every_signature: bool = False) -> None:
         self.run = run
@@ -51,7 +57,8 @@ class Ledger:
 
     @classmethod
     def open(cls, run: Path, *, every_signature: bool = False) -> "Ledger":
-        if not (ledger := cls(run, every_signature=every_signature)).entries:
+        ledger = cls(run, every_signature=every_signature)
+        if not ledger.entries:
             guess = Path("runs", run.name)
             found = guess != run and (guess / FILE_NAME).is_file()
             remedy = f"Did you mean {guess}?" if found else "Give the folder that `run` wrote."
@@ -83,7 +90,7 @@ class Ledger:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """Hold the lock, with a state that is up to date, to decide and then append."""
+        """Hold the lock and refresh the state, so that the caller can decide and then append."""
         from filelock import FileLock
 
         if self._locked:
@@ -111,16 +118,17 @@ class Ledger:
     def append(self, fact: Fact, *, day: date | None = None, scripted: bool = False) -> None:
         """`day` moves the simulated clock on. `scripted` marks an event of the timeline as done."""
         with self.writing():
-            for remark in self._remarks():
-                self._write(remark, None, False)
+            for preliminary in self._prepare_to_append():
+                self._write(preliminary, None, False)
             self._write(fact, day, scripted)
 
-    def _remarks(self) -> list[Fact]:
-        """What must be on record before anything else is added."""
-        remarks: list[Fact] = []
-        if is_first := not self._signer:
+    def _prepare_to_append(self) -> list[Fact]:
+        """Load the key, set a torn line aside, and return the facts that must be recorded first."""
+        preliminaries: list[Fact] = []
+        is_first = not self._signer
+        if is_first:
             refuse_garbled_names([self.run.resolve()])
-            remarks += self.compare_with_known_heads()
+            preliminaries += self.compare_with_known_heads()
         self._signer = self._signer or keys.Signer()
         if self.torn_line:
             sha256 = hashlib.sha256(self.torn_line).hexdigest()
@@ -128,13 +136,17 @@ class Ledger:
             os.truncate(self.path, self._bytes_read)
         if self.entries and (is_first or self.torn_line):
             aside = {path.name.partition("-")[2] for path in self.run.glob("ledger.torn-*")}
-            remarks += [facts.TornLineSetAside(sha256=it) for it in sorted(aside - self.state.torn)]
+            unrecorded = sorted(aside - self.state.torn)
+            preliminaries += [facts.TornLineSetAside(sha256=digest) for digest in unrecorded]
         if self.entries and self.entries[-1].signer != self._signer.public:
-            remarks.insert(0, facts.SignerChanged(user=current_user()))
-        return remarks
+            preliminaries.insert(0, facts.SignerChanged(user=current_user()))
+        return preliminaries
 
     def compare_with_known_heads(self) -> list[Fact]:
-        """Otherwise the next entry would vouch for a ledger that was cut or rewritten."""
+        """Check the ledger against the heads that this machine kept, and return facts to record.
+
+        Otherwise the next entry would vouch for a ledger that was cut or rewritten.
+        """
         here = keys.heads_at(self.run)
         if not self.entries:
             for head in here:
@@ -160,7 +172,7 @@ class Ledger:
             "format": FORMAT,
             "index": len(self.entries) + 1,
             "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
-            "simulated_date": day and day.isoformat(),
+            "simulated_date": day.isoformat() if day else None,
             "scripted": scripted,
             "fact": fact.model_dump(mode="json"),
             "previous": self.entries[-1].hash if self.entries else None,
@@ -169,7 +181,8 @@ class Ledger:
         start = json.dumps(body).encode().removesuffix(b"}")
         digest = hashlib.sha256(start).hexdigest()
         line = start + SEAL.format(digest, self._signer.sign(digest)).encode()
-        if not (entry := _entry_in(line)) or entry.fact.model_dump(mode="json") != body["fact"]:
+        entry = _entry_in(line)
+        if not entry or entry.fact.model_dump(mode="json") != body["fact"]:
             raise UserError(
                 f"{self.path}: cannot hold this '{fact.kind}' entry unchanged, so it was not "
                 "written. Look for text that is not UTF-8, or a number that is not finite."
@@ -179,8 +192,13 @@ class Ledger:
             file.flush()
             os.fsync(file.fileno())
         self.refresh()
-        run, index = self.entries[0].hash, len(self.entries)
-        keys.Head(folder=self.run.resolve(), run=run, index=index, hash=digest).save()
+        head = keys.Head(
+            folder=self.run.resolve(),
+            run=self.entries[0].hash,
+            index=len(self.entries),
+            hash=digest,
+        )
+        head.save()
 
     def _parsed(self, line: bytes) -> Entry:
         refuse_newer(self.path, _format_of(line), FORMAT)
@@ -190,7 +208,8 @@ class Ledger:
         if line[-SEAL_LENGTH:] != SEAL.format(digest, entry.signature).encode():
             raise self._broken("was changed after it was written")
         last = self.entries[-1] if self.entries else None
-        if (entry.index, entry.previous) != (len(self.entries) + 1, last and last.hash):
+        last_hash = last.hash if last else None
+        if entry.index != len(self.entries) + 1 or entry.previous != last_hash:
             raise self._broken("does not follow the one before it")
         if last and entry.signer != last.signer and entry.fact.kind != "signer_changed":
             raise self._broken("has another signer than the one before it")
@@ -199,7 +218,7 @@ class Ledger:
     def _check_signature(self, entry: Entry) -> None:
         if not keys.is_signed(entry.hash, entry.signature, entry.signer):
             if not self._every_signature:
-                Ledger(self.run, every_signature=True)  # To name the first such entry.
+                Ledger(self.run, every_signature=True)  # This raises at the first false signature.
             raise self._broken("has a false signature, so it was rewritten")
 
     def _accept(self, entry: Entry) -> None:
@@ -227,7 +246,10 @@ def _entry_in(line: bytes) -> Entry | None:
 
 
 def _format_of(line: bytes) -> int:
-    """Only of a line that is whole, so that an edit cannot pass for a newer format."""
+    """Return a line's format if it is newer than FORMAT, and else FORMAT.
+
+    The line must match its hash, so that an edit cannot pass for a newer format.
+    """
     found = re.match(rb'\{"format": (\d{1,9}),', line)
     if not found or int(found[1]) <= FORMAT:
         return FORMAT

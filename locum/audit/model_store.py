@@ -36,7 +36,8 @@ class ModelStore(Store):
             return self.put(content)
         parts = []
         for start, end in pairwise([0, *cuts, len(content)]):
-            parts.append(hashlib.sha256(part := content[start:end]).hexdigest())
+            part = content[start:end]
+            parts.append(hashlib.sha256(part).hexdigest())
             path = self._part(parts[-1])
             if not path.is_file() or path.read_bytes() != part:
                 write_durably(path, part)
@@ -84,7 +85,7 @@ class ModelStore(Store):
 
 
 def _cuts(content: bytes) -> list[int]:
-    """Where each part but the first begins, or nowhere if the model has no heads."""
+    """Return the offset of each part but the first, or no offsets if the model has no heads."""
     # A safetensors file has the length of its header, that header as JSON, and then the tensors.
     data_start = 8 + int.from_bytes(content[:8], "little")
     header = json.loads(content[8:data_start])

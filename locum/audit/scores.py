@@ -8,7 +8,7 @@ from pydantic import Field
 from locum.scenario.fields import Fraction, Settings
 
 DiceByLabel = dict[str, Fraction | None]
-"""The mean over cases. None where no case had the label in either mask."""
+"""Each label's mean Dice over cases. It is None where no case had the label in either mask."""
 Interval = tuple[float, float]
 
 
@@ -18,7 +18,7 @@ def mean_of_measured(scores: Iterable[float | None]) -> float | None:
 
 
 class Details(Settings):
-    """Of one label, over the test cases that have it in either mask."""
+    """One label's metrics, over the test cases that have it in either mask."""
 
     cases: int
     interval: Interval | None
@@ -38,10 +38,10 @@ class Scores(Settings):
     validation: DiceByLabel
     test: DiceByLabel
     interval: Interval | None = None
-    """Of the test Dice, as a mean over labels."""
+    """The bootstrap interval of the test Dice, as a mean over labels."""
     details: dict[str, Details] = Field(default_factory=dict)
     groups: dict[str, dict[str, Group]] = Field(default_factory=dict)
-    """By column and value."""
+    """The scores of groups of test patients, by the table's column and then by its value."""
 
     @property
     def dice(self) -> float | None:

@@ -25,15 +25,16 @@ class SiteState:
     """How often new data has arrived."""
     visits: int = 0
     pinned: bool = False
+    """The site was rolled back, and takes no newer version by itself until it is released."""
     applied: tuple[int | None, tuple[int, ...]] = (None, ())
     """The version and the recalls that a deployed site has stored."""
     history: list[Deployment] = field(default_factory=list)
     has_served: set[int] = field(default_factory=set)
-    """But for versions that were recalled."""
+    """The versions that the site has served, except those that were recalled."""
     scores: dict[int, facts.VersionScored] = field(default_factory=dict)
-    """On the cases that it has now."""
+    """Each version's scores on the cases that the site has now."""
     stale: set[int] = field(default_factory=set)
-    """Versions that it has scored only on cases that have changed since."""
+    """Versions that the site has scored only on cases that have changed since."""
     decisions: dict[int, facts.GateDecided] = field(default_factory=dict)
     undecided: list[int] = field(default_factory=list)
     """Versions that are scored and wait for the gate, oldest first."""
@@ -42,6 +43,7 @@ class SiteState:
     references: dict[str, facts.BaselineScored] = field(default_factory=dict)
     """The scores of baselines, by their models' hashes."""
     lent: dict[str, list[facts.CasesCollected]] = field(default_factory=dict)
+    """The parcels of cases that the site has shared, by purpose."""
 
     @property
     def online(self) -> bool:
@@ -49,7 +51,7 @@ class SiteState:
 
     @property
     def version(self) -> int | None:
-        """The one that it serves."""
+        """The version that the site serves."""
         return self.history[-1].version if self.history else None
 
     @property
@@ -58,12 +60,14 @@ class SiteState:
 
     def serve(self, version: int | None, reason: str, entry: Entry) -> None:
         self.history.append(Deployment(version, reason, entry.day))
-        self.has_served |= {version} if version else set()
-        self.awaiting = {it for it in self.awaiting if it > (version or 0)}
+        if version:
+            self.has_served.add(version)
+        self.awaiting = {number for number in self.awaiting if number > (version or 0)}
 
     def hold(self, holdings: facts.Holdings) -> None:
-        """Scores from other cases can be compared with no new one."""
+        """Record the site's data. If it has changed, drop its scores, references and parcels."""
         if holdings.digest != self.holdings.digest:
+            # Scores on the old cases cannot be compared with new ones.
             self.stale |= set(self.scores)
             self.scores, self.references, self.lent = {}, {}, {}
         self.holdings = holdings
@@ -71,11 +75,14 @@ class SiteState:
     def withdraw(self, versions: set[int], reason: str, entry: Entry) -> None:
         for kept in (self.has_served, self.stale, self.awaiting):
             kept -= versions
-        self.undecided = [it for it in self.undecided if it not in versions]
+        self.undecided = [number for number in self.undecided if number not in versions]
         if self.version in versions:
-            served = (it.version for it in reversed(self.history) if it.version in self.has_served)
+            latest_first = (deployment.version for deployment in reversed(self.history))
+            served = (version for version in latest_first if version in self.has_served)
             self.serve(next(served, None), f"version {self.version} was recalled: {reason}", entry)
             self.pinned = False
-            # Those that were passed over for the recalled one can be approved after all.
-            passed = {it for it, decision in self.decisions.items() if decision.waits}
-            self.awaiting |= {it for it in passed - versions if it > (self.version or 0)}
+            # Versions that were passed over for the recalled one can be approved after all.
+            passed = {number for number, decision in self.decisions.items() if decision.waits}
+            self.awaiting |= {
+                number for number in passed - versions if number > (self.version or 0)
+            }

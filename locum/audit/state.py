@@ -13,14 +13,17 @@ from locum.support.errors import UserError, listing, suggestion
 
 @dataclass
 class State:
+    """What a run's entries add up to. `apply` takes in one entry at a time."""
+
     scenario: Scenario
     is_deployed: bool = False
     keys: dict[str, str] = field(default_factory=dict)
-    """Of the sites that may connect."""
+    """The public key of each site that may connect."""
     every_key: set[str] = field(default_factory=set)
+    """Every key that was ever enrolled, including those that were revoked."""
     day: date | None = None
     events: int = 0
-    """How many of the timeline's have happened."""
+    """How many of the timeline's moments have happened."""
     origin: facts.StartedFrom | None = None
     planned: facts.PlanFixed | None = None
     replans: int = 0
@@ -28,7 +31,7 @@ class State:
     sites: dict[str, SiteState] = field(default_factory=dict)
     versions: dict[int, VersionTrained] = field(default_factory=dict)
     newest: VersionTrained | None = None
-    """The travelling model."""
+    """The travelling model: the latest version that has not been recalled."""
     recalled: dict[int, facts.Recalled] = field(default_factory=dict)
     baselines: list[facts.BaselineTrained] = field(default_factory=list)
     failed_baselines: list[facts.VisitDiscarded] = field(default_factory=list)
@@ -39,8 +42,9 @@ class State:
     outdated: dict[int, set[str]] = field(default_factory=dict)
     """Versions that learnt from cases which were changed or removed since, and at which sites."""
     torn: set[str] = field(default_factory=set)
+    """The hashes of the unfinished lines that were set aside."""
     _verdicts: dict[int, dict[str, bool]] = field(default_factory=dict)
-    """By version, each label that a gate has judged, and whether any has passed it."""
+    """By version, each label that a gate has judged, and whether any gate has passed it."""
     _learnt: dict[int, set[str]] = field(default_factory=dict)
 
     @property
@@ -57,14 +61,14 @@ class State:
     def models(self) -> list[str]:
         """The hash of every file that the store must have."""
         named = [self.origin, *self.versions.values(), *self.baselines]
-        return list(dict.fromkeys(it.model for it in named if it))
+        return list(dict.fromkeys(fact.model for fact in named if fact))
 
     @property
     def lineage(self) -> list[VersionTrained]:
         return self.ancestry(self.newest.version if self.newest else None)
 
     def ancestry(self, version: int | None) -> list[VersionTrained]:
-        """From the first version to this one."""
+        """Return this version and its ancestors, oldest first."""
         line = []
         while version:
             line.append(self.versions[version])
@@ -87,15 +91,16 @@ class State:
         return next((name for name in self.due if self.sites[name].online), None)
 
     def trainers(self, *, online: bool = False) -> list[str]:
-        return [it for it in (self.online if online else self.sites) if self.sites[it].trains]
+        names = self.online if online else self.sites
+        return [name for name in names if self.sites[name].trains]
 
     @property
     def host(self) -> str | None:
-        """Where pooled cases train. Chosen by name, so that the order of arrival has no say."""
+        """The site that trains on pooled cases. It is chosen by name, not by order of arrival."""
         return min(self.trainers(online=True), default=None)
 
     def task(self, site: str) -> Task:
-        """Of one of this run's sites, or of one that taught the version that it started from."""
+        """Return the task of a site of this run, or of one that taught its starting version."""
         if self.origin and site not in self.trainers():
             return {task.site: task for task in self.origin.tasks}[site]
         return Task.of(site, self.sites[site].holdings.labels, self.scenario.labels)
@@ -104,22 +109,26 @@ class State:
         if version not in self._learnt:
             tasks = map(self.task, self.versions[version].visited)
             labels = self.scenario.labels
-            self._learnt[version] = {labels[value - 1] for it in tasks for value in it.labels}
+            self._learnt[version] = {labels[value - 1] for task in tasks for value in task.labels}
         return self._learnt[version]
 
     def validated(self, site: str, version: int) -> dict[str, float]:
-        """Validation Dice. A label that no site has taught the version is not held against it."""
-        learnt, scored = self.learnt_labels(version), self.sites[site].scores.get(version)
+        """Return the site's validation Dice, for only the labels that the version was taught."""
+        learnt = self.learnt_labels(version)
+        scored = self.sites[site].scores.get(version)
         scores = scored.validation.items() if scored else ()
         return {label: dice for label, dice in scores if dice is not None and label in learnt}
 
     def failed_labels(self, site: str, version: int) -> dict[str, str]:
-        """Those that the site's gate would object to now, with the reasons."""
+        """Return the labels that the site's gate would object to now, with the reasons."""
         served = {number: self.validated(site, number) for number in self.sites[site].has_served}
         return criteria.failed_labels(self.scenario.gate, self.validated(site, version), served)
 
     def withheld_labels(self, version: int) -> list[str]:
-        """Those that no gate has passed. One that none could judge is as in the parent."""
+        """Return the labels that the version has learnt but that no gate has passed.
+
+        A label that no gate could judge keeps its verdict from the parent version.
+        """
         verdicts: dict[str, bool] = {}
         if self.origin:
             labels = self.scenario.labels
@@ -133,7 +142,7 @@ class State:
         ]
 
     def baselines_of(self, name: str) -> list[facts.BaselineTrained]:
-        return [it for it in self.baselines if it.baseline == name]
+        return [trained for trained in self.baselines if trained.baseline == name]
 
     def site(self, name: str) -> SiteState:
         if name not in self.sites:
@@ -141,7 +150,7 @@ class State:
         return self.sites[name]
 
     def version(self, number: int) -> VersionTrained:
-        """One that may still be used."""
+        """Return a version, or raise UserError if it does not exist or was recalled."""
         if number not in self.versions:
             raise UserError(f"There is no version {number}. Choose from: {listing(self.versions)}.")
         if recall := self.recalled.get(number):
@@ -150,8 +159,9 @@ class State:
 
     def apply(self, entry: Entry) -> None:
         self.day = entry.simulated_date
-        self.events += entry.scripted
-        # Most entries are of the first kinds.
+        if entry.scripted:
+            self.events += 1
+        # The commonest kinds come first, since the cases are tried in order.
         match fact := entry.fact:
             case facts.VersionScored():
                 site = self.sites[fact.site]
@@ -225,13 +235,18 @@ class State:
                 self.torn.add(fact.sha256)
 
     def _replan(self) -> None:
-        """Visits that diverged are made again."""
-        self.planned, self.replans = None, self.replans + 1
+        """Drop the plan, and queue the visits that diverged again."""
+        self.planned = None
+        self.replans += 1
         self.due |= dict.fromkeys(self.lost, "repeat")
-        self.lost, self.failed_baselines = {}, []
+        self.lost = {}
+        self.failed_baselines = []
 
     def _judge_labels(self, decision: facts.GateDecided) -> None:
-        """A label can pass in a version that is refused for another, or at a pinned site."""
+        """Record which of the version's labels passed this site's gate.
+
+        A label can pass although the version is refused for another label, or the site is pinned.
+        """
         site, version = decision.site, decision.version
         verdicts = self._verdicts.setdefault(version, {})
         if pending := [label for label in self.validated(site, version) if not verdicts.get(label)]:
@@ -240,7 +255,7 @@ class State:
             verdicts |= {label: label not in failed for label in pending}
 
     def _offer(self, site: SiteState) -> None:
-        """Only the travelling model is a candidate, and only once."""
+        """Queue the travelling model for the site's gate, once, after the site has scored it."""
         number = self.newest.version if self.newest else 0
         if number in site.scores and number not in site.decisions and number not in site.undecided:
             site.undecided.append(number)
@@ -271,20 +286,23 @@ class State:
         site = self.sites[fact.site]
         site.pinned = isinstance(fact, facts.RolledBack)
         if isinstance(fact, facts.Released):
-            newer = {it for it in (*site.decisions, *site.undecided) if it > (site.version or 0)}
-            site.undecided, site.awaiting = sorted(newer - set(self.recalled)), set()
+            offered = (*site.decisions, *site.undecided)
+            newer = {number for number in offered if number > (site.version or 0)}
+            site.undecided = sorted(newer - set(self.recalled))
+            site.awaiting = set()
         else:
             verb = "rolled back" if site.pinned else "approved"
             site.serve(fact.version, f"{verb} by {fact.user}: {fact.reason}", entry)
 
     def _recall(self, fact: facts.Recalled, entry: Entry) -> None:
-        lost = [it for it in self.lineage if it.version in fact.versions]
+        lost = [version for version in self.lineage if version.version in fact.versions]
         self.recalled |= dict.fromkeys(fact.versions, fact)
         kept = self.versions.keys() - self.recalled.keys()
         self.newest = self.versions.get(max(kept, default=0))
         for version in lost:
-            for name in (it for it in version.turns if it not in self.due):
-                self.lost[name] = f"version {version.version} was recalled"
+            for name in version.turns:
+                if name not in self.due:
+                    self.lost[name] = f"version {version.version} was recalled"
         for site in self.sites.values():
             site.withdraw(set(self.recalled), fact.reason, entry)
             self._offer(site)

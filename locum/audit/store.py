@@ -12,7 +12,7 @@ SHARED_FOLDER = "shared"
 
 
 def close_patient_data(folder: Path) -> None:
-    """Take a run's or a study's patient data from other logins, however it came to be open."""
+    """Make a run's or a study's patient data private to its owner, however it came to be open."""
     make_private(folder / SITES_FOLDER)
     make_private(folder / SHARED_FOLDER)
     if any(folder.glob(f"{SHARED_FOLDER}/*/previews")):
@@ -20,6 +20,8 @@ def close_patient_data(folder: Path) -> None:
 
 
 class Store:
+    """A folder of safetensors files, each named by its SHA-256."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
@@ -41,7 +43,8 @@ class Store:
 def read_checked(path: Path, digest: str) -> bytes:
     if not path.is_file():
         raise RunError(f"{path}: is missing. Restore it from a backup.")
-    refuse_changed(path, content := path.read_bytes(), digest)
+    content = path.read_bytes()
+    refuse_changed(path, content, digest)
     return content
 
 
@@ -51,7 +54,10 @@ def refuse_changed(path: Path, content: bytes, digest: str) -> None:
 
 
 class ParcelStore(Store):
-    """The cases that one site shares: patient data, which is apart so that it can be deleted."""
+    """The files of cases ("parcels") that one site shares.
+
+    They are patient data, and are kept apart so that they can be deleted.
+    """
 
     def __init__(self, run: Path, site: str, purpose: str) -> None:
         self._shared = run / SHARED_FOLDER
@@ -66,7 +72,7 @@ class ParcelStore(Store):
 
 
 class PreviewStore:
-    """One site's pictures of masks, by version. A patient's are purged as its parcels are."""
+    """One site's pictures of masks, by version. Those of patients are purged with its parcels."""
 
     def __init__(self, run: Path, site: str, *, of_patients: bool) -> None:
         self._parcels = ParcelStore(run, site, "previews") if of_patients else None

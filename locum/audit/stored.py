@@ -11,15 +11,20 @@ from locum.support.files import write_durably
 
 
 class Stored(Settings):
-    """A later format only adds fields with defaults, so earlier files are read as they are."""
+    """The content of a JSON file.
+
+    A later format only adds fields with defaults, so earlier files are read as they are.
+    """
 
     format: int = 1
 
     @classmethod
     def read(cls, path: Path, remedy: str = "Restore it from a backup") -> Self:
-        content, known = path.read_bytes(), cls.model_fields["format"].default
+        content = path.read_bytes()
+        known = cls.model_fields["format"].default
         with suppress(ValueError):
-            if (stored := cls.model_validate_json(content)).format <= known:
+            stored = cls.model_validate_json(content)
+            if stored.format <= known:
                 return stored
         with suppress(ValueError, LookupError, TypeError, RecursionError):
             refuse_newer(path, json.loads(content)["format"], known)

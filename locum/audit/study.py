@@ -12,18 +12,20 @@ FILE_NAME = "study.json"
 
 
 class Trial(Settings):
+    """One run of a study: a method with one setting, one order of sites and one seed."""
+
     method: str
     setting: dict[str, str]
     order: tuple[str, ...]
     seed: int
     run: Identifier
     inputs: dict[str, str] = Field(default_factory=dict)
-    """Digests of what shapes it beside its scenario: the data, and another package's code."""
+    """Digests of what shapes the run besides its scenario: the data, and another package's code."""
 
     @property
     def entrant(self) -> str:
-        """The method with its setting."""
-        words = (f"{key.removeprefix('method.')}={it}" for key, it in self.setting.items())
+        """The method's name followed by its setting, as in 'ewc strength=1e3'."""
+        words = (f"{key.removeprefix('method.')}={value}" for key, value in self.setting.items())
         return " ".join([self.method, *words])
 
     def folder(self, study: Path) -> Path:

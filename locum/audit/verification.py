@@ -1,4 +1,4 @@
-"""Whether a ledger is the one that was written, as far as there is something to trust."""
+"""Checks that a ledger is the one that was written, as far as a trusted key or head can show."""
 
 import hashlib
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ KEYS_NAME = "public-key.pem"
 
 
 class Seal(Stored):
-    """Closes an exported bundle, so that a public key alone shows if its end is cut off."""
+    """An export's signed head, with which a public key alone shows if the ledger was cut short."""
 
     entries: int
     head: str
@@ -63,15 +63,17 @@ class Verified:
                 f"{counts} are consistent. Only consistency was checked: with no key or head to",
                 "trust, the whole ledger could have been rewritten. Give --key or --head.",
             ]
-        doubt = "Entries could have been cut off its end. Only --head can show that."
-        return [
-            f"{counts} are intact, and signed by a trusted key.",
-            *[doubt] * (not self.complete),
-        ]
+        lines = [f"{counts} are intact, and signed by a trusted key."]
+        if not self.complete:
+            lines.append("Entries could have been cut off its end. Only --head can show that.")
+        return lines
 
 
 def verify(run: Path, *, public_keys: Sequence[str] = (), head: str | None = None) -> Verified:
-    """What is given replaces what this machine knows: its own key, and the heads that it kept."""
+    """Check every entry and model file of a run.
+
+    `public_keys` replaces this machine's own key, and `head` replaces the heads that it kept.
+    """
     ledger = Ledger.open(run, every_signature=True)
     entries, state = ledger.entries, ledger.state
     if ledger.torn_line:
@@ -115,7 +117,7 @@ def verify(run: Path, *, public_keys: Sequence[str] = (), head: str | None = Non
 
 
 def _trusted_keys(roots: set[str], entries: Sequence[facts.Entry]) -> set[str]:
-    """The roots, and every key that a trusted signer has named in the ledger."""
+    """Return the roots, and every key that a trusted signer has named in the ledger."""
     grants = [
         (entry.signer, entry.fact.key)
         for entry in entries
@@ -138,12 +140,13 @@ def _index_of(head: str, ledger: Ledger) -> int:
 
 
 def _known_head(ledger: Ledger) -> int:
-    """The index of the head that this machine kept, or 0."""
+    """Return the index of the head that this machine kept, or 0 if it kept none."""
     heads = keys.heads_at(ledger.run) or keys.heads_of(ledger.entries[0].hash)
     ledger.refresh()  # A run that is going may have moved its head on.
     if not heads or any(map(ledger.holds, heads)):
         return max((head.index for head in heads if ledger.holds(head)), default=0)
-    head, own = min(heads, key=lambda it: it.index), keys.Signer().public
+    head = min(heads, key=lambda kept: kept.index)
+    own = keys.Signer().public
     if head.run != ledger.entries[0].hash:
         index, cause = 1, "is not the one that was written here"
     elif head.index > len(ledger.entries) and ledger.entries[-1].signer == own:
@@ -160,7 +163,7 @@ def _known_head(ledger: Ledger) -> int:
 
 def _checked_seal(ledger: Ledger) -> Seal | None:
     if not (path := ledger.run / SEAL_NAME).exists():
-        is_export = any((ledger.run / it).exists() for it in (SUMMARY_NAME, KEYS_NAME))
+        is_export = any((ledger.run / name).exists() for name in (SUMMARY_NAME, KEYS_NAME))
         if is_export and not (ledger.run / "sites").exists():
             raise RunError(f"{path}: is missing from this export. Ask for the bundle again.")
         return None

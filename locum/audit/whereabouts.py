@@ -1,4 +1,4 @@
-"""Where a copy of a version in MLflow finds out whether it may still answer."""
+"""Where MLflow's copy of a version looks up whether it may still be used."""
 
 from pathlib import Path
 
@@ -11,4 +11,4 @@ class Whereabouts(Stored):
     run: Path | None = None
     """The run's folder, if MLflow is the run's own."""
     card: str | None = None
-    """Or else the address of the card on a team's server."""
+    """The address of the version's card, if MLflow is a team's server."""
