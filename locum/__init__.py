@@ -9,7 +9,7 @@ from locum.support.switches import set_switches
 __all__ = ["Run", "RunError", "ScenarioFile", "Study", "UserError", "compare", "load", "run"]
 __version__ = "0.3.0"
 LIBRARIES = ("torch", "numpy", "scipy", "monai", "flwr")
-"""Those whose versions a model's last bits depend on."""
+"""The libraries whose versions a model's last bits depend on."""
 
 # Flower, MLflow, MONAI and PyTorch read their switches once, when they are imported.
 set_switches()
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        """On first use, so that a command imports only what it needs."""
+        """Import the API on first use, so that a command imports only what it needs."""
         if name not in __all__:
             raise AttributeError(f"module 'locum' has no attribute {name!r}")
         return getattr(import_module("locum.api.notebook"), name)

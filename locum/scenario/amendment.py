@@ -1,4 +1,4 @@
-"""Whether a scenario continues a recorded one, or would rewrite its past."""
+"""Checks whether a scenario continues a recorded one, or would rewrite its past."""
 
 from collections.abc import Iterator
 from datetime import date
@@ -8,24 +8,32 @@ from typing import Any
 from locum.scenario.schema import Scenario
 from locum.scenario.timeline import timeline
 
-# Neither shaped a model or a decision, and consent may be withdrawn at any time.
+# These are left out of the comparison of settings, and each is checked by a rule of its own.
 FREE_KEYS = {"sites", "events", "baselines"}
+# These shaped no model or decision, and consent may be withdrawn at any time.
 FREE_SITE_KEYS = {"title", "shares", "leaves"}
 
 
 def changes_to_the_past(
     recorded: Scenario, wanted: Scenario, *, happened: int, today: date | None
 ) -> list[str]:
-    """`happened` counts the recorded timeline's moments. What is still to come may change."""
-    past, moments = timeline(recorded)[:happened], timeline(wanted)
-    changes = list(_differences(*(it.model_dump(exclude=FREE_KEYS) for it in (recorded, wanted))))
+    """Describe how `wanted` would rewrite the past. What is still to come may change.
+
+    `happened` is how many moments of the recorded timeline are past.
+    """
+    past = timeline(recorded)[:happened]
+    moments = timeline(wanted)
+    changes = list(
+        _differences(recorded.model_dump(exclude=FREE_KEYS), wanted.model_dump(exclude=FREE_KEYS))
+    )
     sites = {site.name: site for site in wanted.sites}
     for name in (moment.site for moment in past if moment.action == "joins"):
         if name not in sites:
             changes.append(f"site '{name}' was removed")
             continue
-        both = (it.model_dump(exclude=FREE_SITE_KEYS) for it in (recorded.site(name), sites[name]))
-        changes += _differences(*both, prefix=f"sites.{name}.")
+        before = recorded.site(name).model_dump(exclude=FREE_SITE_KEYS)
+        after = sites[name].model_dump(exclude=FREE_SITE_KEYS)
+        changes += _differences(before, after, prefix=f"sites.{name}.")
     if past and "fedavg" in set(wanted.baselines) - set(recorded.baselines):
         changes.append("'baselines' has gained fedavg, which needs to see every arrival")
     if changes:
@@ -33,30 +41,34 @@ def changes_to_the_past(
     for old, new in zip_longest(past, moments[:happened]):
         if old != new:
             key = "events" if old.event or (new and new.event) else "sites"
-            if new and old[:3] == new[:3]:
+            if new and (old.day, old.action, old.site) == (new.day, new.action, new.site):
                 return [f"the event {old} was edited in '{key}'"]
             return [f"'{key}' has {new or 'nothing'} where the record has {old}"]
-    early = [it for it in moments[happened:] if (it.day or date.min) < (today or date.min)]
-    return [f"'{'events' if it.event else 'sites'}' has {it}, before {today}" for it in early]
+    for moment in moments[happened:]:
+        if (moment.day or date.min) < (today or date.min):
+            key = "events" if moment.event else "sites"
+            changes.append(f"'{key}' has {moment}, before {today}")
+    return changes
 
 
 def amendments(recorded: Scenario, wanted: Scenario) -> list[str]:
-    """For the record."""
-    before, after = ({site.name: site for site in it.sites} for it in (recorded, wanted))
-    old, new = (list(map(str, timeline(it))) for it in (recorded, wanted))
-    changes = [f"added {it}" for it in new if it not in old]
-    changes += [f"removed {it}" for it in old if it not in new]
-    changes += _differences(*(it.model_dump(include={"baselines"}) for it in (recorded, wanted)))
-    for name in (name for name in before if name in after):
-        both = (it[name].model_dump(exclude={"joins", "leaves"}) for it in (before, after))
-        changes += _differences(*both, prefix=f"sites.{name}.")
+    """Describe the changes to the timeline, the baselines and the sites, for the ledger."""
+    old = [str(moment) for moment in timeline(recorded)]
+    new = [str(moment) for moment in timeline(wanted)]
+    changes = [f"added {moment}" for moment in new if moment not in old]
+    changes += [f"removed {moment}" for moment in old if moment not in new]
+    changes += changed_settings(recorded, wanted, {"baselines"})
+    wanted_sites = {site.name: site for site in wanted.sites}
+    for site in recorded.sites:
+        if site.name in wanted_sites:
+            before = site.model_dump(exclude={"joins", "leaves"})
+            after = wanted_sites[site.name].model_dump(exclude={"joins", "leaves"})
+            changes += _differences(before, after, prefix=f"sites.{site.name}.")
     return changes
 
 
 def changed_settings(recorded: Scenario, wanted: Scenario, keys: set[str]) -> list[str]:
-    return list(
-        _differences(*(scenario.model_dump(include=keys) for scenario in (recorded, wanted)))
-    )
+    return list(_differences(recorded.model_dump(include=keys), wanted.model_dump(include=keys)))
 
 
 def _differences(old: dict[str, Any], new: dict[str, Any], *, prefix: str = "") -> Iterator[str]:

@@ -25,6 +25,8 @@ Key = tuple[str | int, ...]
 
 @dataclass
 class Document:
+    """Parsed YAML. `places` says where each key was written, as in 'scenario.yaml:12'."""
+
     name: str
     content: Any = None
     places: dict[Key, str] = field(default_factory=dict)
@@ -45,21 +47,27 @@ class Document:
         except YAMLError as error:
             mark = getattr(error, "problem_mark", None)
             cause = getattr(error, "problem", None) or str(error).splitlines()[0]
+            place = f"{name}:{mark.line + 1}" if mark else name
             raise UserError(
-                f"{name}{f':{mark.line + 1}' if mark else ''}: is not valid YAML ({cause}). Save "
+                f"{place}: is not valid YAML ({cause}). Save "
                 "it as UTF-8, indent with spaces, and put patterns and paths in single quotes."
             ) from None
         return document
 
     def place(self, key: Key) -> str:
-        """Where `key`, or the nearest key above it, was written."""
+        """Return where `key`, or the nearest key above it, was written."""
         prefixes = (key[:length] for length in range(len(key), 0, -1))
-        return next((self.places[key] for key in prefixes if key in self.places), self.name)
+        return next(
+            (self.places[prefix] for prefix in prefixes if prefix in self.places), self.name
+        )
 
     def _refuse_deep_nesting(self, text: str | bytes) -> None:
         depth = 0
         for event in YAML(typ="safe", pure=True).parse(text):
-            depth += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
+            if isinstance(event, CollectionStartEvent):
+                depth += 1
+            elif isinstance(event, CollectionEndEvent):
+                depth -= 1
             self._check_limits(depth)
 
     def _check_limits(self, depth: int) -> None:
@@ -97,7 +105,7 @@ class Document:
 
 
 def _text(node: Node, place: str) -> str:
-    """An escape can spell half of a UTF-16 pair. JSON writes an emoji as a whole one."""
+    """Return a scalar's text, with the escaped UTF-16 pairs that JSON writes for emoji joined."""
     try:
         return str(node.value).encode("utf-16", "surrogatepass").decode("utf-16")
     except UnicodeDecodeError:
@@ -105,11 +113,12 @@ def _text(node: Node, place: str) -> str:
 
 
 def write_yaml(path: Path, content: Any, note: str) -> None:
-    """In the order given, under a comment."""
-    yaml, text = YAML(typ="safe", pure=True), io.BytesIO()
+    """Write `content` with its keys in the order given, under `note` as a comment."""
+    yaml = YAML(typ="safe", pure=True)
     yaml.representer.sort_base_mapping_type_on_output = False
     yaml.representer.ignore_aliases = lambda _: True
     yaml.width = 1000
+    text = io.BytesIO()
     text.writelines(f"# {line}\n".encode() for line in note.splitlines())
     yaml.dump(content, text)
     write_durably(path, text.getvalue())

@@ -13,7 +13,7 @@ Action = Literal["offline", "online", "new_data", "rollback", "release"]
 
 
 class Delivery(Settings):
-    """Where new cases are. What is left out is as for the site's own."""
+    """Where a site's new cases are. A key that is left out keeps the site's own setting."""
 
     data: Path | None = None
     images: Text | None = None
@@ -33,7 +33,7 @@ class Event(Delivery):
     do: Action
     reason: Text | None = None
     to: PositiveInt | None = None
-    """The version of a rollback."""
+    """The version that a rollback returns to."""
 
     @property
     def delivered(self) -> list[str]:

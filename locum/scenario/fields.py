@@ -20,13 +20,13 @@ Item = TypeVar("Item")
 
 
 class Settings(BaseModel):
-    """Immutable, and strict about its keys."""
+    """A pydantic model that is immutable and refuses unknown keys."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
 
 class Choice(Settings):
-    """The name of an installed method or network. It checks the other keys, which are its own."""
+    """The name of an installed method or network. The other keys are its own to check."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -59,7 +59,7 @@ def _number_or_name(value: Any) -> Any:
 
 
 class AlsoWritten:
-    """Tells editors of the shorter forms that a validator accepts."""
+    """An annotation that adds a validator's shorter forms to the JSON Schema, for editors."""
 
     def __init__(self, forms: Callable[[JsonSchemaValue], list[JsonSchemaValue]]) -> None:
         self._forms = forms
@@ -72,12 +72,12 @@ class AlsoWritten:
 
 
 def plain(name: str) -> str:
-    """A name without case or punctuation, so that 'Spinal_Cord' matches 'spinal cord'."""
+    """Strip a name of case and punctuation, so that 'Spinal_Cord' matches 'spinal cord'."""
     return "".join(filter(str.isalnum, name.casefold()))
 
 
 OneOrMore = Annotated[
-    tuple[Item, ...], BeforeValidator(_listed), AlsoWritten(lambda it: [it["items"]])
+    tuple[Item, ...], BeforeValidator(_listed), AlsoWritten(lambda schema: [schema["items"]])
 ]
 Day = Annotated[date, BeforeValidator(_iso_date)]
 Identifier = Annotated[str, AfterValidator(_identifier)]

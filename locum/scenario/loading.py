@@ -1,4 +1,4 @@
-"""From a file or a shipped name, with overrides, to a checked scenario with absolute paths."""
+"""Loads a scenario from a file or a shipped name, overrides it, checks it, and resolves paths."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -23,7 +23,7 @@ Resolver = Callable[[Scenario, Document], Choice]
 
 
 class _Braced(Template):
-    """Only ${NAME} expands, so that a folder may have a dollar in its name."""
+    """A template in which only ${NAME} expands, so that a folder may have a dollar in its name."""
 
     idpattern = "(?!)"
     braceidpattern = "[_a-z][_a-z0-9]*"
@@ -52,9 +52,10 @@ def load_scenario(
     resolvers: Mapping[str, Resolver] = {},
     with_data: bool = True,
 ) -> Scenario:
-    """`resolvers` check the method's and the network's own keys, which this package cannot know.
+    """Read and check a scenario, with `overrides` of the form KEY=VALUE.
 
-    A deployment's coordinator need not know where the data is.
+    `resolvers` check the method's and the network's own keys, which this package cannot know.
+    `with_data` is false for a deployment's coordinator, which need not know where the data is.
     """
     path = find_scenario(name)
     document = Document.read(path)
@@ -72,7 +73,9 @@ def load_scenario(
     sites = []
     for index, site in enumerate(scenario.sites):
         with problems.gathering():
-            if with_data and (site.data is None) != bool(site.simulate and site.simulate.phantom):
+            has_folder = site.data is not None
+            has_phantom = bool(site.simulate and site.simulate.phantom)
+            if with_data and has_folder == has_phantom:
                 raise UserError(
                     f"{document.place(('sites', index))}: site '{site.name}' needs either 'data' "
                     "or a phantom. Set 'data' to its folder."
@@ -83,7 +86,7 @@ def load_scenario(
         with problems.gathering():
             events.append(_with_absolute_paths(event, ("events", index), document, path.parent))
     problems.extend(
-        f"{document.place(('events', at))}: {why}" for at, why in impossible_events(scenario)
+        f"{document.place(('events', index))}: {why}" for index, why in impossible_events(scenario)
     )
     if origin := scenario.start_from:
         with problems.gathering():
@@ -132,13 +135,16 @@ def _apply(override: str, document: Document) -> None:
     # Text that YAML would take for a mapping, such as a pattern, needs no second pair of quotes.
     is_text = last in ("data", "images", "masks", "patient", "title") and text[:1] not in "'\""
     node[step] = text if is_text else Document.parse(text, place).content
-    document.places = {at: line for at, line in document.places.items() if at[: len(key)] != key}
+    document.places = {
+        other: line for other, line in document.places.items() if other[: len(key)] != key
+    }
     document.places[key] = place
     for end in range(1, len(key)):
         document.places.setdefault(key[:end], place)
 
 
 def _step(node: Any, word: str, place: str) -> str | int:
+    """Return the key or index in `node` that one word of a dotted key names."""
     if isinstance(node, dict):
         return word
     if not isinstance(node, list):
@@ -165,7 +171,9 @@ def _with_absolute_paths(part: Part, key: Key, document: Document, folder: Path)
         base = Path.cwd() if place.startswith("--set") else folder
         return (base / os.path.expanduser(template.safe_substitute(os.environ))).resolve()  # noqa: PTH111
 
-    paths: dict[str, Any] = {name: absolute(name) for name, it in part if isinstance(it, Path)}
+    paths: dict[str, Any] = {
+        name: absolute(name) for name, value in part if isinstance(value, Path)
+    }
     if names_a_table(getattr(part, "patient", None) or ""):
         paths["patient"] = str(absolute("patient"))
     return part.model_copy(update=paths)

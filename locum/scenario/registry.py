@@ -22,14 +22,15 @@ Kind = TypeVar("Kind", bound=Settings)
 class Registry(Generic[Kind]):
     def __init__(self, base: type[Kind], key: str) -> None:
         """A scenario chooses a subclass of `base` under `key`."""
-        self._base, self.key = base, key
+        self._base = base
+        self.key = key
 
     @cached_property
     def installed(self) -> dict[str, EntryPoint]:
         return {entry.name: entry for entry in sorted(entry_points(group=f"locum.{self.key}s"))}
 
     def make(self, choice: Choice, document: Document | None = None) -> Kind:
-        """An error names the line of the `document` that holds the choice."""
+        """Build the chosen class from its settings. An error names their line in `document`."""
         document = document or Document("the recorded scenario")
         if choice.name not in self.installed:
             raise UserError(
@@ -40,7 +41,10 @@ class Registry(Generic[Kind]):
         return validate(kind, choice.model_extra, document, under=(self.key,))
 
     def code_digest(self, choice: Choice) -> str | None:
-        """A digest of another package's Python files, which may change under one name."""
+        """Hash the Python files of the packages that define the choice, other than Locum.
+
+        Their code may change while its name stays the same. Returns None if there are none.
+        """
         kind = self.installed[choice.name].load()
         bases = set(kind.__mro__) - set(self._base.__mro__)
         packages = {base.__module__.partition(".")[0] for base in bases} - {"locum"}

@@ -57,7 +57,7 @@ class Site(Source):
         return self
 
     def after(self, event: Event) -> "Site":
-        """With the settings of the cases that the event brings."""
+        """Return this site with the settings of the cases that the event brings."""
         given = {key: getattr(event, key) for key in event.delivered}
         if self.simulate and event.simulate:
             given["simulate"] = dict(self.simulate) | event.simulate.model_dump(exclude_unset=True)
@@ -82,12 +82,12 @@ class Gate(Settings):
 class Origin(Settings):
     run: Path | None = None
     version: PositiveInt | None = None
-    """By default that run's travelling model."""
+    """The default is that run's travelling model, which is its latest version not recalled."""
 
 
 class Analysis(Settings):
     surface_tolerance: PositiveFloat = 2.0
-    """Millimetres, for surface Dice."""
+    """The tolerance of surface Dice, in millimetres."""
     trajectory: int = Field(default=0, ge=0, le=100)
     """How often during a visit every online site scores the model on its validation cases."""
 
@@ -102,7 +102,7 @@ SHORTHANDS = {
 
 
 def _shorthand(section: str) -> tuple[BeforeValidator, AlsoWritten]:
-    """A single value stands for a mapping with that section's main key."""
+    """Let a single value stand for a mapping that has only the section's main key."""
     key = SHORTHANDS[section]
     return (
         BeforeValidator(lambda value: {key: value} if isinstance(value, str | bool) else value),
@@ -144,14 +144,14 @@ class Scenario(Settings):
         return {site.name: site for site in self.sites}[name]
 
     def unknown_labels(self) -> Iterable[tuple[int, str, str]]:
-        """Site index, label and remedy for each label that only a site names."""
+        """Yield the site's index, the label and a remedy for each label that only a site names."""
         for index, site in enumerate(self.sites):
             for label in site.labels:
                 if label not in self.labels:
                     yield index, label, suggestion(label, self.labels)
 
     def public(self) -> "Scenario":
-        """The scenario as the coordinator and the record may know it."""
+        """Return the scenario without its private keys, for the coordinator and the ledger."""
         hidden: dict[str, Any] = {
             key: {"__all__": set(PRIVATE_KEYS)} for key in ("sites", "events")
         }

@@ -48,7 +48,7 @@ class Source(Settings):
     shares: OneOrMore[Consent] = ()
     group_by: OneOrMore[Text] = ()
     smallest_group: int = Field(default=5, ge=3)
-    """Dice is reported for no group of fewer test patients."""
+    """A group with fewer test patients than this gets no Dice reported."""
 
     @field_validator("patient")
     @classmethod
@@ -64,7 +64,7 @@ class Source(Settings):
     def _is_consistent(self) -> Self:
         if (self.images is None) != (self.masks is None):
             raise ValueError("has only one of 'images' and 'masks'. Give both patterns")
-        keys = [key for keys in (*self.labels.values(), self.drop) for key in set(keys)]
+        keys = [key for group in (*self.labels.values(), self.drop) for key in set(group)]
         if repeated := [key for key in keys if keys.count(key) > 1]:
             raise ValueError(f"uses {repeated[0]!r} twice in 'labels' and 'drop'. Keep one")
         if 0 in keys and 0 not in self.drop:

@@ -20,16 +20,20 @@ VARIABLE_SECTIONS = ("method", "training", "plan", "gate")
 
 
 def orders_of(scenario: Scenario, wanted: Sequence[str]) -> list[SiteOrder]:
-    """Each is 'listed', 'reversed', 'all', or the training sites' names with commas."""
+    """Parse `--orders`: 'listed', 'reversed', 'all', or the training sites' names with commas."""
     listed = tuple(site.name for site in arrivals(scenario) if site.trains)
     orders: list[SiteOrder] = []
-    for text in [it for given in wanted for it in given.split(";") if it.strip()] or ["listed"]:
-        match names := tuple(re.findall(r"[^\s,>]+", text)):
+    texts = [text for given in wanted for text in given.split(";") if text.strip()]
+    for text in texts or ["listed"]:
+        names = tuple(re.findall(r"[^\s,>]+", text))
+        match names:
             case ("all",):
                 refuse_too_many(math.factorial(len(listed)))
                 orders += permutations(listed)
-            case ("listed",) | ("reversed",):
-                orders.append(listed if names == ("listed",) else listed[::-1])
+            case ("listed",):
+                orders.append(listed)
+            case ("reversed",):
+                orders.append(listed[::-1])
             case _ if sorted(names) == sorted(listed):
                 orders.append(names)
             case _:
@@ -41,7 +45,7 @@ def orders_of(scenario: Scenario, wanted: Sequence[str]) -> list[SiteOrder]:
 
 
 def reordered(scenario: Scenario, order: SiteOrder) -> Scenario:
-    """Sites change places, and the dates stay where they were."""
+    """Put the training sites in this order. Each takes the dates of the site that it replaces."""
     places = [site for site in arrivals(scenario) if site.trains]
     if scenario.events and order != tuple(site.name for site in places):
         raise UserError("--orders: the scenario's events belong to its own order. Leave one out.")
@@ -56,7 +60,7 @@ def reordered(scenario: Scenario, order: SiteOrder) -> Scenario:
 
 
 def grid_of(texts: Sequence[str], methods: Collection[str]) -> Grid:
-    """From texts like 'ewc.strength=1e3,1e4'."""
+    """Parse `--grid` texts like 'ewc.strength=1e3,1e4'."""
     grid: Grid = {}
     for text in texts:
         key, _, values = text.partition("=")
@@ -67,13 +71,15 @@ def grid_of(texts: Sequence[str], methods: Collection[str]) -> Grid:
                 f"{listing([*VARIABLE_SECTIONS, *methods], most=30)}."
             )
         parsed = Document.parse(f"[{values}]", f"--grid {text}").content
-        shown = (it if isinstance(it, str) else json.dumps(it, default=str) for it in parsed)
+        shown = (
+            value if isinstance(value, str) else json.dumps(value, default=str) for value in parsed
+        )
         grid[key.strip()] = list(dict.fromkeys([*grid.get(key.strip(), []), *shown]))
     return grid
 
 
 def settings_for(method: str, fields: Collection[str], grid: Grid) -> list[Setting]:
-    """Every combination of the keys that concern a method, as overrides of the scenario."""
+    """Return each combination of the grid's values for a method, as overrides of the scenario."""
     axes = {}
     for key, values in grid.items():
         section, _, name = key.partition(".")

@@ -8,10 +8,12 @@ from locum.scenario.events import Action, Event
 from locum.scenario.schema import Scenario, Site
 from locum.support.errors import suggestion
 
-SAME_DAY = {"leaves": 0, "joins": 1}
+ORDER_IN_A_DAY = {"leaves": 0, "joins": 1}
 
 
 class Moment(NamedTuple):
+    """One step of the timeline: a site joins or leaves, or an event happens to it."""
+
     day: date | None
     action: Action | Literal["joins", "leaves"]
     site: str
@@ -22,9 +24,10 @@ class Moment(NamedTuple):
 
 
 def timeline(scenario: Scenario) -> list[Moment]:
-    """By date; on one day departures, arrivals, then events, each as listed.
+    """Return the scenario's moments by date.
 
-    A site without a date follows the one listed before it.
+    On one day departures come first, then arrivals, then events, each as listed. A site without a
+    date follows the one listed before it.
     """
     moments = []
     day = None
@@ -34,7 +37,9 @@ def timeline(scenario: Scenario) -> list[Moment]:
         if site.leaves:
             moments.append(Moment(site.leaves, "leaves", site.name))
     moments += [Moment(event.date, event.do, event.site, event) for event in scenario.events]
-    return sorted(moments, key=lambda it: (it.day or date.min, SAME_DAY.get(it.action, 2)))
+    return sorted(
+        moments, key=lambda moment: (moment.day or date.min, ORDER_IN_A_DAY.get(moment.action, 2))
+    )
 
 
 def arrivals(scenario: Scenario) -> list[Site]:
@@ -43,7 +48,7 @@ def arrivals(scenario: Scenario) -> list[Site]:
 
 
 def impossible_events(scenario: Scenario) -> Iterator[tuple[int, str]]:
-    """The index of each, and why, with the remedy."""
+    """Yield the index of each event that cannot happen, with the cause and the remedy."""
     presence = dict.fromkeys((site.name for site in scenario.sites), "not there yet")
     needs = {"offline": ["online"], "online": ["offline"], "new_data": ["online"]}
     indices = {id(event): index for index, event in enumerate(scenario.events)}

@@ -31,7 +31,7 @@ def _z_is_optional(filler: int | None) -> tuple[BeforeValidator, AlsoWritten]:
     def fill(value: Any) -> Any:
         return [filler, *value] if isinstance(value, list) and len(value) == 2 else value
 
-    return BeforeValidator(fill), AlsoWritten(lambda three: [three | {"minItems": 2}])
+    return BeforeValidator(fill), AlsoWritten(lambda schema: [schema | {"minItems": 2}])
 
 
 Sizes = Annotated[Triple, *_z_is_optional(1)]
@@ -45,7 +45,7 @@ class Window(Settings):
     mean: float
     deviation: PositiveFloat
     compress: bool = False
-    """Then through 0.6 asinh(x), which keeps contrast near `mean` and has room for all else."""
+    """Then apply 0.6 asinh(x), which keeps contrast near `mean` and has room for all else."""
 
 
 Normalisation = Literal["zscore"] | Window
@@ -65,23 +65,26 @@ class _StoredUNet(Settings, extra="ignore"):
 
 
 def divisors_of(strides: Iterable[Sequence[int]]) -> tuple[int, ...]:
-    """By how much all of a network's stages shrink each axis."""
+    """Return the factor by which a network's stages together shrink each axis."""
     return tuple(math.prod(axis) for axis in zip(*strides, strict=True))
 
 
 class Plan(Settings):
-    """All but the weights that shapes a mask. Axes are z, y, x: superior, posterior, left."""
+    """Everything besides the weights that shapes a mask: preprocessing, network and windows.
+
+    Axes are z, y, x: superior, posterior, left.
+    """
 
     channels: int
     labels: tuple[str, ...]
     normalisation: tuple[Normalisation, ...]
     crop: bool
     spacing: Spacing
-    """Millimetres. None keeps each image's own slices."""
+    """The spacing is in millimetres. None keeps each image's own slices."""
     patch: Triple
     """An axis of 1 makes the network 2D."""
     network: NetworkChoice
-    """It has every argument spelt out, so that a stored version rebuilds itself from the plan."""
+    """Every argument is spelt out, so that a stored version rebuilds itself from the plan."""
     divisors: Triple
     """The network takes sizes that are multiples of these."""
     overlap: float
@@ -112,7 +115,7 @@ class Plan(Settings):
         return [axis for axis in range(3) if axis != self.flat_axis]
 
     def along_network_axes(self, stages: Iterable[Sequence[int]]) -> list[list[int]]:
-        """Each stage's sizes, without the axis that a 2D network does not see."""
+        """Return each stage's sizes, without the axis that a 2D network does not see."""
         return [[sizes[axis] for axis in self.network_axes] for sizes in stages]
 
     @property
@@ -121,7 +124,7 @@ class Plan(Settings):
 
     @property
     def classes(self) -> int:
-        """The background and each label."""
+        """The number of classes: the background and each label."""
         return len(self.labels) + 1
 
 
@@ -133,9 +136,9 @@ class UNetSettings(Settings):
     features: tuple[PositiveInt, ...] | None = Field(default=None, min_length=3)
     kernels: tuple[Sizes, ...] | None = None
     strides: tuple[Sizes, ...] | None = None
-    """Where the first is over 1, the network works on cells of that many voxels."""
+    """Where the first stride is over 1, the network works on cells of that many voxels."""
     slim: bool | None = None
-    """It has a lighter decoder, and a single convolution at full resolution."""
+    """A slim U-Net has a lighter decoder, and a single convolution at full resolution."""
 
 
 class PlanSettings(UNetSettings):
@@ -185,11 +188,11 @@ class TrainingSettings(Settings):
 
 
 class Task(Settings):
-    """A site as a model knows it."""
+    """A site as a model knows it: its name and its labels."""
 
     site: Identifier
     labels: tuple[int, ...]
-    """The values, in the plan's masks, of the labels that it annotates."""
+    """The values, in the plan's masks, of the labels that the site annotates."""
 
     @classmethod
     def of(cls, site: str, annotated: Container[str], labels: Sequence[str]) -> "Task":
@@ -200,18 +203,26 @@ class Task(Settings):
 def pruned_labels(
     tasks: Sequence[Task], one_piece: Mapping[str, Container[int]], site: str
 ) -> tuple[int, ...]:
-    """Those that lose their stray pieces at a site, since their teacher's masks have none."""
+    """Return the labels that lose their stray pieces at a site.
+
+    Those are the labels that are one piece in the masks of the site that taught them.
+    """
     found = teachers(tasks, site).items()
     return tuple(label for label, teacher in found if label in one_piece.get(teacher, ()))
 
 
 def teachers(tasks: Sequence[Task], site: str) -> dict[int, str]:
-    """For each label, `site` itself if it has taught it, and else the newest site that has."""
+    """Return each label's teacher: `site` if it has taught it, else the newest site that has."""
     own_last = sorted(tasks, key=lambda task: task.site == site)
-    return dict(sorted({label: task.site for task in own_last for label in task.labels}.items()))
+    by_label = {label: task.site for task in own_last for label in task.labels}
+    return dict(sorted(by_label.items()))
 
 
 def in_order(earlier: Iterable[Item], now: Iterable[Item]) -> tuple[Item, ...]:
-    """A model's sites after a visit on the cases of `now`, whose last is the visited one."""
+    """Return the sites that have taught a model after a visit, each once and the visited one last.
+
+    `now` has the sites whose cases the visit used, and ends with the visited site.
+    """
     *others, last = now
-    return (*(it for it in dict.fromkeys([*earlier, *others]) if it != last), last)
+    before = [site for site in dict.fromkeys([*earlier, *others]) if site != last]
+    return (*before, last)

@@ -29,7 +29,7 @@ def validate(model: type[Model], content: Any, document: Document, *, under: Key
 
 
 def first_cause(error: ValidationError) -> str:
-    """For a value that stands in no file."""
+    """Return the first error's message without a place, for a value that comes from no file."""
     return error.errors()[0]["msg"].removeprefix("Value error, ")
 
 
@@ -39,7 +39,8 @@ def dotted(key: Key) -> str:
 
 def _describe(detail: ErrorDetails, model: type[BaseModel], document: Document, under: Key) -> str:
     key = (*under, *detail["loc"])
-    place, value = document.place(key), detail["input"]
+    place = document.place(key)
+    value = detail["input"]
     shown = f" {value!r}" if isinstance(value, str) else ""
     match detail["type"]:
         case "extra_forbidden":

@@ -19,7 +19,7 @@ class RunError(Exception):
 
 
 class Refusal(Exception):
-    """What a site will not do, whoever asks."""
+    """A request that a site will not carry out, whoever asks."""
 
 
 class Problems(list[str]):
@@ -38,7 +38,10 @@ class Problems(list[str]):
 
 
 def is_unicode(text: object) -> bool:
-    """Python keeps a byte that it could not decode as a lone surrogate, which nothing can store."""
+    """Return whether the text has no lone surrogate.
+
+    Python keeps a byte that it could not decode as a lone surrogate, which nothing can store.
+    """
     return not re.search("[\ud800-\udfff]", str(text))
 
 
@@ -51,7 +54,7 @@ def refuse_garbled_names(paths: Iterable[object]) -> None:
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
-    """A remedy for a mistyped word: the nearest choice, or else all of them."""
+    """Return a remedy for a mistyped word: the nearest choice, or else all of them."""
     options = list(choices)
     if nearest := get_close_matches(word.casefold(), options, n=1):
         return f"Did you mean '{nearest[0]}'?"
@@ -61,15 +64,17 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
 def listing(items: Iterable[object], *, most: int = 12) -> str:
     words = [str(item) for item in items]
     rest = f" and {len(words) - most} more" if len(words) > most else ""
-    return ", ".join(words[:most]) + rest or "none"
+    return (", ".join(words[:most]) + rest) or "none"
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def printable(text: str) -> str:
-    """With control characters spelt out, so that a name cannot move the cursor or start a line."""
+    """Spell out control characters, so that a name cannot move the cursor or start a line."""
     if text.isprintable():
         return text
-    return "".join(it if it.isprintable() else it.encode("unicode_escape").decode() for it in text)
+    return "".join(
+        char if char.isprintable() else char.encode("unicode_escape").decode() for char in text
+    )

@@ -37,7 +37,8 @@ def write_durably(path: Path, content: bytes, *, mode: int = 0o666) -> None:
 def make_private(path: Path) -> None:
     """Close a file or a folder to other logins. What is missing, or not ours, stays as it is."""
     with suppress(OSError):
-        if (mode := stat.S_IMODE(path.stat().st_mode)) & 0o077:
+        mode = stat.S_IMODE(path.stat().st_mode)
+        if mode & 0o077:
             path.chmod(mode & 0o700)
 
 
@@ -52,13 +53,13 @@ def refuse_unless_empty(out: Path) -> None:
 
 
 def digest_of(value: object) -> str:
-    """SHA-256 of `value` as ASCII JSON with sorted keys and no spaces."""
+    """Return the SHA-256 of `value` as ASCII JSON with sorted keys and no spaces."""
     text = json.dumps(value, sort_keys=True, separators=(",", ":"), default=str)
     return hashlib.sha256(text.encode()).hexdigest()
 
 
 def is_locked(path: Path) -> bool:
-    """Whether a process that holds this lock is alive."""
+    """Return whether a live process holds this lock."""
     from filelock import FileLock, Timeout
 
     try:

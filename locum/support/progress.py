@@ -17,7 +17,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 LOG_VARIABLE = "LOCUM_PROGRESS_LOG"
-"""For processes that Flower starts, whose output is lost among its own."""
+"""Names a log file for the processes that Flower starts, whose output is lost among Flower's."""
 SECONDS_BETWEEN_LINES = 5
 # Each worker holds a whole scan, so more cores must not mean ever more memory.
 MOST_WORKERS = 8
@@ -35,7 +35,8 @@ def say(text: str) -> None:
 
 @contextmanager
 def logging_to(file: TextIO) -> Iterator[None]:
-    before, console.file = console.file, file
+    before = console.file
+    console.file = file
     try:
         yield
     finally:
@@ -44,7 +45,7 @@ def logging_to(file: TextIO) -> Iterator[None]:
 
 @contextmanager
 def relaying(path: Path) -> Iterator[None]:
-    """Show what processes write whose LOG_VARIABLE names `path`."""
+    """Show the lines that other processes log to `path`, which their LOG_VARIABLE names."""
     ended = threading.Event()
 
     def relay(file: TextIO) -> None:
@@ -73,11 +74,14 @@ def duration(seconds: float) -> str:
 
 
 def track(items: Iterable[Item], task: str, total: int) -> Iterator[Item]:
-    return (_with_bar if console.is_terminal else _with_lines)(items, task, total)
+    if console.is_terminal:
+        return _with_bar(items, task, total)
+    return _with_lines(items, task, total)
 
 
 def in_parallel(work: Callable[[Item], Result], items: Sequence[Item], task: str) -> list[Result]:
-    """Threads suffice, since decompression and array arithmetic release the interpreter."""
+    """Map `work` over the items in threads, and show the progress."""
+    # Threads suffice, since decompression and array arithmetic release the GIL.
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_WORKERS))
     try:
         return list(track(pool.map(work, items), task, len(items)))

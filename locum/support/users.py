@@ -1,4 +1,4 @@
-"""Who the record names."""
+"""The name of the user, as the ledger records it."""
 
 import getpass
 
