@@ -1,4 +1,4 @@
-"""How far a mean Dice could be from that of other patients."""
+"""Bootstrap confidence intervals for a mean Dice."""
 
 from collections.abc import Sequence
 
@@ -11,8 +11,9 @@ RESAMPLES = 1000
 
 
 def bootstrap_interval(dice: Array, patients: Sequence[str]) -> Interval | None:
-    """The 95% interval of the mean over labels. It draws patients, whose cases are alike.
+    """Returns the 95% interval of the mean Dice over labels, or None with under two patients.
 
+    It resamples patients rather than cases, since one patient's cases are alike.
     `dice` has a row per case and a column per label, with NaN where there was nothing to measure.
     """
     _, patient_of_case = np.unique(patients, return_inverse=True)

@@ -1,4 +1,4 @@
-"""Scores of whole cases."""
+"""Dice and surface distances between a case's predicted and true masks."""
 
 import math
 from collections.abc import Sequence
@@ -12,6 +12,8 @@ from locum.imaging.geometry import Array, bounding_box
 
 
 class Outline(NamedTuple):
+    """How well two masks' surfaces agree, and how many connected components each mask has."""
+
     hd95: float
     surface_dice: float
     components: int
@@ -19,7 +21,7 @@ class Outline(NamedTuple):
 
 
 def dice(predicted: Array, true: Array) -> float | None:
-    """2|A and B| / (|A| + |B|), or None if both are empty."""
+    """Returns 2|A and B| / (|A| + |B|), or None if both are empty."""
     total = int(np.count_nonzero(predicted)) + int(np.count_nonzero(true))
     return 2 * int(np.count_nonzero(predicted & true)) / total if total else None
 
@@ -27,35 +29,36 @@ def dice(predicted: Array, true: Array) -> float | None:
 def outline(
     predicted: Array, true: Array, spacing: Sequence[float], tolerance: float
 ) -> Outline | None:
-    """From the distances between the two masks' border voxels. None if both are empty.
+    """Measures the distances between the masks' border voxels. Returns None if both are empty.
 
     HD95 is the larger of the two directions' 95th percentiles, and surface Dice the share of all
     border voxels within `tolerance`. With one mask empty they are the image's diagonal and 0.
     """
-    (ours, pieces), (theirs, true_pieces) = (_border(it, spacing) for it in (predicted, true))
+    border, pieces = _border(predicted, spacing)
+    true_border, true_pieces = _border(true, spacing)
     if not (pieces or true_pieces):
         return None
     if not (pieces and true_pieces):
         sides = (size * step for size, step in zip(true.shape, spacing, strict=True) if size > 1)
         return Outline(math.hypot(*sides), 0.0, pieces, true_pieces)
     distances = [
-        KDTree(to, balanced_tree=False).query(points)[0]
-        for points, to in ((ours, theirs), (theirs, ours))
+        KDTree(targets, balanced_tree=False).query(points)[0]
+        for points, targets in ((border, true_border), (true_border, border))
     ]
-    hd95 = max(np.percentile(it, 95) for it in distances)
+    hd95 = max(np.percentile(one_way, 95) for one_way in distances)
     near = np.concatenate(distances) <= tolerance + 1e-6
     return Outline(float(hd95), float(near.mean()), pieces, true_pieces)
 
 
 def _border(mask: Array, spacing: Sequence[float]) -> tuple[Array, int]:
-    """Where the border voxels lie, and how many pieces touch neither by face nor by corner."""
+    """Returns the border voxels' positions, and the number of components (a corner connects)."""
     if not (box := bounding_box(mask)):
         return np.empty(0), 0
     inside = mask[box]
-    # A picture has no neighbours above and below.
+    # A 2D image has no neighbours above and below.
     faces = ndimage.generate_binary_structure(3, 1)[
         tuple(slice(1, 2) if size == 1 else slice(None) for size in mask.shape)
     ]
     border = inside ^ ndimage.binary_erosion(inside, faces)
-    voxels = np.argwhere(border) + np.array([it.start for it in box])
+    voxels = np.argwhere(border) + np.array([extent.start for extent in box])
     return voxels * spacing, ndimage.label(inside, np.ones([3] * mask.ndim))[1]

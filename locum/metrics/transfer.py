@@ -11,7 +11,7 @@ from locum.audit.state import State
 
 @dataclass(frozen=True)
 class Transfer:
-    """At one site after one visit. Without a label, of the mean over its labels."""
+    """Transfer at one site after one visit, for a label or (if None) the mean over its labels."""
 
     version: int
     site: str
@@ -26,11 +26,13 @@ class Transfer:
 
 @dataclass(frozen=True)
 class Omega:
+    """ACLSeg's omega scores: Dice as a share of the ideal's, a model trained on all sites."""
+
     base: float | None
     new: float | None
     all: float | None
     dice: float | None
-    """Of the final model, over all that it has learnt."""
+    """The final model's Dice, over all that it has learnt."""
     ideal_dice: float | None
     labels: dict[str, dict[str, float | None]]
     """Each label's Dice as a share of the ideal's, when it was `new` and in the `final` model."""
@@ -39,36 +41,42 @@ class Omega:
 def transfers(
     state: State, line: Sequence[VersionTrained], site: str, label: str | None = None
 ) -> dict[int, Transfer]:
-    """By version, from the site's first visit on. That visit has the FWT, and the rest BWT."""
+    """Returns the site's transfer at each version of `line`, from its first visit on.
+
+    That visit has the forward transfer (FWT), and later versions the backward transfer (BWT).
+    """
     scores = state.sites[site].scores
     found: dict[int, Transfer] = {}
     first = best = None
-    for version in dropwhile(lambda it: site not in it.data, line):
-        number, alone = version.version, None
+    for version in dropwhile(lambda trained: site not in trained.data, line):
+        number = version.version
+        alone = None
         now = dice_of(scores.get(number), label)
         if not found and (version.parent or state.origin):
             alone = dice_of(baseline_scores(state, "independent", site, site), label)
         bwt, fwt = difference(now, first), difference(now, alone)
-        relative = _ratio(bwt, first), _ratio(fwt, alone)
-        first = first if found else now
+        relative_bwt, relative_fwt = _ratio(bwt, first), _ratio(fwt, alone)
+        if not found:
+            first = now
         found[number] = Transfer(
-            number, site, label, now, bwt, relative[0], fwt, relative[1], difference(best, now)
+            number, site, label, now, bwt, relative_bwt, fwt, relative_fwt, difference(best, now)
         )
-        best = max((it for it in (best, now) if it is not None), default=None)
+        best = max((dice for dice in (best, now) if dice is not None), default=None)
     return found
 
 
 def omega(state: State) -> Omega | None:
-    """Equations 2 to 4 of the paper. Each site's first visit is a task."""
-    firsts, ideals = first_visits(state), state.baselines_of("joint")
+    """Computes equations 2 to 4 of the ACLSeg paper. Each site's first visit is a task."""
+    firsts = first_visits(state)
+    ideals = state.baselines_of("joint")
     # A model that lacks a site is no ideal.
     if not (state.newest and ideals and firsts.keys() <= ideals[-1].data.keys()):
         return None
-    stages = [it.version for it in firsts.values()]
+    stages = [visit.version for visit in firsts.values()]
     tasks = [cells_of(state, site) for site in firsts]
 
     def mean(version: int | None, cells: Iterable[tuple[str, str]]) -> float | None:
-        """Of a version, or without one of the ideal."""
+        """Returns a version's mean Dice over the cells, or the ideal's if `version` is None."""
 
         def scores(site: str) -> Scores | None:
             own = state.sites[site].scores
@@ -90,9 +98,9 @@ def omega(state: State) -> Omega | None:
                 "final": share(state.newest.version, cells),
             }
     return Omega(
-        base=whole_mean([share(stages[it], tasks[0]) for it in later]),
-        new=whole_mean([share(stages[it], tasks[it]) for it in later]),
-        all=whole_mean([share(stages[it], seen[it]) for it in later]),
+        base=whole_mean([share(stages[index], tasks[0]) for index in later]),
+        new=whole_mean([share(stages[index], tasks[index]) for index in later]),
+        all=whole_mean([share(stages[index], seen[index]) for index in later]),
         dice=mean(state.newest.version, seen[-1]),
         ideal_dice=mean(None, seen[-1]),
         labels=labels,
@@ -100,7 +108,7 @@ def omega(state: State) -> Omega | None:
 
 
 def first_visits(state: State) -> dict[str, VersionTrained]:
-    """For each site, the earliest ancestor of the travelling model that it has taught."""
+    """Returns, by site, the travelling model's earliest ancestor that learnt from that site."""
     firsts: dict[str, VersionTrained] = {}
     for version in state.lineage:
         firsts |= {site: version for site in version.data if site not in firsts}
@@ -110,8 +118,12 @@ def first_visits(state: State) -> dict[str, VersionTrained]:
 def baseline_scores(
     state: State, name: str, site: str, trained_at: str | None = None
 ) -> Scores | None:
-    """Of the newest such model."""
-    models = [it.model for it in state.baselines_of(name) if trained_at in (None, it.site)]
+    """Returns the scores at `site` of the newest baseline of that name (and `trained_at`)."""
+    models = [
+        baseline.model
+        for baseline in state.baselines_of(name)
+        if trained_at in (None, baseline.site)
+    ]
     return state.sites[site].references.get(models[-1]) if models else None
 
 
@@ -122,7 +134,7 @@ def dice_of(scores: Scores | None, label: str | None = None) -> float | None:
 
 
 def whole_mean(values: list[float | None]) -> float | None:
-    """None if any is missing."""
+    """Returns the mean, or None if any value is missing."""
     return None if None in values else mean_of_measured(values)
 
 
@@ -135,13 +147,16 @@ def _ratio(part: float | None, whole: float | None) -> float | None:
 
 
 def cells_of(state: State, site: str) -> list[tuple[str, str]]:
-    """Where each of a site's labels is judged: at sites that only evaluate, if any has it."""
+    """Returns the cells, or (site, label) pairs, in which a site's labels are scored.
+
+    A label is scored at the sites that only evaluate, if any has it, and else at the site itself.
+    """
     cells = []
     for label in state.sites[site].holdings.labels:
         judges = [
             name
-            for name, it in state.sites.items()
-            if not it.trains and label in it.holdings.labels
+            for name, other in state.sites.items()
+            if not other.trains and label in other.holdings.labels
         ]
         cells += [(name, label) for name in judges or [site]]
     return cells
