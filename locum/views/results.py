@@ -1,4 +1,4 @@
-"""Test scores of the travelling model, and what they add up to."""
+"""The travelling model's test scores, and the transfer figures that sum them up."""
 
 from dataclasses import dataclass
 from itertools import chain
@@ -31,9 +31,9 @@ class VersionResult:
     labels: dict[str, DiceByLabel]
     intervals: dict[str, Interval | None]
     details: dict[str, dict[str, Any]]
-    """By site and label."""
+    """The detailed scores, by site and label."""
     groups: dict[str, dict[str, Any]]
-    """By site, column and value."""
+    """The scores of patient groups, by site, column and value."""
     steps: int
     seconds_per_step: float
     trajectory: list[dict[str, Any]]
@@ -43,7 +43,7 @@ class VersionResult:
 class SiteResult:
     trains: bool
     visit_dice: float | None
-    """Right after its first visit."""
+    """The test Dice right after the site's first visit."""
     final_dice: float | None
     bwt: float | None
     relative_bwt: float | None
@@ -56,7 +56,10 @@ class SiteResult:
 
 @dataclass(frozen=True)
 class Summary:
-    """Means over the sites that train. One that misses a site is None, and is in `partial`."""
+    """Means over the sites that train.
+
+    A mean that lacks a site's figure is None, and `partial` has it over the remaining sites.
+    """
 
     visit_dice: float | None
     final_dice: float | None
@@ -94,7 +97,7 @@ def results_of(state: State) -> Results:
         for label in (None, *site.holdings.labels)
     }
     sites = {name: _site(state, name, stages[name, None]) for name in state.sites}
-    alone = [it.site for it in state.baselines_of("independent")]
+    alone = [baseline.site for baseline in state.baselines_of("independent")]
     return Results(
         versions=[_version(state, version) for version in state.versions.values()],
         sites=sites,
@@ -111,27 +114,30 @@ def results_of(state: State) -> Results:
             for name in state.scenario.baselines
         },
         inter_task={
-            at: {it: dice_of(baseline_scores(state, "independent", it, at)) for it in state.sites}
-            for at in alone
+            trained_at: {
+                site: dice_of(baseline_scores(state, "independent", site, trained_at))
+                for site in state.sites
+            }
+            for trained_at in alone
         },
-        stages=sorted(chain(*stages.values()), key=lambda it: it.version),
+        stages=sorted(chain(*stages.values()), key=lambda stage: stage.version),
         simulated_sites=[site.name for site in state.scenario.sites if site.simulate],
     )
 
 
 def _version(state: State, version: VersionTrained) -> VersionResult:
     found = {name: site.scores.get(version.version) for name, site in state.sites.items()}
-    scores = {name: it.model_dump() for name, it in found.items() if it}
+    scores = {name: scored.model_dump() for name, scored in found.items() if scored}
     return VersionResult(
         version=version.version,
         parent=version.parent,
         trained_at=version.site,
         recalled=version.version in state.recalled,
-        dice={name: dice_of(it) for name, it in found.items()},
-        labels={name: it["test"] for name, it in scores.items()},
-        intervals={name: it["interval"] for name, it in scores.items()},
-        details={name: it["details"] for name, it in scores.items()},
-        groups={name: it["groups"] for name, it in scores.items() if it["groups"]},
+        dice={name: dice_of(scored) for name, scored in found.items()},
+        labels={name: fields["test"] for name, fields in scores.items()},
+        intervals={name: fields["interval"] for name, fields in scores.items()},
+        details={name: fields["details"] for name, fields in scores.items()},
+        groups={name: fields["groups"] for name, fields in scores.items() if fields["groups"]},
         steps=version.steps,
         seconds_per_step=version.seconds / version.steps,
         trajectory=[point.model_dump() for point in version.trajectory],
@@ -145,8 +151,11 @@ def _site(state: State, name: str, stages: list[Transfer]) -> SiteResult:
         trains=site.trains,
         visit_dice=visit.dice if visit else None,
         final_dice=dice_of(site.scores.get(state.newest.version)) if state.newest else None,
-        **{key: getattr(final, key, None) for key in ("bwt", "relative_bwt", "forgetting")},
-        **{key: getattr(visit, key, None) for key in ("fwt", "relative_fwt")},
+        bwt=final.bwt if final else None,
+        relative_bwt=final.relative_bwt if final else None,
+        forgetting=final.forgetting if final else None,
+        fwt=visit.fwt if visit else None,
+        relative_fwt=visit.relative_fwt if visit else None,
         served_version=site.version,
         served_dice=dice_of(site.scores.get(site.version or 0)),
     )
@@ -157,18 +166,20 @@ def _summary(
 ) -> Summary:
     # A site whose visit was lost still counts, and one that has yet to get its visit does not.
     everyone = list(dict.fromkeys([*firsts, *state.lost]))
-    earlier = [name for name, it in firsts.items() if it is not state.newest]
-    later = [name for name, it in firsts.items() if it.parent or state.origin]
-    over = {
+    earlier = [name for name, visit in firsts.items() if visit is not state.newest]
+    later = [name for name, visit in firsts.items() if visit.parent or state.origin]
+    sites_by_figure = {
         **dict.fromkeys(("visit_dice", "final_dice", "served_dice"), everyone),
         **dict.fromkeys(("bwt", "relative_bwt", "forgetting"), earlier),
         **dict.fromkeys(("fwt", "relative_fwt"), later),
     }
-    figures = {key: [getattr(sites[name], key) for name in names] for key, names in over.items()}
+    figures = {
+        key: [getattr(sites[name], key) for name in names] for key, names in sites_by_figure.items()
+    }
     final = [
         state.sites[name].scores.get(state.newest.version) for name in everyone if state.newest
     ]
-    figures["validation_dice"] = [it and it.validation_dice for it in final]
+    figures["validation_dice"] = [scores.validation_dice if scores else None for scores in final]
     partial = {
         key: mean
         for key, values in figures.items()

@@ -12,7 +12,7 @@ NOTABLE_DROP = 0.01
 
 @dataclass(frozen=True)
 class Decline:
-    """The largest of any label, on validation cases, against a version that was served before."""
+    """The largest drop in any label's validation Dice from a version that was served before."""
 
     label: str
     dice: float
@@ -23,9 +23,9 @@ class Decline:
 @dataclass(frozen=True)
 class SiteStatus:
     version: int | None
-    """What it is ordered to serve."""
+    """The version that the site is ordered to serve."""
     applied_version: int | None
-    """What it does serve. In a deployment, that lags until the order reaches it."""
+    """The version that it does serve. In a deployment, this lags until the order arrives."""
     pinned: bool
     online: bool
     presence: str
@@ -34,14 +34,14 @@ class SiteStatus:
     """Why it does not serve the newest version that it was offered."""
     awaiting_approval: list[int]
     unvalidated_labels: list[str]
-    """Its masks have these, but it has no validation case for them."""
+    """The labels that its masks have, but for which it has no validation case."""
     earlier_versions: list[int]
-    """Those that it served before its current one."""
+    """The versions that it served before its current one."""
     model: str | None
     """The SHA-256 of its version."""
     decline: Decline | None
     withheld_labels: list[str]
-    """Its version has learnt these, but no gate has passed them, so its masks lack them."""
+    """The labels that its version has learnt but no gate has passed, so its masks lack them."""
 
 
 @dataclass(frozen=True)
@@ -56,13 +56,14 @@ class Status:
     recalled_versions: list[int]
     lost_visits: dict[str, str]
     outdated_versions: dict[int, list[str]]
-    """Those that learnt from cases which were changed or removed since, and at which sites."""
+    """The versions that learnt from cases since changed or removed, with those cases' sites."""
 
 
 def state_on(day: date, entries: Sequence[Entry]) -> State:
-    """At the end of that day: a simulated one if the scenario has dates, else one in UTC."""
+    """Returns the state at the end of a day: a simulated day if the run has dates, else in UTC."""
     assert isinstance(entries[0].fact, RunStarted)
-    state, is_simulated = State(entries[0].fact.scenario), entries[-1].simulated_date is not None
+    state = State(entries[0].fact.scenario)
+    is_simulated = entries[-1].simulated_date is not None
     for entry in entries:
         if entry.day_on(simulated_clock=is_simulated) > day:
             break
@@ -82,7 +83,9 @@ def status_of(state: State) -> Status:
         waiting=[*state.due, *absent],
         recalled_versions=sorted(state.recalled),
         lost_visits=state.lost,
-        outdated_versions={it: sorted(sites) for it, sites in sorted(state.outdated.items())},
+        outdated_versions={
+            version: sorted(sites) for version, sites in sorted(state.outdated.items())
+        },
     )
 
 
@@ -90,7 +93,8 @@ def _site(state: State, name: str) -> SiteStatus:
     site = state.sites[name]
     last = site.decisions.get(max(site.decisions.keys() - state.recalled.keys(), default=0))
     refused = last and not (last.serves or last.waits) and last.version > (site.version or 0)
-    unvalidated, withheld = set(), state.withheld_labels(site.version) if site.version else []
+    unvalidated = set()
+    withheld = state.withheld_labels(site.version) if site.version else []
     if site.version:
         unvalidated = state.learnt_labels(site.version) - set(state.validated(name, site.version))
         unvalidated -= set(withheld)
@@ -112,7 +116,7 @@ def _site(state: State, name: str) -> SiteStatus:
 
 
 def _decline(state: State, name: str, version: int) -> Decline | None:
-    """One that a gate which is off or wide has let through."""
+    """Finds a decline that the gate let through because it is off or its tolerance is wide."""
     now = state.validated(name, version)
     drops = (
         Decline(label, now[label], dice, earlier)
@@ -120,4 +124,4 @@ def _decline(state: State, name: str, version: int) -> Decline | None:
         for label, dice in state.validated(name, earlier).items()
         if label in now and dice - now[label] > NOTABLE_DROP
     )
-    return max(drops, key=lambda it: it.earlier_dice - it.dice, default=None)
+    return max(drops, key=lambda drop: drop.earlier_dice - drop.dice, default=None)

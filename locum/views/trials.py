@@ -14,16 +14,18 @@ from locum.support.files import digest_of
 from locum.views.comparison import outcome_of
 
 SECTIONS = {"labels", "method", "training", "plan", "gate", "analysis", "split_seed"}
-# These shape no model, or change with the order.
-IDLE_SITE_KEYS = {"name", "title", "shares", "joins", "leaves"}
+# These keys of a site affect no model, or change with the order of the sites.
+IGNORED_SITE_KEYS = {"name", "title", "shares", "joins", "leaves"}
 
 
 def finished_trials(folder: Path) -> list[Trial]:
-    """With those of format 1, whose list held only the latest command's."""
+    """Finds the finished trials, even of format 1, whose index listed only the latest command's."""
     listed = StudyIndex.open(folder).trials if StudyIndex.is_in(folder) else ()
-    known, found = {trial.run: trial for trial in listed}, []
+    known = {trial.run: trial for trial in listed}
+    found = []
     for path in sorted(folder.glob("runs/*/")):
-        ledger, trial = Ledger(path), known.get(path.name)
+        ledger = Ledger(path)
+        trial = known.get(path.name)
         if ledger.entries and ledger.entries[0].format == 1:
             trial = _of_format_1(ledger, trial.setting if trial else {})
         if trial and ledger.entries and outcome_of(trial, ledger.state):
@@ -32,7 +34,7 @@ def finished_trials(folder: Path) -> list[Trial]:
 
 
 def joined(folder: Path, earlier: Sequence[Trial], wanted: Sequence[Trial]) -> tuple[Trial, ...]:
-    """Both, each with every setting in which the study's trials differ."""
+    """Merges the two lists, and gives each trial every setting in which the trials differ."""
     ledgers = {trial.run: Ledger(trial.folder(folder)) for trial in (*earlier, *wanted)}
     settings = {trial.run: settings_of(trial, ledgers[trial.run]) for trial in (*earlier, *wanted)}
     # Of two runs that train the same models, the one with more baselines has more figures.
@@ -54,28 +56,30 @@ def joined(folder: Path, earlier: Sequence[Trial], wanted: Sequence[Trial]) -> t
     gridded = {(method, key) for method, key, _ in as_typed}
 
     def named(trial: Trial) -> Trial:
-        telling = {
+        distinguishing = {
             key: as_typed.get((trial.method, key, value), value)
             for key, value in settings[trial.run].items()
             if len(values[_scope(trial, key), key]) > 1 or (trial.method, key) in gridded
         }
-        return trial.model_copy(update={"setting": trial.setting | telling})
+        return trial.model_copy(update={"setting": trial.setting | distinguishing})
 
     return tuple(map(named, trials))
 
 
 def settings_of(trial: Trial, ledger: Ledger) -> dict[str, str]:
-    """All that shapes a trial but its method's name, order and seed, by the keys of `--set`."""
-    scenario, started = ledger.state.scenario, ledger.entries[0].fact
+    """Returns all that shapes a trial except its method's name, order and seed, by `--set` key."""
+    scenario = ledger.state.scenario
+    started = ledger.entries[0].fact
     assert isinstance(started, RunStarted)
     content = scenario.model_dump(mode="json", include=SECTIONS)
     del content["method"]["name"]
     content["sites"] = {
-        site.name: site.model_dump(mode="json", exclude=IDLE_SITE_KEYS) for site in scenario.sites
+        site.name: site.model_dump(mode="json", exclude=IGNORED_SITE_KEYS)
+        for site in scenario.sites
     }
     content["events"] = digest_of([event.model_dump() for event in scenario.events])[:8]
-    content["start_from"] = ledger.state.origin and ledger.state.origin.model[:8]
-    content["planned_from"] = ledger.state.planned and ledger.state.planned.site
+    content["start_from"] = ledger.state.origin.model[:8] if ledger.state.origin else None
+    content["planned_from"] = ledger.state.planned.site if ledger.state.planned else None
     return dict(_dotted(content)) | trial.inputs | {"locum": started.locum}
 
 

@@ -1,4 +1,4 @@
-"""The answer in plain words: how well the sites are served, and what needs a person."""
+"""The report's opening text: how well the sites are served, and what needs a person."""
 
 from collections.abc import Iterator
 
@@ -15,15 +15,17 @@ def answer(state: State, status: Status, results: Results) -> Iterator[str]:
     if not results.versions:
         yield "No version has been trained yet."
         return
-    present = {name: it for name, it in status.sites.items() if it.presence != "left"}
-    serving = {name: it.applied_version for name, it in present.items() if it.applied_version}
+    present = {name: site for name, site in status.sites.items() if site.presence != "left"}
+    serving = {name: site.applied_version for name, site in present.items() if site.applied_version}
     verb = "serves" if len(serving) == 1 else "serve"
     sites = counted(len(present), "site" if len(present) == len(status.sites) else "remaining site")
     words = f"{len(serving)} of {sites} {verb} a model"
     scores = {name: state.sites[name].scores.get(version) for name, version in serving.items()}
-    dice = {name: it.dice for name, it in scores.items() if it and it.dice is not None}
+    dice = {
+        name: scored.dice for name, scored in scores.items() if scored and scored.dice is not None
+    }
     if len(dice) > 1:
-        lowest = min(dice, key=lambda it: dice[it])
+        lowest = min(dice, key=lambda name: dice[name])
         words += f", with a mean test Dice of {figure(mean_of_measured(dice.values()))}. "
         words += f"The lowest is {figure(dice[lowest])}, at {lowest}"
     elif dice:
@@ -32,7 +34,8 @@ def answer(state: State, status: Status, results: Results) -> Iterator[str]:
     partial = results.summary.partial.get("final_dice")
     if (final := partial or results.summary.final_dice) is not None:
         words = f"The travelling model, version {results.final_version}, has {figure(final)}"
-        words += " at the sites where it was measured" * bool(partial)
+        if partial:
+            words += " at the sites where it was measured"
         if (bwt := results.summary.bwt) is None:
             yield f"{words}."
         else:
@@ -42,12 +45,12 @@ def answer(state: State, status: Status, results: Results) -> Iterator[str]:
 
 
 def concerns(state: State, status: Status) -> Iterator[str]:
-    """The most pressing first. A refusal comes last, since there the gate has done its job."""
-    present = {name: it for name, it in status.sites.items() if it.presence != "left"}
+    """Yields the most pressing concern first. Refusals come last: there the gate did its job."""
+    present = {name: site for name, site in status.sites.items() if site.presence != "left"}
     for name, site in present.items():
-        yield from (f"{name} {it}." for it in _pressing(state, name, site))
+        yield from (f"{name} {concern}." for concern in _pressing(state, name, site))
     yield from notes(status)
-    if offline := [name for name, it in present.items() if not it.online]:
+    if offline := [name for name, site in present.items() if not site.online]:
         yield f"Offline: {listing(offline, most=50)}."
     for name, site in present.items():
         if site.version and site.refused and not site.pinned:
@@ -64,6 +67,7 @@ def _pressing(state: State, name: str, site: SiteStatus) -> Iterator[str]:
     if site.pinned:
         yield f"is pinned to version {site.version}; it was {site.reason.rstrip('.')}"
     elif site.version and not site.decline:
-        scores, least = state.validated(name, site.version), state.scenario.gate.min_dice
+        scores = state.validated(name, site.version)
+        least = state.scenario.gate.min_dice
         if poor := [label for label, dice in scores.items() if dice < least]:
             yield f"serves a version that does badly on its validation cases for {listing(poor)}"

@@ -1,4 +1,4 @@
-"""Colours that stay apart in the common kinds of colour blindness. None is the only cue."""
+"""Colours that stay apart in common colour blindness. Colour is never the only cue."""
 
 from collections.abc import Iterable
 from itertools import cycle
@@ -12,10 +12,10 @@ INK = "#1b1f24"
 
 
 def colours_of(names: Iterable[str], palette: Iterable[str] = PALETTE) -> dict[str, str]:
-    """By position, so that a name keeps its colour when others are added after it."""
+    """Assigns colours by position, so that a name keeps its own when others are added after it."""
     return dict(zip(dict.fromkeys(names), cycle(palette)))
 
 
 def heat(dice: float | None) -> str:
-    """White to blue, by the cube, since most scores that matter lie between 0.7 and 1."""
+    """Shades from white to blue by Dice cubed, since most scores that matter are 0.7 to 1."""
     return "none" if dice is None else f"#3d95d1{round(200 * dice**3):02x}"

@@ -19,9 +19,9 @@ COLUMNS = (OTHER, *KINDS.values())
 @dataclass
 class Disclosure:
     sizes: Counter[str] = field(default_factory=Counter)
-    """Bytes, for each of `COLUMNS`."""
+    """The bytes sent, for each of `COLUMNS`."""
     shared: Counter[str] = field(default_factory=Counter)
-    """Cases or pictures, by purpose."""
+    """The number of cases or pictures shared, by purpose."""
     recipients: set[str] = field(default_factory=set)
 
 
@@ -30,9 +30,9 @@ def disclosures(entries: Sequence[facts.Entry]) -> dict[str, Disclosure]:
     for entry in entries:
         fact = entry.fact
         traffic = getattr(fact, "traffic", None) or ()
-        for it in [traffic] if isinstance(traffic, facts.Traffic) else traffic:
-            sizes = found.setdefault(it.site, Disclosure()).sizes
-            sizes[KINDS.get(it.message, OTHER)] += it.bytes_from_site
+        for exchange in [traffic] if isinstance(traffic, facts.Traffic) else traffic:
+            sizes = found.setdefault(exchange.site, Disclosure()).sizes
+            sizes[KINDS.get(exchange.message, OTHER)] += exchange.bytes_from_site
         if isinstance(fact, facts.CasesCollected):
             found[fact.site].shared[fact.purpose] += fact.cases
         elif isinstance(fact, facts.CasesDelivered):

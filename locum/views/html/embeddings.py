@@ -14,15 +14,15 @@ DEVIATIONS = 2
 
 
 def embeddings(model: bytes, colours: Mapping[str, str]) -> list[Plot]:
-    """If the method works, the sites' shared codes overlap and their private ones do not."""
+    """Plots the codes. If the method works, sites' shared codes overlap and private ones do not."""
     tensors = safetensors.numpy.load(model)
     plots = []
     for part in PARTS:
-        moments = {
-            site: (tensors[f"{key}/mean"], tensors[f"{key}/covariance"])
-            for site in colours
-            if f"{(key := f'memory/codes/{site}/{part}')}/mean" in tensors
-        }
+        moments = {}
+        for site in colours:
+            key = f"memory/codes/{site}/{part}"
+            if f"{key}/mean" in tensors:
+                moments[site] = (tensors[f"{key}/mean"], tensors[f"{key}/covariance"])
         if moments:
             plots.append(_plot(f"{part.capitalize()} codes", moments, colours))
     return plots
@@ -31,8 +31,9 @@ def embeddings(model: bytes, colours: Mapping[str, str]) -> list[Plot]:
 def _plot(
     title: str, moments: Mapping[str, tuple[Array, Array]], colours: Mapping[str, str]
 ) -> Plot:
-    """An ellipse per site, along the two directions in which all sites' codes vary most."""
-    means, covariances = (np.array(it, np.float64) for it in zip(*moments.values(), strict=True))
+    """Draws an ellipse per site, along the two directions in which all sites' codes vary most."""
+    means = np.array([mean for mean, _ in moments.values()], np.float64)
+    covariances = np.array([covariance for _, covariance in moments.values()], np.float64)
     means -= means.mean(axis=0)
     sizes, directions = np.linalg.eigh(covariances.mean(axis=0) + means.T @ means / len(means))
     plane = directions[:, :-3:-1] / np.sqrt(sizes[-1] or 1)
@@ -43,10 +44,10 @@ def _plot(
         spreads, axes = np.linalg.eigh(plane.T @ covariance @ plane)
         outline = mean + (axes * np.sqrt(spreads.clip(0)) @ circle).T
         outlines.append(
-            Series(site, colours[site], [Point(*it) for it in outline.tolist()], "area")
+            Series(site, colours[site], [Point(x, y) for x, y in outline.tolist()], "area")
         )
         centres.append(Series(site, colours[site], [Point(*mean.tolist())], "named"))
-    points = [point for it in outlines for point in it.points]
-    x = Axis.around("first component", (it.x for it in points))
-    y = Axis.around("second component", (it.y for it in points))
+    points = [point for series in outlines for point in series.points]
+    x = Axis.around("first component", (point.x for point in points))
+    y = Axis.around("second component", (point.y for point in points))
     return Plot(title, x, y, [*outlines, *centres], width=440, height=320)

@@ -17,8 +17,8 @@ MOST_PANELS_BY_LABEL = 18
 
 
 def dice_by_version(state: State, lanes: Lanes, colours: Colours) -> list[Plot]:
-    """The travelling model beside the one that was served when it was the newest."""
-    pairs = [(name, it) for name, site in state.sites.items() for it in site.holdings.labels]
+    """Plots each version's Dice beside that of the one served while it was the newest."""
+    pairs = [(name, label) for name, site in state.sites.items() for label in site.holdings.labels]
     by_label = len(state.scenario.labels) > 1 and len(pairs) <= MOST_PANELS_BY_LABEL
     panels = {}
     for name, label in pairs if by_label else [(name, None) for name in state.sites]:
@@ -28,40 +28,40 @@ def dice_by_version(state: State, lanes: Lanes, colours: Colours) -> list[Plot]:
             for number, version in lanes.sites[name].while_newest.items()
             if (point := _point(number, scores.get(version or 0), label))
         ]
-        travelling = [it for n in sorted(scores) if (it := _point(n, scores[n], label))]
+        travelling = [
+            point for number in sorted(scores) if (point := _point(number, scores[number], label))
+        ]
         if travelling:
-            panels[f"{name}: {label}" if label else name] = [
-                Series("travelling", colours[name], travelling),
-                *[Series("served", INK, served, "steps")] * bool(served),
-            ]
+            panel = [Series("travelling", colours[name], travelling)]
+            if served:
+                panel.append(Series("served", INK, served, "steps"))
+            panels[f"{name}: {label}" if label else name] = panel
     x = Axis.counting("version", len(state.versions))
-    y = dice_axis(it for series in panels.values() for it in series)
-    return [Plot(title, x, y, series) for title, series in panels.items()]
+    y = dice_axis(series for panel in panels.values() for series in panel)
+    return [Plot(title, x, y, panel) for title, panel in panels.items()]
 
 
 def trajectories(state: State, colours: Colours) -> list[Plot]:
     line = state.lineage
-    starts = list(accumulate((it.steps for it in line), initial=0))
-    series = [
-        Series(name, colours[name], points)
-        for name in state.sites
-        if (
-            points := [
-                Point(start + point.step, dice)
-                for version, start in zip(line, starts, strict=False)
-                for point in version.trajectory
-                if (dice := point.validation.get(name)) is not None
-            ]
-        )
-    ]
+    starts = list(accumulate((version.steps for version in line), initial=0))
+    series = []
+    for name in state.sites:
+        points = [
+            Point(start + point.step, dice)
+            for version, start in zip(line, starts, strict=False)
+            for point in version.trajectory
+            if (dice := point.validation.get(name)) is not None
+        ]
+        if points:
+            series.append(Series(name, colours[name], points))
     x, y = Axis.around("step", starts, least=5), dice_axis(series)
-    return [Plot(it.name, x, y, [it], starts[1:]) for it in series]
+    return [Plot(curve.name, x, y, [curve], starts[1:]) for curve in series]
 
 
 def transfer(results: Results, colours: Colours) -> Plot | None:
-    """The first site has no forward transfer, and the last no backward one."""
+    """Plots the sites that have both transfers. The first has no forward, the last no backward."""
     figures = [("mean", INK, results.summary.bwt, results.summary.fwt)]
-    figures += [(name, colours[name], it.bwt, it.fwt) for name, it in results.sites.items()]
+    figures += [(name, colours[name], site.bwt, site.fwt) for name, site in results.sites.items()]
     return transfer_plot(
         [
             Series(name, colour, [Point(bwt, fwt)], "named")
@@ -72,23 +72,25 @@ def transfer(results: Results, colours: Colours) -> Plot | None:
 
 
 def growing_labels(state: State) -> list[Plot]:
-    """Each label from the version that first learnt it, where the omega scores judge it."""
-    line = [it.version for it in state.lineage]
+    """Plots each label's Dice since it was first learnt, at the sites that omega scores use."""
+    line = [version.version for version in state.lineage]
     if not line or state.learnt_labels(line[0]) == state.learnt_labels(line[-1]):
         return []
     cells = {cell for site in state.trainers() for cell in cells_of(state, site)}
 
     def points(label: str) -> Iterator[Point]:
-        judges = [state.sites[site].scores for site, its in cells if its == label]
-        for number in (it for it in line if label in state.learnt_labels(it)):
-            dice = mean_of_measured(dice_of(it.get(number), label) for it in judges)
+        judges = [state.sites[site].scores for site, cell_label in cells if cell_label == label]
+        for number in (version for version in line if label in state.learnt_labels(version)):
+            dice = mean_of_measured(dice_of(scores.get(number), label) for scores in judges)
             if dice is not None:
                 yield Point(number, dice)
 
     colours = colours_of(state.scenario.labels)
-    series = [Series(it, colours[it], found) for it in colours if (found := list(points(it)))]
+    series = [
+        Series(label, colours[label], found) for label in colours if (found := list(points(label)))
+    ]
     x, y = Axis.counting("version", line[-1]), dice_axis(series)
-    return [Plot(it.name, x, y, [it]) for it in series]
+    return [Plot(curve.name, x, y, [curve]) for curve in series]
 
 
 def _point(number: int, scores: Scores | None, label: str | None) -> Point | None:

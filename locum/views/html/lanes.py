@@ -22,6 +22,8 @@ LATE = {"version_trained", "gate_decided", "applied"}
 
 @dataclass
 class Stretch:
+    """Consecutive columns, up to but not including `end`, in which a lane's value is the same."""
+
     start: int
     end: int
     value: int | str | None
@@ -47,11 +49,11 @@ class Lane:
 class Lanes:
     sites: dict[str, Lane]
     days: list[str]
-    """Of each column."""
+    """The date of each column."""
 
     @property
     def dates(self) -> list[tuple[int, str]]:
-        """As many as there is room for."""
+        """The columns to label with their dates, as many as there is room for."""
         shown: list[tuple[int, str]] = []
         for column, day in enumerate(self.days):
             is_far = not shown or column - shown[-1][0] >= math.ceil(len(self.days) / MOST_DATES)
@@ -62,8 +64,10 @@ class Lanes:
 
 def lanes_of(entries: Sequence[facts.Entry]) -> Lanes:
     assert isinstance(entries[0].fact, facts.RunStarted)
-    state, lanes = State(entries[0].fact.scenario), Lanes({}, [])
-    is_simulated, arriving = entries[-1].simulated_date is not None, None
+    state = State(entries[0].fact.scenario)
+    lanes = Lanes({}, [])
+    is_simulated = entries[-1].simulated_date is not None
+    arriving = None
 
     def close_column() -> None:
         column, day = len(lanes.days) - 1, lanes.days[-1]
@@ -75,7 +79,8 @@ def lanes_of(entries: Sequence[facts.Entry]) -> Lanes:
                 lanes.sites[name].while_newest[state.newest.version] = serves
 
     for entry in entries:
-        fact, site = entry.fact, getattr(entry.fact, "site", None)
+        fact = entry.fact
+        site = getattr(fact, "site", None)
         day = str(entry.simulated_date or "" if is_simulated else entry.day)
         # An arrival and its visit share a column.
         is_event = fact.kind in NEW_COLUMN and (fact.kind, site) != ("version_trained", arriving)

@@ -14,14 +14,14 @@ class Node:
     trained: facts.VersionTrained
     day: date
     branch: int
-    """0 is the travelling model's line."""
+    """The node's column in the tree. Branch 0 is the travelling model's line."""
     cases: dict[str, int]
-    """The training cases that each site had, of those that taught it."""
+    """The number of training cases at each site that the version learnt from."""
     orders: list[str] = field(default_factory=list)
 
 
 def tree_of(entries: Sequence[facts.Entry], state: State) -> dict[int, Node]:
-    trunk = {it.version for it in state.lineage}
+    trunk = {ancestor.version for ancestor in state.lineage}
     nodes: dict[int, Node] = {}
     cases: dict[str, int] = {}
     for entry in entries:
@@ -31,7 +31,7 @@ def tree_of(entries: Sequence[facts.Entry], state: State) -> dict[int, Node]:
             case facts.VersionTrained():
                 branch = 0 if fact.version in trunk else _branch(fact, nodes)
                 nodes[fact.version] = Node(
-                    fact, entry.day, branch, {it: cases[it] for it in fact.data}
+                    fact, entry.day, branch, {site: cases[site] for site in fact.data}
                 )
             case facts.Approved() | facts.RolledBack():
                 nodes[fact.version].orders.append(f"{entry.day}: {sentence(entry)}")
@@ -42,7 +42,7 @@ def tree_of(entries: Sequence[facts.Entry], state: State) -> dict[int, Node]:
 
 
 def _branch(version: facts.VersionTrained, nodes: dict[int, Node]) -> int:
-    """Its parent's if that is a side branch, or else the first that is free since its parent."""
-    since = [it.branch for number, it in nodes.items() if number > (version.parent or 0)]
+    """Returns the parent's side branch if it is free, or else the first free since the parent."""
+    since = [node.branch for number, node in nodes.items() if number > (version.parent or 0)]
     own = nodes[version.parent].branch if version.parent else 0
     return own if own and own not in since else min({*range(1, len(since) + 2)} - {*since})

@@ -19,30 +19,38 @@ OPACITY = 0.55
 
 class Overlay(NamedTuple):
     version: int | None
-    """None for the truth."""
+    """The version that predicted the mask, or None for the true mask."""
     address: str
 
 
 def overlays(run: Path, state: State, name: str, *, of_patients: bool) -> list[Overlay]:
-    """The served version, the site's own first one, and the newest, as far as there is room."""
-    site, store = state.sites[name], PreviewStore(run, name, of_patients=of_patients)
-    own = next((it.version for it in state.versions.values() if name in it.data), None)
+    """Paints the served version, the site's own first one, and as many of the newest as fit."""
+    site = state.sites[name]
+    store = PreviewStore(run, name, of_patients=of_patients)
+    own = next(
+        (trained.version for trained in state.versions.values() if name in trained.data), None
+    )
     wanted = dict.fromkeys([site.version, own, *sorted(site.scores, reverse=True)])
-    kept = [it for it in wanted if it and it in site.scores and store.path(it).exists()]
+    kept = [
+        number
+        for number in wanted
+        if number and number in site.scores and store.path(number).exists()
+    ]
     colours = list(colours_of(state.scenario.labels, ON_SCANS).values())
     found: list[Overlay] = []
     for version in sorted(kept[:MOST_VERSIONS]):
         try:
             grey, truth, mask = np.moveaxis(np.asarray(Image.open(store.path(version))), -1, 0)
-        except (OSError, ValueError):  # It is no part of the record.
+        except (OSError, ValueError):  # A preview is no part of the record.
             continue
-        found = found or [Overlay(None, _painted(grey, truth, truth, colours))]
+        if not found:
+            found.append(Overlay(None, _painted(grey, truth, truth, colours)))
         found.append(Overlay(version, _painted(grey, truth, mask, colours)))
     return found
 
 
 def _painted(grey: Array, truth: Array, mask: Array, colours: list[str]) -> str:
-    inks = np.array([ImageColor.getrgb(it) for it in (WRONG, *colours)], np.float32)
+    inks = np.array([ImageColor.getrgb(colour) for colour in (WRONG, *colours)], np.float32)
     is_wrong = mask != truth
     cover = np.where(is_wrong, 1, OPACITY * (mask > 0))[..., None]
     picture = (1 - cover) * grey[..., None] + cover * inks.take(mask * ~is_wrong, 0, mode="clip")

@@ -19,6 +19,8 @@ class Point(NamedTuple):
 
 
 class Name(NamedTuple):
+    """A series' name, with the pixel positions of its point and of the text."""
+
     text: str
     point: tuple[float, float]
     place: tuple[float, float]
@@ -39,20 +41,22 @@ class Axis:
 
     @classmethod
     def around(cls, title: str, values: Iterable[float], *, least: float = 0.05) -> "Axis":
-        """Round ticks that span the values, and at least `least`, so that noise looks small."""
+        """Picks round ticks that span the values, and at least `least`, so noise looks small."""
         values = list(values) or [0.0]
         low, high = min(values), max(values)
         span = max(high - low, least)
         power = 10 ** math.floor(math.log10(span / MOST_INTERVALS))
-        step = next(power * it for it in (1, 2, 5, 10) if span / (power * it) <= MOST_INTERVALS)
+        step = next(
+            power * factor for factor in (1, 2, 5, 10) if span / (power * factor) <= MOST_INTERVALS
+        )
         last = math.ceil(round(high / step, 6))
         first = min(math.floor(round(low / step, 6)), last - math.ceil(round(least / step, 6)))
         shift = -first if first < 0 <= low else 0
-        return cls(title, [round((it + shift) * step, 9) for it in range(first, last + 1)])
+        return cls(title, [round((index + shift) * step, 9) for index in range(first, last + 1)])
 
     @classmethod
     def counting(cls, title: str, last: int) -> "Axis":
-        """From 1, in whole numbers."""
+        """Returns an axis of whole numbers from 1."""
         step = math.ceil(last / (2 * MOST_INTERVALS)) or 1
         return cls(title, list(range(1, max(last, 2) + step, step)))
 
@@ -67,15 +71,15 @@ class Plot:
     y: Axis
     series: Sequence[Series]
     rules: Sequence[float] = ()
-    """Places on the x axis."""
+    """The x values at which vertical lines are drawn."""
     width: int = 300
     height: int = 170
     margin: int = 14
-    """On the right, where names may need room."""
+    """The margin on the right, where names may need room."""
 
     @property
     def frame(self) -> tuple[int, int, int, int]:
-        """Left, top, right and bottom."""
+        """The left, top, right and bottom edges of the plotting area."""
         return LEFT, TOP, self.width - self.margin, self.height - BOTTOM
 
     def across(self, x: float) -> float:
@@ -85,28 +89,30 @@ class Plot:
         return round(TOP + (1 - self.y.share(y)) * (self.height - TOP - BOTTOM), 1)
 
     def path(self, series: Series) -> str:
-        first, *rest = ((self.across(it.x), self.down(it.y)) for it in series.points)
+        first, *rest = ((self.across(point.x), self.down(point.y)) for point in series.points)
         move = "H{}V{}" if series.style == "steps" else "L{} {}"
-        return "M{} {}".format(*first) + "".join(move.format(*it) for it in rest)
+        return "M{} {}".format(*first) + "".join(move.format(*position) for position in rest)
 
     def intervals(self, series: Series) -> str:
         return "".join(
-            f"M{self.across(it.x)} {self.down(it.interval[0])}V{self.down(it.interval[1])}"
-            for it in series.points
-            if it.interval
+            f"M{self.across(point.x)} {self.down(point.interval[0])}V{self.down(point.interval[1])}"
+            for point in series.points
+            if point.interval
         )
 
     def names(self) -> Iterator[Name]:
-        """Each near its point, as long as there is a free place. Earlier series choose first."""
-        named = [it for it in self.series if it.style == "named"]
-        dots = [(self.across(it.points[0].x), self.down(it.points[0].y)) for it in named]
+        """Places each name near its point, if there is room. Earlier series choose first."""
+        named = [series for series in self.series if series.style == "named"]
+        dots = [
+            (self.across(series.points[0].x), self.down(series.points[0].y)) for series in named
+        ]
         taken = [(x - 4, x + 4, y) for x, y in dots]
 
         def is_free(left: float, right: float, y: float) -> bool:
             is_inside = LEFT <= left < right <= self.width and 4 <= y <= self.height - BOTTOM
             return is_inside and not any(
-                left < end and start < right and abs(y - at) < LINE_HEIGHT - 1
-                for start, end, at in taken
+                left < end and start < right and abs(y - other_y) < LINE_HEIGHT - 1
+                for start, end, other_y in taken
             )
 
         for series, (x, y) in zip(named, dots, strict=True):
@@ -121,22 +127,22 @@ class Plot:
 
 
 def dice_axis(series: Iterable[Series]) -> Axis:
-    points = [point for it in series for point in it.points]
-    return Axis.around("Dice", (y for it in points for y in (it.y, *(it.interval or ()))))
+    points = [point for curve in series for point in curve.points]
+    return Axis.around("Dice", (y for point in points for y in (point.y, *(point.interval or ()))))
 
 
 def transfer_plot(series: Sequence[Series]) -> Plot | None:
-    """Each series is one point, of backward and forward transfer."""
+    """Plots backward against forward transfer. Each series is one point."""
     if not series:
         return None
-    points = [Point(0, 0), *(it.points[0] for it in series)]
-    x = Axis.around("backward transfer", (it.x for it in points), least=0.02)
-    y = Axis.around("forward transfer", (it.y for it in points), least=0.02)
+    points = [Point(0, 0), *(dot.points[0] for dot in series)]
+    x = Axis.around("backward transfer", (point.x for point in points), least=0.02)
+    y = Axis.around("forward transfer", (point.y for point in points), least=0.02)
     return Plot(
         "Backward against forward transfer", x, y, series, [0], width=820, height=380, margin=150
     )
 
 
 def shortened(name: str, most: int = LONGEST_NAME) -> str:
-    """In the middle, since names that are alike mostly differ at their ends."""
+    """Cuts a long name in the middle, since names that are alike mostly differ at their ends."""
     return name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}"

@@ -39,7 +39,7 @@ def _environment() -> Environment:
 
 
 def _shown(value: object) -> object:
-    """An invisible character could reverse the text around it."""
+    """Formats floats, and escapes invisible characters, which could reverse the text nearby."""
     if isinstance(value, float):
         return f"{value:g}"
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value

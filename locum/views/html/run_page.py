@@ -22,11 +22,15 @@ from locum.views.text.log import sentence
 def run_page(
     ledger: Ledger, verification: Verified | str, *, phantoms: bool, previews: bool
 ) -> str:
-    """A text in place of `verification` says why that failed. `previews` are of patients."""
+    """Renders the report. If `verification` is a string, it says why verification failed.
+
+    With `previews` the page shows patients' scans, and with `phantoms` synthetic ones.
+    """
     state, entries = ledger.state, ledger.entries
     status, results, lanes = status_of(state), results_of(state), lanes_of(entries)
-    colours, is_sound = colours_of(state.sites), isinstance(verification, Verified)
-    consenting = [name for name, it in state.sites.items() if "previews" in it.holdings.shares]
+    colours = colours_of(state.sites)
+    is_sound = isinstance(verification, Verified)
+    consenting = [name for name, site in state.sites.items() if "previews" in site.holdings.shares]
     of_patients = _overlays(ledger, consenting if previews else [], of_patients=True)
     of_phantoms = _overlays(ledger, list(state.sites) if phantoms else [], of_patients=False)
     return render(
@@ -52,7 +56,9 @@ def run_page(
         label_colours=colours_of(state.scenario.labels, ON_SCANS),
         plan=dict(_change_plan(ledger)),
         amendments=[
-            (it.day, sentence(it)) for it in entries if isinstance(it.fact, facts.ScenarioAmended)
+            (entry.day, sentence(entry))
+            for entry in entries
+            if isinstance(entry.fact, facts.ScenarioAmended)
         ],
         disclosures=disclosure.disclosures(entries),
         disclosure_columns=disclosure.COLUMNS,
@@ -62,7 +68,7 @@ def run_page(
 
 
 def failure_page(name: str, fault: str) -> str:
-    """For a record that cannot be read, of which nothing else can be shown."""
+    """Renders the page for a record that cannot be read, which shows only the fault."""
     return render("failure.html", name=name, fault=fault)
 
 
@@ -71,7 +77,9 @@ def _overlays(ledger: Ledger, sites: list[str], *, of_patients: bool) -> dict[st
         return {}
     from locum.views.html.overlays import overlays
 
-    found = {it: overlays(ledger.run, ledger.state, it, of_patients=of_patients) for it in sites}
+    found = {
+        site: overlays(ledger.run, ledger.state, site, of_patients=of_patients) for site in sites
+    }
     return {name: pictures for name, pictures in found.items() if pictures}
 
 

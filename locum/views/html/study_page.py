@@ -23,9 +23,12 @@ def study_page(comparison: Comparison) -> str:
     rows, by_order = comparison.rows, _by_order(comparison)
     colours = colours_of(sorted(row.entrant for row in rows))
     spreads = [
-        it for row in rows for key, it in row.figures.items() if key in ("final_dice", "visit_dice")
+        spread
+        for row in rows
+        for key, spread in row.figures.items()
+        if key in ("final_dice", "visit_dice")
     ]
-    ends = (it.mean + side * (it.deviation or 0) for it in spreads for side in (-1, 1))
+    ends = (spread.mean + side * (spread.deviation or 0) for spread in spreads for side in (-1, 1))
     transfers = [
         Series(row.entrant, colours[row.entrant], [Point(bwt.mean, fwt.mean)], "named")
         for row in rows
@@ -46,7 +49,7 @@ def study_page(comparison: Comparison) -> str:
         ranges={
             name: max(dice) - min(dice)
             for name in colours
-            if (dice := [it[name] for it in by_order.values() if name in it])
+            if (dice := [means[name] for means in by_order.values() if name in means])
         },
         with_heads=[row for row in rows if HEAD_SETTINGS & row.setting.keys()],
     )
@@ -57,24 +60,24 @@ def _answer(comparison: Comparison) -> Iterator[str]:
         yield "No run of this study has finished yet."
         return
     dice = spread_text(best.figures.get("final_dice"))
-    among = " of the settings that are best on validation cases" * comparison.has_grid
+    among = " of the settings that are best on validation cases" if comparison.has_grid else ""
     yield f"{best.entrant} ends highest{among}, with a final Dice of {dice}."
-    pairs = [it for it in comparison.pairs if it.first == best.entrant]
-    if ties := [it.second for it in pairs if it.verdict == "tie"]:
+    pairs = [pair for pair in comparison.pairs if pair.first == best.entrant]
+    if ties := [pair.second for pair in pairs if pair.verdict == "tie"]:
         yield f"It ties with {listing(ties)}, since the difference is within its spread."
-    if behind := next((it for it in pairs if it.verdict not in ("tie", "worse")), None):
+    if behind := next((pair for pair in pairs if pair.verdict not in ("tie", "worse")), None):
         yield f"{behind.second} is {spread_text(behind.difference)} behind."
     if pairs and best.runs == 1:
         yield "That is from one run each, which cannot tell a difference from chance."
 
 
 def _by_order(comparison: Comparison) -> dict[tuple[str, ...], dict[str, float]]:
-    """Each entrant's final Dice, as a mean over seeds."""
+    """Returns each entrant's final Dice by order, as a mean over seeds."""
     found: dict[tuple[str, ...], dict[str, list[float]]] = {}
     for run in comparison.runs:
         if (dice := run.figures["final_dice"]) is not None:
             found.setdefault(run.order, {}).setdefault(run.entrant, []).append(dice)
     return {
-        order: {entrant: statistics.fmean(values) for entrant, values in its.items()}
-        for order, its in found.items()
+        order: {entrant: statistics.fmean(values) for entrant, values in by_entrant.items()}
+        for order, by_entrant in found.items()
     }

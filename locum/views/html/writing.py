@@ -24,7 +24,7 @@ class Report:
 
 
 def report(folder: Path, *, out: Path | None = None, previews: bool = False) -> Report:
-    """With `previews` it shows patients' scans, from the sites that share them."""
+    """Writes the report. With `previews` it shows patients' scans from sites that share them."""
     path = out / REPORT_FILE if out and out.is_dir() else out or folder / REPORT_FILE
     if path.suffix.lower() not in (".html", ".htm"):
         raise UserError(f"{path}: is not the name of an HTML file. End it in .html.")
@@ -41,7 +41,7 @@ def report(folder: Path, *, out: Path | None = None, previews: bool = False) -> 
 
 
 def _page(folder: Path, previews: bool) -> tuple[str, str | None]:
-    """The page, and why the record fails verification."""
+    """Returns the page, and why the record fails verification if it does."""
     if StudyIndex.is_in(folder):
         if previews:
             raise UserError("--previews: a study has none. Leave it out.")
@@ -65,5 +65,5 @@ def _page(folder: Path, previews: bool) -> tuple[str, str | None]:
 
 
 def _without_path(error: RunError, folder: Path) -> str:
-    """A report is handed on, so it names no folder above the run's."""
+    """Returns the message without the folders above the run's, since a report is handed on."""
     return str(error).replace(str(folder), folder.name) if folder.name else str(error)

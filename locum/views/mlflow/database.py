@@ -22,12 +22,15 @@ MOVES = [
         ("model_versions", "storage_location"),
     ]
 ]
-# The last is a missing table. A full disk or a lock says nothing about the file.
+# SQLITE_ERROR means a missing table. A full disk or a lock says nothing about the file.
 DAMAGE = (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_ERROR)
 
 
 def mend_database(path: Path, artifacts: str) -> None:
-    """One that this MLflow cannot open is set aside, since the ledger can fill a new one."""
+    """Points the database at `artifacts`, or sets it aside if this MLflow cannot open it.
+
+    The ledger can fill a new one.
+    """
     if not path.exists():
         return
     try:
@@ -51,7 +54,7 @@ def _installed_revision() -> str | None:
 
 
 def _move_artifacts(database: sqlite3.Connection, artifacts: str) -> None:
-    """MLflow stores absolute paths, which a move outdates."""
+    """Rewrites the absolute paths that MLflow stores, in case the folder has moved."""
     for (was,) in database.execute(OWN_LOCATIONS).fetchall():
         if was != artifacts:
             for statement in MOVES:

@@ -13,7 +13,7 @@ from locum.views.text.tables import figure
 ENTRY_TAG = "locum.entry"
 OWN_TAGS = ("recalled", "gate", "served", "data_sha256")
 OWN_METRICS = ("dice", "validation_dice", "forgetting", "label_dice")
-# MLflow's columns hold no more.
+# MLflow's database columns hold no longer text.
 LONGEST_TEXT = 4900
 
 
@@ -29,7 +29,7 @@ class Expected:
     """The sites whose cases have changed since they scored it. Their old scores may stay."""
 
     def false_tags(self, tags: Iterable[str]) -> list[str]:
-        """Those of Locum's kinds that the ledger does not give. A user's own are left alone."""
+        """Returns the tags of Locum's kinds that the ledger does not give, but never a user's."""
         return [key for key in tags if key.partition("/")[0] in OWN_TAGS and key not in self.tags]
 
     def false_metrics(self, metrics: Iterable[str]) -> list[str]:
@@ -43,9 +43,11 @@ class Expected:
 
 
 def expected(state: State, entry: Entry) -> Expected:
-    version, scenario = entry.fact, state.scenario
+    version = entry.fact
+    scenario = state.scenario
     assert isinstance(version, VersionTrained)
-    number, recall = version.version, state.recalled.get(version.version)
+    number = version.version
+    recall = state.recalled.get(number)
     identity = {
         ENTRY_TAG: entry.hash,
         "locum.version": str(number),
@@ -62,7 +64,10 @@ def expected(state: State, entry: Entry) -> Expected:
     tags = {f"data_sha256/{site}": digest for site, digest in version.data.items()}
     rows = []
     for name, site in state.sites.items():
-        cells = {"gate": _decision(site, number), "served": "; ".join(_spells(site, number))}
+        cells = {
+            "gate": _decision(site, number),
+            "served": "; ".join(_periods_served(site, number)),
+        }
         tags |= {f"{key}/{name}": text[:LONGEST_TEXT] for key, text in cells.items() if text}
         if scored := site.scores.get(number):
             scores = f"test Dice {figure(scored.dice)}, validation {figure(scored.validation_dice)}"
@@ -75,7 +80,9 @@ def expected(state: State, entry: Entry) -> Expected:
         "gate": scenario.gate,
     }
     params = {
-        f"{part}.{key}": it for part, its in parts.items() for key, it in its.model_dump().items()
+        f"{part}.{key}": value
+        for part, settings in parts.items()
+        for key, value in settings.model_dump().items()
     }
     params |= {**version.environment, "seed": scenario.seed, "split_seed": scenario.split_seed}
     return Expected(
@@ -94,7 +101,7 @@ def _decision(site: SiteState, version: int) -> str:
     return decision.reason if decision.serves or decision.waits else f"refused: {decision.reason}"
 
 
-def _spells(site: SiteState, version: int) -> Iterator[str]:
+def _periods_served(site: SiteState, version: int) -> Iterator[str]:
     for start, end in zip(site.history, [*site.history[1:], None], strict=False):
         if start.version == version:
             yield f"{start.day} to {end.day if end else 'now'} ({start.reason})"
@@ -117,7 +124,7 @@ def _metrics(state: State, version: VersionTrained) -> Iterator[tuple[str, float
 
 
 def _description(state: State, version: VersionTrained, rows: list[str]) -> str:
-    """Markdown, which MLflow shows on the version's page."""
+    """Returns the Markdown that MLflow shows on the version's page."""
     origin = f"version {version.parent}" if version.parent else "scratch"
     if state.origin and not version.parent:
         origin = f"version {state.origin.version} of {state.origin.name}"
@@ -128,13 +135,13 @@ def _description(state: State, version: VersionTrained, rows: list[str]) -> str:
     ]
     if recall := state.recalled.get(version.version):
         head.insert(0, f"RECALLED by {recall.user}: {recall.reason}")
-    lines = [f"{_literal(line)}\n" for line in head]
-    text = "\n".join([*lines, *(f"- {_literal(row)}" for row in rows)])
+    lines = [f"{_escape_markdown(line)}\n" for line in head]
+    text = "\n".join([*lines, *(f"- {_escape_markdown(row)}" for row in rows)])
     if len(text) > LONGEST_TEXT:
         return text[:LONGEST_TEXT].rpartition("\n")[0] + "\n\nThe source run's tags have the rest."
     return text
 
 
-def _literal(text: str) -> str:
-    """As character references, so that a reason can hold no link or picture."""
-    return re.sub(r"[^\w .,:;()'-]|_|:(?=/)|(?<=www)\.", lambda it: f"&#{ord(it[0])};", text)
+def _escape_markdown(text: str) -> str:
+    """Writes markup as character references, so that a reason can hold no link or picture."""
+    return re.sub(r"[^\w .,:;()'-]|_|:(?=/)|(?<=www)\.", lambda match: f"&#{ord(match[0])};", text)

@@ -21,7 +21,7 @@ SECONDS_AFTER_A_FAILURE = 30
 
 @contextmanager
 def following(folder: Path) -> Iterator[None]:
-    """On leaving, MLflow shows all that the ledger holds, or a line says why not."""
+    """Syncs in the background. On exit MLflow is up to date, or a printed line says why not."""
     with _start(folder):
         yield
 
@@ -33,7 +33,10 @@ def _start(folder: Path) -> subprocess.Popen[bytes]:
 
 
 def _follow(folder: Path) -> str | None:
-    """Standard input closes when the run ends, however it ends. Returns what went wrong last."""
+    """Syncs until standard input closes, which it does however the run ends.
+
+    Returns what went wrong in the last attempt, if anything.
+    """
     ended = threading.Event()
 
     def wait_for_the_end() -> None:
@@ -43,9 +46,12 @@ def _follow(folder: Path) -> str | None:
     threading.Thread(target=wait_for_the_end, daemon=True).start()
     view, shown = None, None
     while True:
-        is_last, failure = ended.is_set(), None
+        is_last = ended.is_set()
+        failure = None
         sizes = [
-            path.stat().st_size for it in ("", "runs/*/") for path in folder.glob(it + FILE_NAME)
+            path.stat().st_size
+            for prefix in ("", "runs/*/")
+            for path in folder.glob(prefix + FILE_NAME)
         ]
         try:
             view = view or view_of(folder)
@@ -55,10 +61,8 @@ def _follow(folder: Path) -> str | None:
                 view.sync()
                 shown = sizes
         except Exception as error:
-            view, failure = (
-                None,
-                f"MLflow was not updated: {cause_of(error)}. `locum sync` tries again.",
-            )
+            view = None
+            failure = f"MLflow was not updated: {cause_of(error)}. `locum sync` tries again."
         if is_last:
             return failure
         ended.wait(SECONDS_AFTER_A_FAILURE if failure else SECONDS_BETWEEN_LOOKS)

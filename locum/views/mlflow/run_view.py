@@ -39,10 +39,11 @@ class RunView(MlflowStore):
         self._shown = 0
 
     def _reconcile(self) -> Iterator[str]:
-        """Each difference, which is repaired if the caller goes on and `_repairs` is set."""
+        """Yields each difference, and with `_repairs` fixes it when the caller asks for more."""
         ledger, client = self._ledger, self._client
         ledger.refresh()
-        count, (name, model) = len(ledger.entries), self._registered_model()
+        count = len(ledger.entries)
+        name, model = self._registered_model()
         yield from self._find_experiment(name)
         if not model:
             yield f"the model '{name}' is missing"
@@ -52,7 +53,9 @@ class RunView(MlflowStore):
         if not self.experiment:
             return
         found = list(every_page(client.search_model_versions, f"name = '{name}'"))
-        entries = [it for it in ledger.entries if isinstance(it.fact, facts.VersionTrained)]
+        entries = [
+            entry for entry in ledger.entries if isinstance(entry.fact, facts.VersionTrained)
+        ]
         registered, foreign = _by_entry(found, entries)
         touched = self._touched()
         for number, entry in enumerate(entries, start=1):
@@ -65,15 +68,18 @@ class RunView(MlflowStore):
             for number, entry in enumerate(entries, start=1)
             if (version := registered.get(entry.hash)) and int(version.version) != number
         ]
-        strangers = [f"its version {number} is not in the ledger" for number in foreign]
-        yield from (*strangers, *misnumbered)
-        self.unmended = strangers + misnumbered if strangers else []
-        if self._repairs and misnumbered and not strangers:
+        unknown = [f"its version {number} is not in the ledger" for number in foreign]
+        yield from (*unknown, *misnumbered)
+        self.unmended = unknown + misnumbered if unknown else []
+        if self._repairs and misnumbered and not unknown:
             self._register_again(name, [registered[entry.hash] for entry in entries])
         self._shown = count
 
     def _register_again(self, name: str, versions: Sequence[ModelVersion]) -> None:
-        """MLflow never gives a number twice, but to a new model. Users' own notes carry over."""
+        """Creates the registered model anew, since only a new one can reuse version numbers.
+
+        Users' own tags, descriptions and aliases carry over.
+        """
         client = self._client
         model = client.get_registered_model(name)
         versions = [client.get_model_version(name, version.version) for version in versions]
@@ -92,12 +98,15 @@ class RunView(MlflowStore):
         entries: Sequence[facts.Entry],
         registered: dict[str, ModelVersion],
     ) -> Iterator[str]:
-        client, name, sites = self._client, model.name, self._ledger.state.sites
+        client = self._client
+        name = model.name
+        sites = self._ledger.state.sites
         for site in (site.name for site in self._ledger.state.scenario.sites):
             number = sites[site].version if site in sites else None
             served = registered.get(entries[number - 1].hash) if number else None
-            wanted, actual = served and str(served.version), model.aliases.get(site)
-            if wanted != (actual and str(actual)):
+            wanted = str(served.version) if served else None
+            actual = model.aliases.get(site)
+            if wanted != (str(actual) if actual else actual):
                 yield f"the alias '{site}' is not on what the site serves"
                 if self._repairs and wanted:
                     client.set_registered_model_alias(name, site, wanted)
@@ -105,12 +114,16 @@ class RunView(MlflowStore):
                     client.delete_registered_model_alias(name, site)
 
     def _registered_model(self) -> tuple[str, RegisteredModel | None]:
-        """On a team's server, another run may have the name already."""
-        name, run = self._ledger.state.scenario.name, self._ledger.entries[0].hash
+        """Returns the name to register under, and the model of that name if there is one.
+
+        On a team's server, another run may have the scenario's name already.
+        """
+        name = self._ledger.state.scenario.name
+        run = self._ledger.entries[0].hash
         models = {
-            it: self._client.get_registered_model(it)
-            for it in (f"{name}-{run[:8]}", name)
-            if self._client.search_registered_models(f"name = '{it}'")
+            candidate: self._client.get_registered_model(candidate)
+            for candidate in (f"{name}-{run[:8]}", name)
+            if self._client.search_registered_models(f"name = '{candidate}'")
         }
         for candidate, model in models.items():
             if candidate != name or not self.is_remote or model.tags.get(RUN_TAG) == run:
@@ -118,15 +131,20 @@ class RunView(MlflowStore):
         return (f"{name}-{run[:8]}" if models else name), None
 
     def _touched(self) -> set[int]:
-        """The versions that the entries since the last sync may concern."""
-        state, touched = self._ledger.state, set()
+        """Returns the versions that the entries since the last sync may concern."""
+        state = self._ledger.state
+        touched = set()
         for entry in self._ledger.entries[self._shown :]:
             match fact := entry.fact:
                 case facts.VersionTrained() | facts.VersionScored() if self._shown:
                     touched.add(fact.version)
                 case facts.GateDecided():
                     history = state.sites[fact.site].history
-                    ended = (a.version for a, b in pairwise(history) if b.version == fact.version)
+                    ended = (
+                        before.version
+                        for before, after in pairwise(history)
+                        if after.version == fact.version
+                    )
                     touched |= {*state.with_descendants({fact.version}), *filter(None, ended)}
                 case facts.SiteJoined() if self._has_usual_channels(fact):
                     pass
@@ -143,7 +161,8 @@ class RunView(MlflowStore):
     def _version(
         self, name: str, entry: facts.Entry, registered: dict[str, ModelVersion]
     ) -> Iterator[str]:
-        client, wanted = self._client, expected(self._ledger.state, entry)
+        client = self._client
+        wanted = expected(self._ledger.state, entry)
         assert isinstance(entry.fact, facts.VersionTrained)
         run = self._find_run(ENTRY_TAG, entry.hash)
         end = int(entry.time.timestamp() * 1000)
@@ -156,10 +175,8 @@ class RunView(MlflowStore):
             yield "its run is missing"
             if not self._repairs:
                 return
-            start, title = (
-                end - int(entry.fact.seconds * 1000),
-                f"{entry.fact.version} {entry.fact.site}",
-            )
+            start = end - int(entry.fact.seconds * 1000)
+            title = f"{entry.fact.version} {entry.fact.site}"
             run = client.create_run(self.experiment, start, wanted.identity, title)
         yield from self._match_run(
             run, wanted.tags, wanted.params, wanted.metrics, end=end, step=entry.fact.version
@@ -169,7 +186,8 @@ class RunView(MlflowStore):
             if self._repairs:
                 client.delete_tag(run.info.run_id, key)
         yield from self._match_files(run, card.Card.of(self._ledger.state, entry.fact.version))
-        source, version = f"{run.info.artifact_uri}/model", registered.get(entry.hash)
+        source = f"{run.info.artifact_uri}/model"
+        version = registered.get(entry.hash)
         if not version or version.source != source:
             yield "it is not registered"
             if not self._repairs:
@@ -194,23 +212,23 @@ class RunView(MlflowStore):
             if self._repairs:
                 client.update_model_version(name, version.version, wanted.description)
 
-    def _match_files(self, run: Run, its: card.Card) -> Iterator[str]:
-        """A model that `mlflow.pyfunc` loads through Locum, with nothing pickled."""
+    def _match_files(self, run: Run, model_card: card.Card) -> Iterator[str]:
+        """Compares the model's files. `mlflow.pyfunc` loads them through Locum, with no pickle."""
         # The client would fetch the whole run again for each file.
         files = get_artifact_repository(run.info.artifact_uri, tracking_uri(self._folder))
         with TemporaryDirectory(prefix="locum-") as scratch:
             wanted, found = Path(scratch, "wanted"), Path(scratch, "found")
-            _write_model(wanted, its)
+            _write_model(wanted, model_card)
             address = f"{run.info.artifact_uri}/model/data/{card.FILE_NAME}"
             source = Whereabouts(card=address) if self.is_remote else Whereabouts(run=self._folder)
             source.write(wanted / "data" / whereabouts.FILE_NAME)
             if self.is_thorough or not files.list_artifacts("model/data/models"):
                 if self.is_remote:
-                    ModelStore(wanted / "data").put(ModelStore(self._folder).get(its.model))
+                    ModelStore(wanted / "data").put(ModelStore(self._folder).get(model_card.model))
                 else:
-                    yield from self._match_weights(run, its.model)
+                    yield from self._match_weights(run, model_card.model)
             found.mkdir()
-            for file in sorted(it for it in wanted.rglob("*") if it.is_file()):
+            for file in sorted(path for path in wanted.rglob("*") if path.is_file()):
                 name = Path("model", file.relative_to(wanted))
                 if _stored(files, name, found) != file.read_bytes():
                     yield f"its file {name.name} is missing or differs"
@@ -218,7 +236,7 @@ class RunView(MlflowStore):
                         files.log_artifact(str(file), name.parent.as_posix())
 
     def _match_weights(self, run: Run, digest: str) -> Iterator[str]:
-        """The run's own MLflow has hard links to the run's files, where the disk allows them."""
+        """Checks the weights in the run's own MLflow: hard links, where the disk allows them."""
         ours = ModelStore(self._folder)
         theirs = ModelStore(Path(local_file_uri_to_path(run.info.artifact_uri), "model", "data"))
         with suppress(RunError):
@@ -235,8 +253,10 @@ class RunView(MlflowStore):
 def _by_entry(
     versions: Sequence[ModelVersion], entries: Sequence[facts.Entry]
 ) -> tuple[dict[str, ModelVersion], list[int]]:
-    """Each entry's model version, and the numbers of those that stand for no entry."""
-    hashes, registered, foreign = {entry.hash for entry in entries}, {}, []
+    """Returns the model versions by entry hash, and the numbers of those that match no entry."""
+    hashes = {entry.hash for entry in entries}
+    registered = {}
+    foreign = []
     for version in sorted(versions, key=lambda version: int(version.version)):
         entry = version.tags.get(ENTRY_TAG)
         if entry not in hashes and int(version.version) <= len(entries):  # Its tag was edited.
@@ -252,14 +272,14 @@ def _by_entry(
 
 
 def _stored(files: ArtifactRepository, name: Path, folder: Path) -> bytes | None:
-    if name.as_posix() not in (it.path for it in files.list_artifacts(name.parent.as_posix())):
+    if name.as_posix() not in (file.path for file in files.list_artifacts(name.parent.as_posix())):
         return None
     return Path(files.download_artifacts(name.as_posix(), str(folder))).read_bytes()
 
 
-def _write_model(folder: Path, its: card.Card) -> None:
-    """All but the weights. Nothing in it depends on when or where it is written."""
-    write_durably(folder / "data" / card.FILE_NAME, its.model_dump_json(indent=1).encode())
+def _write_model(folder: Path, model_card: card.Card) -> None:
+    """Writes the model without its weights. No file depends on when or where it is written."""
+    write_durably(folder / "data" / card.FILE_NAME, model_card.model_dump_json(indent=1).encode())
     params = [ParamSpec("site", "string", ""), ParamSpec("force", "boolean", False)]
     signature = ModelSignature(params=ParamSchema(params))
     flavour = {"loader_module": "locum.api.pyfunc", "data": "data"}

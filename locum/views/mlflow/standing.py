@@ -15,9 +15,12 @@ from locum.views.mlflow.tracking import cause_of
 
 
 class Standing:
+    """Keeps a loaded version's card up to date, so that a later recall is noticed."""
+
     def __init__(self, folder: Path, card: Card) -> None:
         """`folder` is the model's data, as MLflow stores it."""
-        self._card, self._server = card, mlflow.get_tracking_uri()
+        self._card = card
+        self._server = mlflow.get_tracking_uri()
         if (folder / whereabouts.FILE_NAME).exists():
             self._source = Whereabouts.read(folder / whereabouts.FILE_NAME)
         else:  # It was stored with a card of format 1, in RUN/artifacts/ID/artifacts/model/data.
@@ -26,7 +29,7 @@ class Standing:
         self._lock = threading.Lock()
 
     def card(self) -> Card:
-        """If the record is out of reach, the last card that was seen, with a warning."""
+        """Returns the current card. If the record is out of reach, warns and returns the last."""
         with self._lock:
             try:
                 card = self._from_ledger(self._source.run) if self._source.run else self._fetched()

@@ -22,8 +22,11 @@ BATCH = 100
 
 
 class MlflowStore:
+    """A view in MLflow. It finds differences from the record, and with `repairs` fixes them."""
+
     def __init__(self, folder: Path, *, repairs: bool = True) -> None:
-        self._folder, self._repairs = folder.resolve(), repairs
+        self._folder = folder.resolve()
+        self._repairs = repairs
         self.is_remote = bool(team_server())
         self.is_thorough = True
         """Whether stored weights are fetched and compared, which a run has no time for."""
@@ -75,7 +78,7 @@ class MlflowStore:
         return runs[0] if runs else None
 
     def _retire(self, run: Run, tag: str) -> None:
-        """Without its tag, so that it is never found again."""
+        """Deletes the MLflow run and its tag, so that it is never found again."""
         if run.info.lifecycle_stage != "active":
             self._client.restore_run(run.info.run_id)
         self._client.delete_tag(run.info.run_id, tag)
@@ -91,45 +94,48 @@ class MlflowStore:
         end: int | None = None,
         step: int = 0,
     ) -> Iterator[str]:
-        client, run_id, data = self._client, run.info.run_id, run.data
+        client = self._client
+        run_id, data = run.info.run_id, run.data
         if run.info.lifecycle_stage != "active":
             yield "its run was deleted"
             if self._repairs:
                 client.restore_run(run_id)
         batches: dict[str, list[Any]] = {
-            "tags": [RunTag(key, it) for key, it in tags.items() if data.tags.get(key) != it],
-            "params": [Param(key, it) for key, it in params.items() if key not in data.params],
+            "tags": [RunTag(key, text) for key, text in tags.items() if data.tags.get(key) != text],
+            "params": [Param(key, text) for key, text in params.items() if key not in data.params],
             "metrics": [
-                self._latest(run, key, it, step)
-                for key, it in metrics.items()
-                if data.metrics.get(key) != it
+                self._latest(run, key, value, step)
+                for key, value in metrics.items()
+                if data.metrics.get(key) != value
             ],
         }
         for kind, items in batches.items():
             if items:
-                yield f"its {kind} differ: {listing((it.key for it in items), most=5)}"
-            for start in range(0, len(items) * self._repairs, BATCH):
-                client.log_batch(run_id, **{kind: items[start : start + BATCH]})
+                yield f"its {kind} differ: {listing((item.key for item in items), most=5)}"
+            if self._repairs:
+                for start in range(0, len(items), BATCH):
+                    client.log_batch(run_id, **{kind: items[start : start + BATCH]})
         if self._repairs and run.info.status != "FINISHED":
             client.set_terminated(run_id, end_time=end)
 
     def _latest(self, run: Run, key: str, value: float, step: int) -> Metric:
-        """MLflow shows the value with the highest step and time, so this must outrank an edit."""
+        """Returns a metric that outranks any edit, as MLflow shows the highest step and time."""
         history = (
             self._client.get_metric_history(run.info.run_id, key) if key in run.data.metrics else []
         )
-        moment = max([int(time.time() * 1000), *(it.timestamp + 1 for it in history)])
-        return Metric(key, value, moment, max([step, *(it.step for it in history)]))
+        moment = max([int(time.time() * 1000), *(metric.timestamp + 1 for metric in history)])
+        return Metric(key, value, moment, max([step, *(metric.step for metric in history)]))
 
 
 def has_other_params(run: Run, params: Mapping[str, str]) -> bool:
-    """MLflow lets no one change them back, so such a run is replaced."""
+    """Whether a logged parameter differs. MLflow cannot change one, so such a run is replaced."""
     return any(run.data.params.get(key, text) != text for key, text in params.items())
 
 
 def every_page(search: Callable[..., Any], query: object) -> Iterator[Any]:
     token = None
     while True:
-        yield from (page := search(query, page_token=token))
+        page = search(query, page_token=token)
+        yield from page
         if not (token := page.token):
             return

@@ -27,12 +27,16 @@ class StudyView(MlflowStore):
             yield from self._retire_replaced({trial.run for trial in study.trials})
         for trial in study.trials:
             size = (trial.folder(self._folder) / FILE_NAME).stat().st_size
-            if (progress := (trial.run, trial.entrant, size)) not in self._shown:
+            progress = (trial.run, trial.entrant, size)
+            if progress not in self._shown:
                 yield from self._trial(trial)
                 self._shown.add(progress)
 
     def _retire_replaced(self, listed: set[str]) -> Iterator[str]:
-        """On a team's server, the experiment may hold the runs of another folder too."""
+        """Retires the MLflow runs of trials that the study no longer lists.
+
+        On a team's server, the experiment may hold another folder's runs too, and those stay.
+        """
         for run in list(every_page(self._client.search_runs, [self.experiment])):
             name = run.data.tags.get(TRIAL_TAG)
             is_ours = name and (not self.is_remote or (self._folder / "runs" / name).exists())

@@ -1,4 +1,4 @@
-"""Which MLflow a run or a study shows itself in. This needs no import of MLflow."""
+"""Chooses the MLflow tracking store for a run or a study, without importing MLflow."""
 
 import os
 import re
@@ -21,7 +21,7 @@ def tracking_uri(folder: Path) -> str:
 
 
 def cause_of(error: Exception) -> str:
-    """One line, without the server's address, which may hold a password."""
+    """Describes the error in one line, without any user name and password in an address."""
     if "Max retries exceeded" in str(error) or "timed out" in str(error):
         return "the server that MLFLOW_TRACKING_URI names does not answer"
     return re.sub(r"://[^/\s]*@", "://", str(error).partition("\n")[0])[:300]

@@ -1,4 +1,4 @@
-"""MLflow's interface for a run."""
+"""Syncs a run to MLflow, and serves MLflow's web interface for it."""
 
 import subprocess
 import sys

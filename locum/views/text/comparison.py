@@ -20,7 +20,7 @@ COLUMNS = {
 }
 MOST_SITES = 6
 LATEX = str.maketrans(
-    {it: f"\\{it}" for it in "&%$#_{}"}
+    {symbol: f"\\{symbol}" for symbol in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"±": r"$\pm$", "<": "$<$", ">": "$>$", "[": "{[}"}
 )
@@ -36,26 +36,26 @@ def comparison_text(comparison: Comparison, *, details: bool = False) -> str:
     cells[0] += ["ms/step", "behind the best"]
     for line, row in zip(cells[1:], comparison.rows, strict=True):
         line += [f"{1000 * row.figures['seconds_per_step'].mean:.0f}", behind.get(row.entrant, "")]
-    return "\n".join([title, table(cells), *by_site * details, "", *caveats(comparison)])
+    return "\n".join([title, table(cells), *(by_site if details else []), "", *caveats(comparison)])
 
 
 def summary_latex(comparison: Comparison) -> str:
-    """It needs the package booktabs."""
+    """Returns the summary as a LaTeX table, which needs the package booktabs."""
     sites = site_columns(comparison)
     cells = _cells(comparison, (sites if len(sites) <= MOST_SITES else {}) | columns_of(comparison))
     header, *rows = (
-        " & ".join(re.sub(r"^-(?=\d)", "$-$", it.translate(LATEX)) for it in row) + r" \\"
+        " & ".join(re.sub(r"^-(?=\d)", "$-$", cell.translate(LATEX)) for cell in row) + r" \\"
         for row in cells
     )
     caption = "Final Dice and transfer on test cases: mean and standard deviation over the runs."
-    notes = (f"% {printable(it)}" for it in (caption, *caveats(comparison)[1:]))
+    notes = (f"% {printable(note)}" for note in (caption, *caveats(comparison)[1:]))
     start = rf"\begin{{tabular}}{{l{'r' * (len(cells[0]) - 1)}}}"
     parts = [start, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}"]
     return "\n".join([*notes, *parts])
 
 
 def columns_of(comparison: Comparison) -> dict[str, str]:
-    """The headings of the figures that rank it."""
+    """Returns the headings of the summary table's figures, by key."""
     keys = [key for key in COLUMNS if any(key in row.figures for row in comparison.rows)]
     return {key: COLUMNS[key] for key in keys if comparison.has_grid or key != "validation_dice"}
 
@@ -65,9 +65,9 @@ def site_columns(comparison: Comparison) -> dict[str, str]:
 
 
 def distances(comparison: Comparison) -> dict[str, str]:
-    """How far each chosen entrant is behind the best."""
-    best = comparison.best and comparison.best.entrant
-    return {it.second: _behind(it) for it in comparison.pairs if it.first == best}
+    """Returns how far each chosen entrant is behind the best."""
+    best = comparison.best.entrant if comparison.best else None
+    return {pair.second: _behind(pair) for pair in comparison.pairs if pair.first == best}
 
 
 def caveats(comparison: Comparison) -> list[str]:
@@ -107,13 +107,18 @@ def summary_rows(comparison: Comparison) -> list[list[object]]:
 def run_rows(comparison: Comparison) -> list[list[object]]:
     keys = _keys(comparison)
     rows: list[list[object]] = [["method", "order", "seed", "run", *keys]]
-    for it in comparison.runs:
-        rows.append([it.entrant, " ".join(it.order), it.seed, it.run, *map(it.figures.get, keys)])
+    for run in comparison.runs:
+        rows.append(
+            [run.entrant, " ".join(run.order), run.seed, run.run, *map(run.figures.get, keys)]
+        )
     return rows
 
 
 def comparison_files(comparison: Comparison) -> dict[str, str]:
-    pairs = ([it.first, it.second, *astuple(it.difference), it.verdict] for it in comparison.pairs)
+    pairs = (
+        [pair.first, pair.second, *astuple(pair.difference), pair.verdict]
+        for pair in comparison.pairs
+    )
     return {
         "summary.csv": summary_csv(comparison),
         "summary.tex": summary_latex(comparison),
@@ -131,7 +136,7 @@ def spread_text(spread: Spread | None) -> str:
 def _cells(comparison: Comparison, columns: dict[str, str]) -> list[list[str]]:
     return [["method", "runs", *columns.values()]] + [
         [
-            row.entrant + " *" * (comparison.has_grid and row.chosen),
+            f"{row.entrant} *" if comparison.has_grid and row.chosen else row.entrant,
             str(row.runs),
             *(spread_text(row.figures.get(key)) for key in columns),
         ]
@@ -140,8 +145,8 @@ def _cells(comparison: Comparison, columns: dict[str, str]) -> list[list[str]]:
 
 
 def _behind(pair: Pair) -> str:
-    return spread_text(pair.difference) + " (tie)" * (pair.verdict == "tie")
+    return spread_text(pair.difference) + (" (tie)" if pair.verdict == "tie" else "")
 
 
 def _keys(comparison: Comparison) -> list[str]:
-    return list(dict.fromkeys(key for it in comparison.runs for key in it.figures))
+    return list(dict.fromkeys(key for run in comparison.runs for key in run.figures))

@@ -17,11 +17,15 @@ def selected(
     since: date | None = None,
     until: date | None = None,
 ) -> Iterator[facts.Entry]:
-    """A recall concerns every site. Dates are simulated ones, where the scenario has any."""
+    """Yields the entries that pass every filter.
+
+    A recall concerns every site. Dates are simulated ones, where the scenario has any.
+    """
     entries = list(entries)
     is_simulated = entries[-1].simulated_date is not None
     for entry in entries:
-        fact, day = dict(entry.fact), entry.day_on(simulated_clock=is_simulated)
+        fact = dict(entry.fact)
+        day = entry.day_on(simulated_clock=is_simulated)
         sites = (fact.get("site"), fact.get("to"), *fact.get("data", ()))
         versions = (fact.get("version"), *fact.get("versions", ()))
         if (
@@ -95,10 +99,10 @@ def sentence(entry: facts.Entry) -> str:
         case facts.BaselineTrained():
             return f"{fact.site} trained the {fact.baseline} baseline ({fact.model[:12]})"
         case facts.VersionScored():
-            return f"{fact.site} scored version {fact.version}: {_both(fact)}"
+            return f"{fact.site} scored version {fact.version}: {_dice_text(fact)}"
         case facts.BaselineScored():
             name = f"{fact.baseline} baseline ({fact.model[:12]})"
-            return f"{fact.site} scored the {name}: {_both(fact)}"
+            return f"{fact.site} scored the {name}: {_dice_text(fact)}"
         case facts.GateDecided():
             return str(fact)
         case facts.Approved():
@@ -124,5 +128,5 @@ def _cases(holdings: facts.Holdings) -> str:
     return f"{counts} cases, disjoint by {holdings.disjoint_by}"
 
 
-def _both(scores: Scores) -> str:
+def _dice_text(scores: Scores) -> str:
     return f"validation {figure(scores.validation_dice)}, test {figure(scores.dice)}"

@@ -34,15 +34,16 @@ def results_csv(results: Results) -> str:
 
 
 def results_rows(results: Results) -> list[list[object]]:
-    """A header, and a row per version, site and label."""
-    stages = {(it.version, it.site, it.label): asdict(it) for it in results.stages}
+    """Returns a header, and a row per version, site and label."""
+    stages = {(stage.version, stage.site, stage.label): asdict(stage) for stage in results.stages}
     header = ["version", "parent", "trained_at", "site", "label", "dice", "dice_low", "dice_high"]
     rows: list[list[object]] = [[*header, *DETAILS, *TRANSFER]]
-    for it in results.versions:
-        for site, labels in it.labels.items():
+    for version in results.versions:
+        for site, labels in version.labels.items():
             for label, dice in labels.items():
-                found = it.details[site].get(label, {}) | stages.get((it.version, site, label), {})
-                row = [it.version, it.parent, it.trained_at, site, label, dice]
+                stage = stages.get((version.version, site, label), {})
+                found = version.details[site].get(label, {}) | stage
+                row = [version.version, version.parent, version.trained_at, site, label, dice]
                 interval = found.get("interval") or (None, None)
                 rows.append([*row, *interval, *map(found.get, (*DETAILS, *TRANSFER))])
     return rows
@@ -50,14 +51,9 @@ def results_rows(results: Results) -> list[list[object]]:
 
 def _dice(results: Results) -> str:
     rows = [["version", "trained at", *results.sites]]
-    rows += [
-        [
-            f"{it.version}{' (recalled)' * it.recalled}",
-            it.trained_at,
-            *map(figure, it.dice.values()),
-        ]
-        for it in results.versions
-    ]
+    for version in results.versions:
+        heading = f"{version.version} (recalled)" if version.recalled else str(version.version)
+        rows.append([heading, version.trained_at, *map(figure, version.dice.values())])
     rows.append(["served", "", *(figure(site.served_dice) for site in results.sites.values())])
     rows += [[name, "", *map(figure, dice.values())] for name, dice in results.baselines.items()]
     return f"Test Dice of the travelling model ('-' is not measured)\n{table(rows)}"
@@ -82,34 +78,45 @@ def _details(results: Results, last: VersionResult) -> Iterator[str]:
     rows = [["site", "label", "Dice", "95% interval", "worst", "HD95", "surface Dice", "pieces"]]
     rows += [
         [
-            *(site, label, figure(last.labels[site][label])),
-            " to ".join(map(figure, it["interval"] or [None])),
-            *(figure(it["worst_dice"]), f"{it['hd95']:.1f} mm", figure(it["surface_dice"])),
-            f"{it['components']:.1f} for {it['true_components']:.1f}",
+            site,
+            label,
+            figure(last.labels[site][label]),
+            " to ".join(map(figure, details["interval"] or [None])),
+            figure(details["worst_dice"]),
+            f"{details['hd95']:.1f} mm",
+            figure(details["surface_dice"]),
+            f"{details['components']:.1f} for {details['true_components']:.1f}",
         ]
         for site, labels in last.details.items()
-        for label, it in labels.items()
+        for label, details in labels.items()
     ]
     yield f"Version {last.version} by label\n{table(rows)}"
     for site, columns in last.groups.items():
         for column, groups in columns.items():
             rows = [[column, "patients", "Dice"]]
-            rows += [[name, it["patients"], figure(it["dice"])] for name, it in groups.items()]
+            rows += [
+                [name, group["patients"], figure(group["dice"])] for name, group in groups.items()
+            ]
             yield f"Version {last.version} at {site}, without small groups\n{table(rows)}"
     if results.inter_task:
         rows = [["trained at", *results.sites]]
-        rows += [[at, *map(figure, dice.values())] for at, dice in results.inter_task.items()]
+        rows += [[site, *map(figure, dice.values())] for site, dice in results.inter_task.items()]
         yield f"Test Dice of models trained at one site alone\n{table(rows)}"
     rows = [["version", "step", *results.sites]]
     rows += [
-        [str(it.version), point["step"], *map(figure, map(point["validation"].get, results.sites))]
-        for it in results.versions
-        for point in it.trajectory
+        [
+            str(version.version),
+            point["step"],
+            *map(figure, map(point["validation"].get, results.sites)),
+        ]
+        for version in results.versions
+        for point in version.trajectory
     ]
-    if rows[1:]:
+    if len(rows) > 1:
         yield f"Validation Dice during the visits\n{table(rows)}"
     rows = [["version", "steps", "seconds per step"]]
     rows += [
-        [str(it.version), str(it.steps), figure(it.seconds_per_step)] for it in results.versions
+        [str(version.version), str(version.steps), figure(version.seconds_per_step)]
+        for version in results.versions
     ]
     yield f"Cost\n{table(rows)}"

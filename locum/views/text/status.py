@@ -10,18 +10,22 @@ from locum.views.text.tables import figure, table
 
 def status_text(status: Status, at: date | None = None) -> str:
     rows = [["site", "serves", "model", "why"]]
-    rows += [[name, *_cells(it)] for name, it in status.sites.items()]
+    rows += [[name, *_cells(site)] for name, site in status.sites.items()]
     when = f" at the end of {at} (UTC)" if at else ""
     when = f" on {status.simulated_date} (simulated date)" if status.simulated_date else when
     return "\n".join([f"What each site serves{when}", table(rows), *map(printable, notes(status))])
 
 
 def _cells(site: SiteStatus) -> list[str]:
-    ordered, applied = (
-        f"version {it}" if it else "nothing" for it in (site.version, site.applied_version)
-    )
-    serves = [applied, *[f"{ordered} is ordered"] * (ordered != applied)]
-    serves += ["pinned"] * site.pinned + [site.presence] * (not site.online)
+    ordered = f"version {site.version}" if site.version else "nothing"
+    applied = f"version {site.applied_version}" if site.applied_version else "nothing"
+    serves = [applied]
+    if ordered != applied:
+        serves.append(f"{ordered} is ordered")
+    if site.pinned:
+        serves.append("pinned")
+    if not site.online:
+        serves.append(site.presence)
     why = site.refused if site.refused and not site.pinned else site.reason
     if site.awaiting_approval:
         why = f"version {listing(site.awaiting_approval)} passed the gate, and waits for approval"
@@ -30,11 +34,11 @@ def _cells(site: SiteStatus) -> list[str]:
 
 def notes(status: Status) -> Iterator[str]:
     for name, site in status.sites.items():
-        if (it := site.decline) and site.presence != "left":
+        if (drop := site.decline) and site.presence != "left":
             yield (
-                f"{name} has got worse: {it.label} has {figure(it.dice)} on its validation cases, "
-                f"and had {figure(it.earlier_dice)} in version {it.earlier_version}. "
-                f"`locum rollback --to {it.earlier_version}` restores that."
+                f"{name} has got worse: {drop.label} has {figure(drop.dice)} on its validation "
+                f"cases, and had {figure(drop.earlier_dice)} in version {drop.earlier_version}. "
+                f"`locum rollback --to {drop.earlier_version}` restores that."
             )
     for name, site in status.sites.items():
         if site.withheld_labels:
@@ -48,8 +52,11 @@ def notes(status: Status) -> Iterator[str]:
         lost = listing((f"{site} ({why})" for site, why in status.lost_visits.items()), most=50)
         command = "deploy visit FOLDER SITE" if status.is_deployed else "run SCENARIO --repeat all"
         yield f"Lost visits: {lost}. Repeat them with `locum {command}`."
-    if outdated := [it for it in status.outdated_versions if it not in status.recalled_versions]:
-        sites = sorted({site for it in outdated for site in status.outdated_versions[it]})
+    outdated = [
+        version for version in status.outdated_versions if version not in status.recalled_versions
+    ]
+    if outdated:
+        sites = sorted({site for version in outdated for site in status.outdated_versions[version]})
         yield (
             f"Learnt from cases at {listing(sites)} that were changed or removed since: version "
             f"{listing(outdated, most=50)}. `locum recall --version {outdated[0]}` withdraws them."
