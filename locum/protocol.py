@@ -24,7 +24,7 @@ from locum.scenario.training import Plan, Recipe, Task
 
 Reply = TypeVar("Reply", bound=Settings)
 
-# What a runtime tells the two apps.
+# The keys of the configuration that a runtime gives the ServerApp and the ClientApp.
 RUN_FOLDER = "run-folder"
 SITE_FOLDER = "site-folder"
 COMMON_FOLDER = "common-folder"
@@ -35,14 +35,14 @@ PARTITION = "partition-id"
 PATIENCE = "hours-per-request"
 
 PREVIEW_SIDE = 384
-"""In pixels, at most."""
+"""The longest side that a preview may have, in pixels."""
 
 Deliveries = Annotated[int, Field(ge=0, le=10_000)]
-"""How many arrivals of new data count."""
+"""How many of a site's deliveries, or arrivals of new data, a request takes into account."""
 
 
 class Failure(IntEnum):
-    """All that crosses when a site fails, with a count. Flower's own codes are below 100."""
+    """A site that fails sends only this code and a count. Flower's own codes are below 100."""
 
     BAD_DATA = 100
     OUT_OF_MEMORY = 101
@@ -57,6 +57,8 @@ class Identity(Settings):
 
 
 class Counted(Settings):
+    """A site's holdings (its data in aggregate), and how its cases differ from those on record."""
+
     holdings: Holdings
     added: int
     changed: int
@@ -67,12 +69,12 @@ class Counted(Settings):
 
 class Trained(Settings):
     loss: float | None
-    """None if it is not finite."""
+    """The loss, or None if it is not finite."""
     steps: PositiveInt
     seconds: float
     environment: dict[str, str]
     one_piece: OnePiece
-    """Of the site itself, and of those whose cases it has borrowed."""
+    """The labels that form one piece, at this site and at each whose cases it has borrowed."""
 
 
 class Lent(Settings):
@@ -85,17 +87,21 @@ class Borrowed(Settings):
 
 
 class Served(Settings):
+    """The hash of the model that the site served before, and of the one that it has stored."""
+
     before: Digest | None
     model: Digest | None
 
 
 class Loan(Settings):
+    """Another site's cases to train on, named by the parcels (batches) in which they came."""
+
     task: Task
     parcels: tuple[Digest, ...]
 
 
 class Request(Settings, Generic[Reply]):
-    """A site distrusts it: no field is a path or names code, and none can widen its `shares`."""
+    """Sites distrust requests: no field is a path or names code, and none can widen `shares`."""
 
     message_type: ClassVar[str]
     reply: ClassVar[type[Settings]]
@@ -110,35 +116,37 @@ class Identify(Request[Identity]):
 
 
 class CountCases(Request[Counted]):
-    """When a site joins, when new data arrives, and when a run goes on."""
+    """Asks for a site's holdings when it joins, when new data arrives, and when a run resumes."""
 
     message_type = "query.census"
     reply = Counted
 
     deliveries: Deliveries
     known: Digest | None
-    """The digest of the data that the record knows."""
+    """The digest of the data that the ledger has on record."""
 
 
 class Describe(Request[Fingerprint]):
-    """Only the first site that trains is asked this."""
+    """Asks the first site that trains, and no other, for the statistics that fix the plan."""
 
     message_type = "query.describe"
     reply = Fingerprint
 
 
 class Work(Request[Reply], Generic[Reply]):
+    """A request that uses the site's preprocessed cases, and so may take long."""
+
     is_brief = False
 
     plan: Plan
     recipe: Recipe
     deliveries: Deliveries
     holdings: Digest
-    """The digest of the data that the record knows. A site works on no other."""
+    """The digest of the data that the ledger has on record. A site works on no other."""
 
 
 class Lend(Work[Lent]):
-    """Its reply comes with one parcel of training cases, if the site's `shares` allows that."""
+    """Asks for one parcel of training cases, which the site sends if its `shares` allows that."""
 
     message_type = "query.lend"
     reply = Lent
@@ -151,14 +159,17 @@ class Lend(Work[Lent]):
 
 
 class Borrow(Request[Borrowed]):
-    """Comes with a parcel, which the site deletes after its next training."""
+    """Brings a parcel of another site's cases, which the site deletes after its next training."""
 
     message_type = "query.borrow"
     reply = Borrowed
 
 
 class Train(Work[Trained]):
-    """Comes with a model, except at first. So does its reply, with what the method measured."""
+    """Asks a site to train the attached model, or a new one if none is attached.
+
+    The reply carries the trained model, with what the method measured.
+    """
 
     message_type = "train"
     reply = Trained
@@ -166,7 +177,7 @@ class Train(Work[Trained]):
 
     method: MethodChoice
     visited: tuple[Task, ...]
-    """Where that model has trained."""
+    """The tasks on which the attached model has trained."""
     task: Task
     loans: tuple[Loan, ...]
     seed: int
@@ -175,7 +186,7 @@ class Train(Work[Trained]):
 
 
 class Score(Work[Scores]):
-    """Comes with a model. Its reply may come with a preview."""
+    """Asks a site to score the attached model. The reply may carry a preview."""
 
     message_type = "evaluate"
     reply = Scores
@@ -184,7 +195,7 @@ class Score(Work[Scores]):
     method: MethodChoice
     visited: tuple[Task, ...]
     site: Identifier
-    """Whose head to use. The record knows a site by its key, and not by its own settings."""
+    """The site whose head to use. The ledger knows a site by its key, not by its own settings."""
     pruned: tuple[int, ...]
     """The labels whose stray pieces are removed."""
     tolerance: float
@@ -194,7 +205,7 @@ class Score(Work[Scores]):
 
 
 class Serve(Request[Served]):
-    """Comes with the model that the site is to serve from now on, if any."""
+    """Brings the model that the site is to serve from now on, if any."""
 
     message_type = "query.serve"
     reply = Served
@@ -205,10 +216,14 @@ class Serve(Request[Served]):
 
 
 def about(state: State, site: str) -> dict[str, Any]:
-    """The fields of all `Work`."""
+    """Returns the fields that every `Work` request to this site has."""
     known = state.sites[site]
-    data = {"deliveries": known.deliveries, "holdings": known.holdings.digest}
-    return {"plan": state.plan, "recipe": state.recipe, **data}
+    return {
+        "plan": state.plan,
+        "recipe": state.recipe,
+        "deliveries": known.deliveries,
+        "holdings": known.holdings.digest,
+    }
 
 
 def pack(body: Settings, payload: bytes | None = None) -> RecordDict:

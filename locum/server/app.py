@@ -21,7 +21,7 @@ app = ServerApp()
 @app.main()
 def main(grid: Grid, context: Context) -> None:
     run = Path(str(context.run_config[protocol.RUN_FOLDER]))
-    # One that a crash has orphaned must end before the next may write.
+    # A coordinator that a crash has orphaned must end before the next may write.
     with FileLock(run / COORDINATOR_LOCK):
         ledger = Ledger.open(run)
         if ledger.state.is_deployed:
@@ -32,7 +32,8 @@ def main(grid: Grid, context: Context) -> None:
 
 
 def _simulate(ledger: Ledger, grid: Grid, context: Context) -> None:
-    sites, until = (str(context.run_config[key]) for key in (protocol.SITES, protocol.UNTIL))
+    sites = str(context.run_config[protocol.SITES])
+    until = str(context.run_config[protocol.UNTIL])
     try:
         link = Link(grid, ask_names(grid, len(sites.split())))
         Coordinator(ledger, link).run(date.fromisoformat(until) if until else None)

@@ -22,15 +22,15 @@ class Baselines:
         self._pool = Lender(ledger, link, "pooling", 1.0)
 
     def catch_up(self) -> None:
-        """With the sites that have arrived."""
+        """Trains and scores the baselines that are due at the sites that have arrived."""
         state = self._state
         if not state.planned:
             return
         if "joint" in state.scenario.baselines:
             self._pool.collect()
         for name in state.scenario.baselines:
-            trained = Counter(it.site for it in state.baselines_of(name))
-            trained.update(it.site for it in state.failed_baselines if it.baseline == name)
+            trained = Counter(model.site for model in state.baselines_of(name))
+            trained.update(visit.site for visit in state.failed_baselines if visit.baseline == name)
             for site in state.trainers(online=True):
                 turns = {"independent": 1, "fedavg": 1 + state.sites[site].deliveries}
                 if trained[site] < turns.get(name, 0):
@@ -38,15 +38,16 @@ class Baselines:
         self._score()
 
     def finish(self) -> None:
-        """When no site is still to come."""
+        """Trains and scores the joint baseline, once no site is still to come."""
         state = self._state
         if "joint" in state.scenario.baselines and state.planned and (site := state.host):
-            data = {it: state.sites[it].holdings.digest for it in self._pool.sites(besides="")}
+            pooled = self._pool.sites(besides="")
+            data = {name: state.sites[name].holdings.digest for name in pooled}
             data[site] = state.sites[site].holdings.digest
-            has_failed = any(it.baseline == "joint" for it in state.failed_baselines)
-            known = [it.data for it in state.baselines_of("joint")]
-            # Fewer cases, as after a withdrawal, make no better ideal.
-            if not (has_failed or any(data.items() <= it.items() for it in known)):
+            has_failed = any(visit.baseline == "joint" for visit in state.failed_baselines)
+            known = [model.data for model in state.baselines_of("joint")]
+            # A subset of earlier data, as after a withdrawal, would give no better reference.
+            if not (has_failed or any(data.items() <= earlier.items() for earlier in known)):
                 self._train("joint", site)
         self._score()
 
@@ -86,10 +87,17 @@ class Baselines:
         say(f"  the {name} baseline trained at {site} in {duration(fact.seconds)}")
 
     def _score(self) -> None:
-        """Every site's own model everywhere, which is the inter-task matrix, and others' newest."""
+        """Scores each independent model, for the inter-task matrix, and other baselines' newest."""
         state = self._state
         for name in state.scenario.baselines:
             models = state.baselines_of(name)
-            for it in models if name == "independent" else models[-1:]:
-                if sites := [s for s in state.online if it.model not in state.sites[s].references]:
-                    record_scores(self._ledger, self._link, it, sites)
+            if name != "independent":
+                models = models[-1:]
+            for trained in models:
+                sites = [
+                    site
+                    for site in state.online
+                    if trained.model not in state.sites[site].references
+                ]
+                if sites:
+                    record_scores(self._ledger, self._link, trained, sites)

@@ -1,4 +1,4 @@
-"""Walks the timeline. Each step first asks the ledger whether it is done, and that is resuming."""
+"""Walks the timeline. A run resumes because each step first asks the ledger whether it is done."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -32,9 +32,9 @@ class Coordinator:
         self._ledger, self._state, self._link = ledger, ledger.state, link
         self._store = ModelStore(ledger.run)
         self._method = method = make_method(ledger.state.scenario.method)
-        self._lender = method.consent and Lender(
-            ledger, link, method.consent, method.borrowed_share
-        )
+        self._lender: Lender | None = None
+        if method.consent:
+            self._lender = Lender(ledger, link, method.consent, method.borrowed_share)
         self._pools = method.consent == "pooling"
         self._baselines = Baselines(ledger, link)
         self._divergences: list[Diverged] = []
@@ -52,7 +52,7 @@ class Coordinator:
             yield
 
     def run(self, until: date | None = None) -> None:
-        """A visit that diverges stops no other site, but the run then ends as failed."""
+        """Walks the timeline. A visit that diverges stops no other site, but fails the run."""
         state = self._state
         for site in state.scenario.sites:
             if site.name in state.sites:
@@ -64,7 +64,7 @@ class Coordinator:
         while True:
             self.settle()
             coming = moments[state.events :]
-            if not any(it.action in ("joins", "new_data") for it in coming):
+            if not any(moment.action in ("joins", "new_data") for moment in coming):
                 self.finish()
             if not coming:
                 break
@@ -77,7 +77,7 @@ class Coordinator:
             raise self._divergences[0]
 
     def settle(self) -> None:
-        """Do all that the ledger calls for."""
+        """Does all the scoring, gating, lending and training that the ledger shows to be due."""
         state = self._state
         self._offer_newest()
         if site := state.next_due:
@@ -89,7 +89,7 @@ class Coordinator:
         self._baselines.catch_up()
 
     def finish(self) -> None:
-        """What pools the sites' cases waits until none is still to come."""
+        """Trains the models that pool the sites' cases, once no more cases are to come."""
         state = self._state
         if self._pools and self._pooled_turns and (host := state.host):
             self._visit(host)
@@ -97,7 +97,7 @@ class Coordinator:
 
     @property
     def _pooled_turns(self) -> tuple[str, ...]:
-        """A site that does not share its cases goes on waiting."""
+        """The due sites whose cases are pooled. A site that does not share goes on waiting."""
         pooled = self._lender.sites(besides="") if self._lender else []
         return tuple(name for name in self._state.due if name in pooled)
 
@@ -116,14 +116,15 @@ class Coordinator:
             parent = None if self._pools else state.newest
         waiting = self._pooled_turns if self._pools else (site,)
         say(f"  the model visits {site}")
-        earlier, model = self._departure(parent)
+        earlier, model = self._starting_model(parent)
+        source = parent or state.origin
         turn = Turn(
             state,
             self._link,
             site=site,
             method=state.scenario.method,
             earlier=earlier,
-            one_piece=source.one_piece if (source := parent or state.origin) else {},
+            one_piece=source.one_piece if source else {},
             lender=self._lender,
         )
 
@@ -146,7 +147,7 @@ class Coordinator:
                 return discard("recalled")
             version = facts.VersionTrained(
                 version=len(state.versions) + 1,
-                parent=parent and parent.version,
+                parent=parent.version if parent else None,
                 trigger=state.due[waiting[-1]],
                 turns=waiting,
                 model=self._store.put_version(trained.to_bytes()),
@@ -156,10 +157,10 @@ class Coordinator:
         say(f"  version {version.version} trained at {site} in {duration(version.seconds)}")
         return self._offer_newest()
 
-    def _departure(
+    def _starting_model(
         self, parent: facts.VersionTrained | None
     ) -> tuple[tuple[str, ...], Checkpoint | None]:
-        """Where the model that sets out has trained, and that model."""
+        """Returns the sites at which the model for a visit has trained, and that model."""
         if parent:
             return parent.visited, stored_model(self._ledger, parent.model)
         if not (origin := self._state.origin):
@@ -169,17 +170,20 @@ class Coordinator:
         theirs = make_method(origin.method)
         remembers = type(theirs) is type(self._method) and theirs.bare(2) == self._method.bare(2)
         sites = tuple(task.site for task in origin.tasks)
-        return sites, model if remembers else Checkpoint(self._method.adopt(model.weights, sites))
+        if remembers:
+            return sites, model
+        return sites, Checkpoint(self._method.adopt(model.weights, sites))
 
     def _offer_newest(self) -> None:
         """Every online site scores the newest version once, and its gate decides."""
         state = self._state
         wanted: dict[int, list[str]] = {}
-        lineage = [it.version for it in state.lineage]
+        lineage = [ancestor.version for ancestor in state.lineage]
         for name in state.online:
             site = state.sites[name]
             # The omega scores need every stage at a site that only evaluates, even a late one.
-            for number in {*site.stale, *(lineage[-1:] if site.trains else lineage)}:
+            offered = lineage[-1:] if site.trains else lineage
+            for number in {*site.stale, *offered}:
                 if number not in site.scores:
                     wanted.setdefault(number, []).append(name)
         for number in sorted(wanted):

@@ -17,7 +17,8 @@ SCRIPTED = "scripted in the scenario"
 
 def happen(moment: Moment, ledger: Ledger, link: Link) -> None:
     """Each moment becomes exactly one entry, so the ledger knows how far the timeline has got."""
-    site, when = moment.site, f" on {moment.day}" if moment.day else ""
+    site = moment.site
+    when = f" on {moment.day}" if moment.day else ""
     fact: facts.Fact
     match moment.action:
         case "joins":
@@ -45,17 +46,20 @@ def happen(moment: Moment, ledger: Ledger, link: Link) -> None:
 
 def join(site: str, ledger: Ledger, link: Link, when: str = "") -> facts.SiteJoined:
     answer = link.ask(site, protocol.CountCases(deliveries=0, known=None))
-    check_holdings(ledger.state, site, holdings := answer.body.holdings)
+    holdings = answer.body.holdings
+    check_holdings(ledger.state, site, holdings)
     say(f"{site} joins{when} with {sum(holdings.cases.values())} cases")
     return facts.SiteJoined(site=site, holdings=holdings, traffic=answer.traffic)
 
 
 def count_cases(sites: list[str], ledger: Ledger, link: Link) -> None:
-    """Record where the cases are no longer those on record."""
+    """Has the sites count their cases, and records any that differ from those on record."""
     state = ledger.state
-    for site, answer in link.ask_each({it: _count_request(ledger, it) for it in sites}).items():
+    requests = {site: _count_request(ledger, site) for site in sites}
+    for site, answer in link.ask_each(requests).items():
         found = answer.body
-        if found.holdings == (known := state.sites[site].holdings):
+        known = state.sites[site].holdings
+        if found.holdings == known:
             continue
         check_holdings(state, site, found.holdings)
         purge(
@@ -63,22 +67,29 @@ def count_cases(sites: list[str], ledger: Ledger, link: Link) -> None:
             site,
             keep=found.holdings.shares if found.holdings.digest == known.digest else (),
         )
-        taught = {at for at, it in state.versions.items() if it.data.get(site) in found.outdated}
+        taught = {
+            number
+            for number, version in state.versions.items()
+            if version.data.get(site) in found.outdated
+        }
         fact = facts.DataAmended(
             site=site,
             versions=tuple(state.with_descendants(taught)),
             user=current_user(),
             traffic=answer.traffic,
-            **{key: value for key, value in found if key != "outdated"},
+            holdings=found.holdings,
+            added=found.added,
+            changed=found.changed,
+            removed=found.removed,
         )
         ledger.append(fact)
         if fact.holdings.shares != known.shares:
             say(f"{site} now shares: {listing(fact.holdings.shares)}")
         if fact.added or fact.changed or fact.removed:
             say(f"{site}: {fact.added} cases added, {fact.changed} changed, {fact.removed} removed")
-        if empty := [
-            name for name, count in found.holdings.cases.items() if known.cases[name] > count == 0
-        ]:
+        counts = found.holdings.cases
+        empty = [subset for subset in counts if known.cases[subset] > 0 and counts[subset] == 0]
+        if empty:
             say(f"  it has no {listing(empty)} case left, and is not measured there")
         if fact.versions:
             say(f"  versions that learnt from the old ones: {listing(fact.versions)}")
@@ -90,9 +101,13 @@ def _count_request(ledger: Ledger, site: str, more: int = 0) -> protocol.CountCa
 
 
 def _ordered(moment: Moment, ledger: Ledger) -> facts.Fact:
-    """What a gate lets through is not known when the script is written, so a miss ends no run."""
+    """Returns the fact for a scripted rollback or release, which is skipped if it is impossible.
+
+    That ends no run, since what a gate lets through is not known when the script is written.
+    """
     assert moment.event
-    site, reason = moment.site, moment.event.reason or SCRIPTED
+    site = moment.site
+    reason = moment.event.reason or SCRIPTED
     try:
         if moment.action == "release":
             released = interventions.release(ledger, site=site, reason=reason)

@@ -1,4 +1,4 @@
-"""Whether a site serves a version. The gate sees validation scores only."""
+"""The gate decides whether a site serves a version. It sees validation scores only."""
 
 from locum.audit.facts import GateDecided
 from locum.audit.ledger import Ledger
@@ -7,7 +7,7 @@ from locum.support.errors import counted
 
 
 def decide_waiting(ledger: Ledger) -> list[GateDecided]:
-    """Decide under the lock, so that a rollback during a run is never overruled."""
+    """Decides the undecided versions under the lock, so that a rollback is never overruled."""
     decisions = []
     with ledger.writing():
         for name, site in ledger.state.sites.items():
@@ -18,15 +18,18 @@ def decide_waiting(ledger: Ledger) -> list[GateDecided]:
 
 
 def decide(state: State, name: str, version: int) -> GateDecided:
-    gate, objection = state.scenario.gate, objection_to(state, name, version)
+    gate = state.scenario.gate
+    objection = objection_to(state, name, version)
     waits = not objection and gate.approval == "manual"
     reason = objection or ("passed the gate" if gate.enabled else "the gate is off")
+    if waits:
+        reason += ", and waits for approval"
     return GateDecided(
         version=version,
         site=name,
         serves=not (objection or waits),
         waits=waits,
-        reason=reason + ", and waits for approval" * waits,
+        reason=reason,
     )
 
 

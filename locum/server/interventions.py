@@ -11,15 +11,15 @@ from locum.support.users import current_user
 
 
 def rollback(ledger: Ledger, *, site: str, to: int | None, reason: str) -> facts.RolledBack:
-    state = ledger.state.site(site)
-    to = max(state.earlier_versions, default=None) if to is None else to
+    site_state = ledger.state.site(site)
+    to = max(site_state.earlier_versions, default=None) if to is None else to
     if to in ledger.state.recalled:
-        ledger.state.version(to)
-    if to is None or to not in state.has_served:
+        ledger.state.version(to)  # Raises an error that gives the recall's reason.
+    if to is None or to not in site_state.has_served:
         wanted = "an earlier version" if to is None else f"version {to}"
         raise UserError(
             f"Site '{site}' has never served {wanted}. Choose with --to from those it has "
-            f"served: {listing(sorted(state.has_served))}. `locum recall` withdraws a version."
+            f"served: {listing(sorted(site_state.has_served))}. `locum recall` withdraws a version."
         )
     ModelStore(ledger.run).get(ledger.state.versions[to].model)
     return facts.RolledBack(site=site, version=to, **signed(reason))
@@ -33,13 +33,14 @@ def release(ledger: Ledger, *, site: str, reason: str) -> facts.Released:
 
 def approve(ledger: Ledger, *, site: str, version: int, reason: str) -> facts.Approved:
     """The gate looks again, since the site may have served a better version meanwhile."""
-    state, model = ledger.state.site(site), ledger.state.version(version).model
-    if version not in state.awaiting:
+    site_state = ledger.state.site(site)
+    model = ledger.state.version(version).model
+    if version not in site_state.awaiting:
         raise UserError(
             f"Version {version} does not wait for approval at '{site}'. Those that do: "
-            f"{listing(sorted(state.awaiting))}. `locum status` says why."
+            f"{listing(sorted(site_state.awaiting))}. `locum status` says why."
         )
-    if state.stale:
+    if site_state.stale:
         raise UserError(f"The cases of '{site}' have changed. Resume the run, to score them.")
     if objection := objection_to(ledger.state, site, version):
         raise UserError(f"Version {version} cannot be approved at '{site}': {objection}.")
@@ -50,7 +51,8 @@ def approve(ledger: Ledger, *, site: str, version: int, reason: str) -> facts.Ap
 def recall(ledger: Ledger, *, version: int, reason: str) -> facts.Recalled:
     state = ledger.state
     state.version(version)
-    versions = [it for it in state.with_descendants({version}) if it not in state.recalled]
+    affected = state.with_descendants({version})
+    versions = [number for number in affected if number not in state.recalled]
     return facts.Recalled(versions=tuple(versions), **signed(reason))
 
 
@@ -59,6 +61,7 @@ def trust(ledger: Ledger, *, key: str, reason: str) -> facts.KeyTrusted:
 
 
 def signed(reason: str) -> dict[str, Any]:
+    """Checks the reason, and returns the fields that say who gave an order and why."""
     if not reason.strip():
         raise UserError("--reason is empty. Say why, since an auditor will ask.")
     if not is_unicode(reason):

@@ -1,4 +1,4 @@
-"""Moves cases that sites agreed to share, and records every parcel on both legs."""
+"""Moves cases that sites agreed to share, and records each parcel coming in and going out."""
 
 import shutil
 from collections.abc import Collection, Sequence
@@ -15,7 +15,7 @@ from locum.support.seeds import seed_for
 
 
 def purge(ledger: Ledger, site: str, *, keep: Collection[Consent] = ()) -> None:
-    """Delete the copies of a site's cases."""
+    """Deletes the coordinator's copies of a site's cases, except for the purposes in `keep`."""
     for purpose in get_args(Consent):
         folder = ParcelStore(ledger.run, site, purpose).folder
         if purpose not in keep and (folder.exists() or purpose in ledger.state.sites[site].lent):
@@ -28,20 +28,22 @@ def purge(ledger: Ledger, site: str, *, keep: Collection[Consent] = ()) -> None:
 
 
 class Lender:
+    """Collects the cases that sites share for one purpose, and delivers them to other sites."""
+
     def __init__(self, ledger: Ledger, link: Link, purpose: Lending, share: float) -> None:
         self._ledger, self._state, self._link = ledger, ledger.state, link
         self.purpose, self._share = purpose, share
 
     def collect(self) -> None:
-        """As soon as a site is there, since it may have left when its cases are needed."""
+        """Collects cases as soon as a site is online, as it may be gone when they are needed."""
         for site in self._state.trainers(online=True):
             agrees = self.purpose in self._state.sites[site].holdings.shares
             if agrees and self._share and not self._parcels(site):
                 self._collect_from(site)
 
     def sites(self, *, besides: str) -> list[str]:
-        """Those whose cases are in the store, from which they may be deleted."""
-        return sorted(it for it in self._state.sites if it != besides and self._parcels(it))
+        """Returns the sites whose cases are still in the store, from which they may be deleted."""
+        return sorted(site for site in self._state.sites if site != besides and self._parcels(site))
 
     def deliver(self, sites: Sequence[str], *, to: str) -> tuple[protocol.Loan, ...]:
         for site in sites:
@@ -64,8 +66,9 @@ class Lender:
 
     def _collect_from(self, site: str) -> None:
         seed = seed_for("lend", self._state.scenario.seed, site)
-        index, count, cases = 0, 1, 0
-        while index < count:
+        index = cases = 0
+        parcel_count = 1  # Each reply gives the real number.
+        while index < parcel_count:
             request = protocol.Lend(
                 **protocol.about(self._state, site),
                 purpose=self.purpose,
@@ -76,7 +79,8 @@ class Lender:
             answer = self._link.ask(site, request)
             if not answer.payload:
                 raise SiteFailure(site, "sent an empty parcel")
-            count, cases = answer.body.parcels, cases + answer.body.cases
+            parcel_count = answer.body.parcels
+            cases += answer.body.cases
             self._ledger.append(
                 facts.CasesCollected(
                     site=site,
@@ -94,9 +98,9 @@ class Lender:
         say(f"  {site} shares {cases} training cases for {self.purpose}")
 
     def _parcels(self, site: str) -> tuple[str, ...]:
-        """Empty unless all of them are there."""
+        """Returns the digests of a site's parcels, or none unless all of them are in the store."""
         collected = self._state.sites[site].lent.get(self.purpose, [])
-        digests = tuple(it.sha256 for it in collected)
+        digests = tuple(parcel.sha256 for parcel in collected)
         is_whole = collected and len(collected) == collected[0].parcels
         return digests if is_whole and all(map(self._store(site).has, digests)) else ()
 

@@ -50,18 +50,18 @@ class Answer(Generic[Reply]):
 class Node(NamedTuple):
     id: int
     session: str = ""
-    """Changes when the node starts again."""
+    """A value that changes when the node restarts."""
 
 
 Roster = Callable[[], Mapping[str, Node]]
-"""The sites that are connected now."""
+"""A function that returns the sites that are connected now."""
 
 
 def ask_names(grid: Grid, count: int) -> Roster:
-    """In a simulation a node's id says nothing about who it is, so each is asked."""
+    """Asks each node for its site's name, since in a simulation its id does not tell."""
     while len(ids := list(grid.get_node_ids())) < count:
         time.sleep(SHORTEST_PAUSE)
-    nodes = {f"node {it}": Node(it) for it in ids}
+    nodes = {f"node {node_id}": Node(node_id) for node_id in ids}
     answers = Link(grid, lambda: nodes).ask_each(dict.fromkeys(nodes, Identify()))
     named = {answer.body.site: nodes[name] for name, answer in answers.items()}
     return lambda: named
@@ -69,7 +69,7 @@ def ask_names(grid: Grid, count: int) -> Roster:
 
 class Link:
     def __init__(self, grid: Grid, roster: Roster, *, patience: float = math.inf) -> None:
-        """`patience` is in seconds. A node's heartbeat goes on even if its work is stuck."""
+        """`patience` limits a wait in seconds, since a stuck node's heartbeat still goes on."""
         self._grid, self.roster, self._patience = grid, roster, patience
         self.busy: dict[str, str] = {}
         """The sites that have yet to reply, and what each is doing."""
@@ -83,7 +83,7 @@ class Link:
     def ask_each(
         self, requests: Mapping[str, Request[Reply]], payloads: Mapping[str, bytes | None] = {}
     ) -> dict[str, Answer[Reply]]:
-        """All are sent at once, so that a runtime can let the sites work side by side."""
+        """Sends all requests at once, so that a runtime can let the sites work side by side."""
         self.busy |= {site: request.doing for site, request in requests.items()}
         try:
             return self._exchange(requests, payloads)
@@ -93,14 +93,17 @@ class Link:
     def _exchange(
         self, requests: Mapping[str, Request[Reply]], payloads: Mapping[str, bytes | None]
     ) -> dict[str, Answer[Reply]]:
-        nodes, pause, start = self.roster(), SHORTEST_PAUSE, time.monotonic()
+        nodes = self.roster()
+        pause = SHORTEST_PAUSE
+        start = time.monotonic()
         calls = {
-            site: _Call(self._grid, site, it, payloads.get(site), nodes)
-            for site, it in requests.items()
+            site: _Call(self._grid, site, request, payloads.get(site), nodes)
+            for site, request in requests.items()
         }
         answers: dict[str, Answer[Reply]] = {}
         while True:
-            for site in [it for it in calls if it not in answers]:
+            unanswered = [site for site in calls if site not in answers]
+            for site in unanswered:
                 if answer := calls[site].poll(nodes):
                     answers[site] = answer
                     del self.busy[site]
@@ -111,7 +114,8 @@ class Link:
             if time.monotonic() - start > limit:
                 raise SiteFailure(late, f"did not answer within {duration(limit)}")
             self.while_waiting(calls.keys())
-            time.sleep(pause := min(1.15 * pause, LONGEST_PAUSE))
+            pause = min(1.15 * pause, LONGEST_PAUSE)
+            time.sleep(pause)
             nodes = self.roster()
 
 
@@ -147,7 +151,8 @@ class _Call:
             raise SiteFailure(self._site, "is not connected")
         if self._attempts > ATTEMPTS:
             raise SiteFailure(self._site, f"did not answer in {ATTEMPTS} attempts")
-        self._node, content = nodes[self._site], pack(self._request, self._payload)
+        self._node = nodes[self._site]
+        content = pack(self._request, self._payload)
         message = Message(content, self._node.id, self._request.message_type, ttl=SECONDS_TO_LIVE)
         self._size = size_of(content)
         if not (sent := next(iter(self._grid.push_messages([message])), None)):
@@ -174,8 +179,7 @@ class _Call:
 
 
 def _explained(error: Error) -> str:
-    """Of a site's own words, only a number is taken."""
-    count = (
-        error.reason if (error.reason or "").isdecimal() and len(error.reason or "") < 9 else "some"
-    )
+    """Puts a site's error into words. Only a number is taken from the site's own text."""
+    reason = error.reason or ""
+    count = reason if reason.isdecimal() and len(reason) < 9 else "some"
     return EXPLANATIONS[error.code].format(count=count)

@@ -24,13 +24,15 @@ from locum.support.progress import say
 
 SECONDS_BETWEEN_LOOKS = 0.5
 SECONDS_AFTER_A_FAULT = 300
-PAUSES = (30, 60, 120, 300, 900, 1800, math.inf)
+RETRY_PAUSES = (30, 60, 120, 300, 900, 1800, math.inf)
 
 Instruction = tuple[int | None, tuple[int, ...], list[str]]
 """The version to serve, those that are recalled, and the labels to withhold."""
 
 
 class _Setback(NamedTuple):
+    """How often a node has failed, and until when it is left alone."""
+
     node: Node | None
     failures: int
     until: float
@@ -41,7 +43,7 @@ class _Setbacks(dict[str, _Setback]):
 
     def add(self, site: str, node: Node | None) -> None:
         failures = self[site].failures if site in self and self[site].node == node else 0
-        pause = PAUSES[min(failures, len(PAUSES) - 1)]
+        pause = RETRY_PAUSES[min(failures, len(RETRY_PAUSES) - 1)]
         self[site] = _Setback(node, failures + 1, time.monotonic() + pause)
 
     def pauses(self, site: str, node: Node) -> bool:
@@ -60,7 +62,7 @@ class LiveCoordinator:
         self._work_setbacks, self._order_setbacks = _Setbacks(), _Setbacks()
         self._is_attending = False
         self._halted_until = 0.0
-        self._said: list[str] | None = None
+        self._announced_absent: list[str] | None = None
         self._activity = Activity.of(ledger.run)
 
     def run(self) -> None:
@@ -73,18 +75,18 @@ class LiveCoordinator:
         self._attend(())
         if self._coordinator.is_outdated:
             self._take_up_amendment()
-        if time.monotonic() >= self._halted_until and self._tried(self._work):
+        if time.monotonic() >= self._halted_until and self._attempt(self._work):
             (self._ledger.run / FAILURE_FILE).unlink(missing_ok=True)
             for site in state.online:
                 self._work_setbacks.pop(site, None)
         self._show_activity()
         absent = [name for name in state.keys if name not in state.online]
-        if absent != self._said:
+        if absent != self._announced_absent:
             say(f"Waiting for {listing(absent, most=50)}" if absent else "Every site is connected")
-            self._said = absent
+            self._announced_absent = absent
 
     def _take_up_amendment(self) -> None:
-        """What held training up may be mended, so everything is tried again at once."""
+        """Tries everything again at once, since the amendment may have mended what failed."""
         self._coordinator = Coordinator(self._ledger, self._link)
         self._halted_until = 0.0
         self._work_setbacks.clear()
@@ -100,11 +102,16 @@ class LiveCoordinator:
             self._coordinator.finish()
 
     def _attend(self, busy: Collection[str]) -> None:
-        """Also while other sites work, so that no arrival and no rollback waits for a visit."""
+        """Records which sites have come and gone, and delivers orders to those that are not busy.
+
+        It also runs while other sites work, so that no arrival or rollback waits for a visit.
+        """
         self._show_activity()
         if self._is_attending:
             return
-        self._is_attending, nodes, state = True, self._roster(), self._state
+        state = self._state
+        nodes = self._roster()
+        self._is_attending = True
         try:
             for site in state.online:
                 if site not in nodes and site not in busy:
@@ -114,15 +121,15 @@ class LiveCoordinator:
                     continue
                 is_met = site in state.online and self._met.get(site) == node
                 if not (is_met or self._work_setbacks.pauses(site, node)):
-                    self._tried(partial(self._meet, site, node))
+                    self._attempt(partial(self._meet, site, node))
                 is_due = site in state.sites and not self._order_setbacks.pauses(site, node)
-                if is_due and not self._tried(partial(self._deliver, site, node)):
+                if is_due and not self._attempt(partial(self._deliver_order, site, node)):
                     self._order_setbacks.add(site, node)
         finally:
             self._is_attending = False
 
-    def _tried(self, job: Callable[[], None]) -> bool:
-        """Whether it succeeded. No failure ends the coordinator, since orders must still go out."""
+    def _attempt(self, job: Callable[[], None]) -> bool:
+        """Returns whether the job succeeded. A failure is survived, as orders must still go out."""
         try:
             job()
         except Outdated:
@@ -142,16 +149,18 @@ class LiveCoordinator:
         return False
 
     def _roster(self) -> Mapping[str, Node]:
-        """By key alone, whatever a node calls itself."""
+        """Returns the connected sites, identified by key alone, whatever a node calls itself."""
         self._ledger.refresh()
         nodes = {
-            it.public_key: Node(it.node_id, it.last_activated_at) for it in self._grid.get_nodes()
+            node.public_key: Node(node.node_id, node.last_activated_at)
+            for node in self._grid.get_nodes()
         }
         return {
             site: nodes[_pem(key)] for site, key in self._state.keys.items() if _pem(key) in nodes
         }
 
     def _meet(self, site: str, node: Node) -> None:
+        """Counts the cases of a site that has connected, and records it as joined or online."""
         if site in self._state.sites:
             count_cases([site], self._ledger, self._link)
             self._record_presence(site, "online")
@@ -162,24 +171,28 @@ class LiveCoordinator:
                     self._ledger.append(joined)
         self._met[site] = node
 
-    def _deliver(self, name: str, node: Node) -> None:
-        state, site = self._state, self._state.sites[name]
-        version, recalled = site.version, tuple(sorted(state.recalled))
-        order = version, recalled, state.withheld_labels(version) if version else []
+    def _deliver_order(self, name: str, node: Node) -> None:
+        state = self._state
+        site = state.sites[name]
+        version = site.version
+        recalled = tuple(sorted(state.recalled))
+        withheld = state.withheld_labels(version) if version else []
+        order = version, recalled, withheld
         if not (site.history or recalled) or self._confirmed.get(name) == (node, order):
             return
         self._confirmed.pop(name, None)
         card = Card.of(state, version).for_site(name) if version else None
         model = ModelStore(self._ledger.run).get(card.model) if card else None
         request = protocol.Serve(
-            card=card, recalled=tuple(state.versions[it].model for it in recalled)
+            card=card, recalled=tuple(state.versions[number].model for number in recalled)
         )
         answer = self._link.ask(name, request, model)
-        if answer.body.model != (card and card.model):
+        if answer.body.model != (card.model if card else None):
             raise SiteFailure(name, "stored another model than it was sent")
         if (version, recalled) != site.applied or answer.body.before != answer.body.model:
-            fields = {"site": name, "version": version, "recalled": recalled}
-            self._ledger.append(facts.Applied(**fields, traffic=answer.traffic))
+            self._ledger.append(
+                facts.Applied(site=name, version=version, recalled=recalled, traffic=answer.traffic)
+            )
             say(f"{name} now serves " + (f"version {version}" if version else "nothing"))
         self._confirmed[name] = node, order
 
@@ -194,7 +207,7 @@ class LiveCoordinator:
 
 @cache
 def _pem(key: str) -> bytes:
-    """As Flower reports it."""
+    """Converts an SSH public key to PEM, the form in which Flower reports it."""
     return serialization.load_ssh_public_key(key.encode()).public_bytes(
         serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo
     )

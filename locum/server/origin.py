@@ -19,6 +19,8 @@ from locum.support.users import current_user
 
 @dataclass(frozen=True)
 class Start:
+    """What a run takes over from another run's version."""
+
     provenance: facts.StartedFrom
     planned: facts.PlanFixed
     model: bytes
@@ -39,8 +41,9 @@ def record(ledger: Ledger, scenario: Scenario, start: Start | None) -> None:
 
 
 def start_of(scenario: Scenario, annotated: Mapping[str, Container[str]]) -> Start | None:
-    """With that run's plan, and its recipe under this scenario's own overrides.
+    """Loads the version that `start_from` names. Returns None if the scenario names none.
 
+    The plan is that run's, and so is the recipe, except where this scenario overrides it.
     `annotated` has the labels of each site that is known already.
     """
     if not (origin := scenario.start_from):
@@ -48,9 +51,11 @@ def start_of(scenario: Scenario, annotated: Mapping[str, Container[str]]) -> Sta
     assert origin.run
     ledger = Ledger.open(origin.run)
     state = ledger.state
-    if not (number := origin.version or (state.newest and state.newest.version)):
+    number = origin.version or (state.newest.version if state.newest else None)
+    if not number:
         raise UserError(f"{origin.run}: has no version to start from. Finish that run first.")
     version = state.version(number)
+    ancestry = state.ancestry(version.version)
     provenance = facts.StartedFrom(
         name=state.scenario.name,
         head=ledger.entries[-1].hash,
@@ -61,9 +66,7 @@ def start_of(scenario: Scenario, annotated: Mapping[str, Container[str]]) -> Sta
         tasks=tuple(map(state.task, version.visited)),
         withheld=tuple(state.withheld_labels(version.version)),
         one_piece=version.one_piece,
-        data={
-            site: it for step in state.ancestry(version.version) for site, it in step.data.items()
-        },
+        data={site: digest for ancestor in ancestry for site, digest in ancestor.data.items()},
     )
     given = scenario.training.model_dump(exclude_none=True, exclude={"preset"})
     recipe = state.recipe.model_copy(update=given)
@@ -77,6 +80,7 @@ def start_of(scenario: Scenario, annotated: Mapping[str, Container[str]]) -> Sta
 def _misfits(
     start: Start, scenario: Scenario, annotated: Mapping[str, Container[str]]
 ) -> Iterator[str]:
+    """Yields each reason why the scenario cannot continue from this start."""
     plan, tasks = start.planned.plan, start.provenance.tasks
     if plan.labels != scenario.labels:
         yield f"has the labels {listing(plan.labels)}. List the same, in that order."
@@ -86,18 +90,22 @@ def _misfits(
     given, theirs = scenario.network.model_dump(), plan.network.model_dump()
     if scenario.network != NetworkChoice() and not given.items() <= theirs.items():
         yield f"brings its own network, {plan.network.name}. Remove 'network'."
-    method, was = make_method(scenario.method), start.provenance.method
+    method = make_method(scenario.method)
+    their_method = start.provenance.method
     method.check(plan)
-    fits = method.consent != "pooling" and method.own_network == make_method(was).own_network
+    fits = (
+        method.consent != "pooling" and method.own_network == make_method(their_method).own_network
+    )
     if fits:
         ours = tensors_of(method.network(plan, tasks, tasks[-1].site))
-        weights, sites = Checkpoint.from_bytes(start.model).weights, [it.site for it in tasks]
+        weights = Checkpoint.from_bytes(start.model).weights
+        sites = [task.site for task in tasks]
         fits = ours.keys() == method.adopt(weights, sites).keys()
-        fits = fits and method.reads_like(make_method(was))
+        fits = fits and method.reads_like(make_method(their_method))
     if not fits:
         yield (
             f"holds a model that {scenario.method.name} cannot continue. "
-            f"Set 'method' to {was.model_dump()}."
+            f"Set 'method' to {their_method.model_dump()}."
         )
     for task in tasks:
         labels = annotated.get(task.site)

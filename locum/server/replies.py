@@ -18,26 +18,31 @@ from locum.scenario.training import in_order
 from locum.server.link import SiteFailure
 from locum.support.errors import UserError
 
-# What a method measures, as a multiple of the weights' size, and for the smallest networks.
+# Room for what a method measures: a multiple of the weights' size, and a margin for tiny networks.
 MOST_MEASURED = 8
 SPARE_BYTES = 16 << 20
 
 
 def checked_model(request: Train, sent: Checkpoint | None, payload: bytes | None) -> Checkpoint:
-    """Whether it is finite is for the caller to judge: that is divergence, and not a fault."""
+    """Returns the model in a reply, after checking its size and shapes.
+
+    The caller judges whether it is finite, since that is divergence and not a site's fault.
+    """
     site = request.task.site
     tasks = in_order(request.visited, [*(loan.task for loan in request.loans), request.task])
     expected = tensors_of(make_method(request.method).network(request.plan, tasks, site))
     copies = 1 + MOST_MEASURED + len(request.snapshots_at)
-    if len(payload or b"") > copies * sum(it.nbytes for it in expected.values()) + SPARE_BYTES:
+    weight_bytes = sum(tensor.nbytes for tensor in expected.values())
+    if len(payload or b"") > copies * weight_bytes + SPARE_BYTES:
         raise SiteFailure(site, "sent a model that is too large")
     try:
         model = Checkpoint.from_bytes(payload or b"")
     except (SafetensorError, TypeError, ValueError, UserError):
         raise SiteFailure(site, "sent no readable model") from None
-    snapshots, known = by_prefix(model.snapshots), _forms(sent.memory if sent else {})
+    snapshots = by_prefix(model.snapshots)
+    known = _forms(sent.memory if sent else {})
     if (
-        any(_forms(it) != _forms(expected) for it in (model.weights, *snapshots.values()))
+        any(_forms(weights) != _forms(expected) for weights in (model.weights, *snapshots.values()))
         or not set(snapshots) <= set(map(str, request.snapshots_at))
         or any(known.get(name, form) != form for name, form in _forms(model.memory).items())
     ):

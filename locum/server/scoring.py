@@ -67,21 +67,25 @@ def score_at(
     validation_only: bool = False,
     with_previews: bool = False,
 ) -> dict[str, Answer[Scores]]:
-    """A method's memory stays at the coordinator. A first version is scored alike for all."""
-    maker, tasks, parts = make_method(method), tuple(map(state.task, visited)), by_head(weights)
-    bare = maker.bare(1) if len(tasks) == 1 and not has_heads(weights) else None
+    """Has each site score the weights. The method's memory stays at the coordinator."""
+    chosen_method = make_method(method)
+    tasks = tuple(map(state.task, visited))
+    parts = by_head(weights)
+    # Methods that name the same plainer one have their first version scored alike.
+    bare = chosen_method.bare(1) if len(tasks) == 1 and not has_heads(weights) else None
 
     @cache
     def packed(needed: tuple[Task, ...]) -> bytes:
-        spare = {head_key(it.site) for it in tasks} - {head_key(it.site) for it in needed}
+        spare = {head_key(task.site) for task in tasks} - {head_key(task.site) for task in needed}
         kept = (part for key, part in parts.items() if key not in spare)
-        return Checkpoint({name: it for part in kept for name, it in part.items()}).to_bytes()
+        tensors = {name: tensor for part in kept for name, tensor in part.items()}
+        return Checkpoint(tensors).to_bytes()
 
     requests = {
         site: protocol.Score(
             **protocol.about(state, site),
             method=bare or method,
-            visited=tuple(maker.needs(tasks, site)),
+            visited=tuple(chosen_method.needs(tasks, site)),
             site=site,
             pruned=pruned_labels(tasks, one_piece, site),
             tolerance=state.scenario.analysis.surface_tolerance,
@@ -90,7 +94,8 @@ def score_at(
         )
         for site in sites
     }
-    answers = link.ask_each(requests, {site: packed(it.visited) for site, it in requests.items()})
+    payloads = {site: packed(request.visited) for site, request in requests.items()}
+    answers = link.ask_each(requests, payloads)
     for site, answer in answers.items():
         check_scores(state, site, answer.body)
         check_preview(requests[site], answer.payload)

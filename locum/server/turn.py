@@ -1,5 +1,6 @@
 """A site's turn at the coordinator: what a method may ask for, and an account of what it did."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -28,7 +29,7 @@ class Diverged(RunError):
 
 
 class Turn:
-    """The `Arrival` that a method's `conduct` gets."""
+    """One site's turn to train the model. It is the `Arrival` that a method's `conduct` gets."""
 
     def __init__(
         self,
@@ -43,22 +44,24 @@ class Turn:
         is_baseline: bool = False,
     ) -> None:
         self._state, self._link, self._method, self._lender = state, link, method, lender
-        self._points = 0 if is_baseline else state.scenario.analysis.trajectory
+        self._trajectory_points = 0 if is_baseline else state.scenario.analysis.trajectory
         self.site, self.earlier = site, earlier
         self.online: Mapping[str, int] = {
             name: state.sites[name].holdings.cases["training"]
             for name in in_order(state.trainers(online=True), [site])
         }
-        pools = lender and lender.purpose == "pooling"
+        pools = lender is not None and lender.purpose == "pooling"
         self._lenders = lender.sites(besides=site) if lender else []
         if not pools:
             self._lenders = [name for name in earlier if name in self._lenders]
-        turns = sum(1 + state.sites[it].deliveries for it in (site, *self._lenders)) if pools else 1
+        turns = 1
+        if pools:
+            turns = sum(1 + state.sites[name].deliveries for name in (site, *self._lenders))
         self.steps = state.recipe.steps * turns
         visits = 0 if is_baseline else state.sites[site].visits
         self._seed = seed_for(state.scenario.seed, site, visits)
         self._replies: list[protocol.Trained] = []
-        self._used = {name: state.sites[name].holdings.digest for name in self._lenders}
+        self._data_digests = {name: state.sites[name].holdings.digest for name in self._lenders}
         self._one_piece = dict(one_piece)
         self.traffic: list[facts.Traffic] = []
         self._trajectory: list[facts.Point] = []
@@ -72,21 +75,26 @@ class Turn:
         steps: int | None = None,
         span: range | None = None,
     ) -> Checkpoint:
-        state, site, method = self._state, at or self.site, method or self._method
-        steps, earlier = steps or self.steps, self.earlier if model else ()
-        if model and self.site in self._used:  # It has trained in this turn.
+        state = self._state
+        site = at or self.site
+        method = method or self._method
+        steps = steps or self.steps
+        earlier = self.earlier if model else ()
+        if model and self.site in self._data_digests:  # The site has trained in this turn.
             earlier = in_order(earlier, [self.site])
-        points = 0 if span else self._points
+        points = 0 if span else self._trajectory_points
+        snapshot_steps = {math.ceil(steps * point / points) for point in range(1, points + 1)}
         fields = protocol.about(state, site)
+        fields["recipe"] = state.recipe.model_copy(update={"steps": steps})
         request = protocol.Train(
-            **fields | {"recipe": state.recipe.model_copy(update={"steps": steps})},
+            **fields,
             method=method,
             visited=tuple(map(state.task, earlier)),
             task=state.task(site),
             loans=self._lender.deliver(self._lenders, to=site) if self._lender else (),
             seed=seed_for(self._seed, len(self._replies)) if self._replies else self._seed,
             span=(span.start, span.stop) if span else None,
-            snapshots_at=sorted({-(-steps * it // points) for it in range(1, points + 1)}),
+            snapshots_at=sorted(snapshot_steps),
         )
         answer = self._link.ask(site, request, model.to_bytes() if model else None)
         self.traffic.append(answer.traffic)
@@ -100,28 +108,28 @@ class Turn:
                 found = answer.body.one_piece.get(task.site, ())
                 if task == request.task or task.site not in self._one_piece:
                     self._one_piece[task.site] = tuple(sorted({*found} & {*task.labels}))
-        snapshots = {int(step): it for step, it in by_prefix(trained.snapshots).items()}
+        snapshots = {int(step): weights for step, weights in by_prefix(trained.snapshots).items()}
         visited = in_order(earlier, [*self._lenders, site])
         for step in sorted(snapshots):
-            self._trace(self._taken + step, snapshots[step], method, visited)
+            self._add_point(self._taken + step, snapshots[step], method, visited)
         self._replies.append(answer.body)
-        self._used[site] = request.holdings
+        self._data_digests[site] = request.holdings
         return Checkpoint(trained.weights, trained.memory)
 
     def observe(self, weights: Tensors) -> None:
-        if self._taken * self._points >= self.steps * (len(self._trajectory) + 1):
-            self._trace(self._taken, weights, self._method, self.visited)
+        if self._taken * self._trajectory_points >= self.steps * (len(self._trajectory) + 1):
+            self._add_point(self._taken, weights, self._method, self.visited)
 
     @property
     def visited(self) -> tuple[str, ...]:
-        return in_order(self.earlier, [*self._used, self.site])
+        return in_order(self.earlier, [*self._data_digests, self.site])
 
     def account(self) -> dict[str, Any]:
-        """The fields of a `facts.Training`, but for the model."""
+        """Returns the fields of a `facts.Training`, except for the model."""
         return {
             "site": self.site,
             "visited": self.visited,
-            "data": self._used,
+            "data": self._data_digests,
             "seed": self._seed,
             "loss": self._replies[-1].loss,
             "steps": self._taken,
@@ -136,17 +144,24 @@ class Turn:
     def _taken(self) -> int:
         return sum(reply.steps for reply in self._replies)
 
-    def _trace(
+    def _add_point(
         self, step: int, weights: Tensors, method: MethodChoice, visited: tuple[str, ...]
     ) -> None:
-        """A site that fails is left out of the point, which is not worth losing the visit for."""
+        """Adds a point to the trajectory. A site that fails is left out, to save the visit."""
         sites = self._state.online
         answers: dict[str, Answer[Scores]] = {}
-        fields: dict[str, Any] = {"method": method, "visited": visited, "validation_only": True}
-        fields["one_piece"] = self._one_piece
         while sites and not answers:
             try:
-                answers = score_at(sites, weights, state=self._state, link=self._link, **fields)
+                answers = score_at(
+                    sites,
+                    weights,
+                    method=method,
+                    visited=visited,
+                    one_piece=self._one_piece,
+                    state=self._state,
+                    link=self._link,
+                    validation_only=True,
+                )
             except SiteFailure as failure:
                 sites.remove(failure.site)
         self.traffic += [answer.traffic for answer in answers.values()]
