@@ -92,7 +92,7 @@ def client_app(open_site: Callable[[SiteFolder, str], "SiteClient"]) -> ClientAp
         serving = ServedModel(_folder(context))
         before = serving.order.card
         stored = serving.apply(ServingOrder(**dict(request)), model)
-        reply = protocol.Served(before=before and before.model, model=stored)
+        reply = protocol.Served(before=before.model if before else None, model=stored)
         return Message(pack(reply), reply_to=message)
 
     @app.train()
@@ -135,11 +135,12 @@ def _refuse_unless_installed(method: MethodChoice, plan: Plan) -> None:
 
 
 def _folder(context: Context) -> SiteFolder:
-    """A real node knows its own. A simulated one has only a number."""
+    """Returns the site's folder. A real node knows its own, and a simulated one only a number."""
     if own := context.node_config.get(protocol.SITE_FOLDER):
         return SiteFolder(Path(str(own)))
-    keys = protocol.RUN_FOLDER, protocol.SITES, protocol.COMMON_FOLDER
-    run, sites, common = (str(context.run_config[key]) for key in keys)
+    run = str(context.run_config[protocol.RUN_FOLDER])
+    sites = str(context.run_config[protocol.SITES])
+    common = str(context.run_config[protocol.COMMON_FOLDER])
     name = sites.split()[int(context.node_config[protocol.PARTITION])]
     return SiteFolder.in_run(Path(run), name, Path(common) if common else None)
 

@@ -14,7 +14,7 @@ from locum.scenario.timeline import timeline
 from locum.support.errors import UserError, listing
 
 Simulator = Callable[[Site, Scenario, SiteFolder, int], Source]
-"""Writes the cases of a site that has `simulate`, and says where they are."""
+"""A function that writes the cases of a site that has `simulate`, and returns where they are."""
 
 
 def surveys(
@@ -26,13 +26,17 @@ def surveys(
     recorded: Collection[str] | None = None,
     delivered: int = 0,
 ) -> Iterator[tuple[str, Site, Inventory]]:
-    """Of what the site joins with, and of each arrival of new data.
+    """Surveys the cases that the site joins with, and then each arrival of new data.
 
     If the site is on record, `recorded` are its labels, and `delivered` counts those arrivals.
     """
     shutil.rmtree(folder.borrowed, ignore_errors=True)  # A crash may have left others' cases.
     moments = timeline(scenario) if scenario.events else []
-    events = [it.event for it in moments if (it.site, it.action) == (site.name, "new_data")]
+    events = [
+        moment.event
+        for moment in moments
+        if moment.site == site.name and moment.action == "new_data"
+    ]
     patients: dict[str, Subset] | None = None
     for number, event in enumerate([None, *events]):
         place = folder.delivery(number)
@@ -54,7 +58,7 @@ def surveys(
             source=simulate(part, scenario, place, number) if part.simulate else source,
             labels=scenario.labels,
             split_seed=scenario.split_seed,
-            has_only_phantoms=not any(it and it.data for it in (site, *events)),
+            has_only_phantoms=not any(origin.data for origin in (site, *events) if origin),
         )
         inventory = survey(settings, place, recorded=known, earlier=patients)
         if not event:
@@ -69,7 +73,7 @@ def surveys(
 
 
 def survey_own(scenario: Scenario, folder: SiteFolder, simulate: Simulator) -> Inventory:
-    """At a hospital, which is on record once it has counted its cases for the coordinator."""
+    """Surveys a hospital, which is on record once it has counted its cases for the coordinator."""
     recorded = load(folder.inventory, Inventory).labels if folder.history.exists() else None
     ((_, _, inventory),) = surveys(scenario.sites[0], scenario, folder, simulate, recorded=recorded)
     return inventory

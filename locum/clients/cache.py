@@ -26,6 +26,8 @@ PREPROCESSING_FIELDS = {"normalisation", "crop", "spacing"}
 
 
 class _Placement(Stored):
+    """Where a sample's cropped image and true mask lie on its original grid."""
+
     original_shape: tuple[int, ...]
     spacing: tuple[float, ...]
     image_box: list[tuple[int, int]]
@@ -48,7 +50,7 @@ class CachedSample:
         return self.array("landmarks")
 
     def for_scoring(self) -> tuple[Prepared, Array, tuple[float, ...]]:
-        """The image, and the true mask with its spacing."""
+        """Returns the prepared image, the true mask and that mask's spacing."""
         placement = load(self.placement, _Placement)
         truth = np.zeros(placement.original_shape, np.uint8)
         truth[_box(placement.truth_box)] = self.array("truth")
@@ -57,7 +59,7 @@ class CachedSample:
 
     @property
     def placement(self) -> Path:
-        """Written last, so it also says that the sample is complete."""
+        """The placement's file. It is written last, so it shows that the sample is complete."""
         return self.stem.with_suffix(".json")
 
     def write(self, sample: Sample, plan: Plan, subset: Subset) -> None:
@@ -126,13 +128,13 @@ def purge(inventory: Inventory, folder: SiteFolder) -> None:
     """Delete every copy of a sample that the site no longer has."""
     names = {_name(item, finding) for item in inventory.items for finding in item.findings}
     # A sample's placement goes first, since it says that the sample is whole.
-    for path in sorted(folder.cache.glob("samples-*/*/*"), key=lambda it: it.suffix != ".json"):
+    for path in sorted(folder.cache.glob("samples-*/*/*"), key=lambda file: file.suffix != ".json"):
         if path.name.partition(".")[0] not in names:
             path.unlink()
 
 
 def _write(path: Path, array: Array) -> None:
-    """As `np.save` does, whose error on a full disk has no number to know it by."""
+    """Writes an array like `np.save`, whose error on a full disk has no errno to know it by."""
     with path.open("wb") as file:
         npy.write_array_header_1_0(file, npy.header_data_from_array_1_0(array))
         file.write(array.reshape(-1).data)
@@ -143,13 +145,13 @@ def _name(item: Item, finding: Finding) -> str:
 
 
 def _landmarks(labels: Array) -> Array:
-    """Evenly spread over each label's voxels, so that a small organ is drawn as often as any."""
+    """Picks voxels evenly over each label, so that a small organ is drawn as often as any."""
     where = np.flatnonzero(labels)
     values = labels.ravel()[where]
     landmarks = []
     for value in np.flatnonzero(np.bincount(values)):
-        its = where[values == value]
-        chosen = its[np.linspace(0, len(its) - 1, LANDMARKS_PER_LABEL).astype(int)]
+        voxels = where[values == value]
+        chosen = voxels[np.linspace(0, len(voxels) - 1, LANDMARKS_PER_LABEL).astype(int)]
         landmarks.append(np.column_stack(np.unravel_index(chosen, labels.shape)))
     return np.array(landmarks, np.int32).reshape(-1, LANDMARKS_PER_LABEL, labels.ndim)
 

@@ -12,8 +12,8 @@ from locum.imaging.case import SUBSETS, Subset
 from locum.support.errors import Problems, UserError
 
 
-class _Register(Stored):
-    """The cases behind a digest that the record may name. It holds no voxels."""
+class _CaseRegister(Stored):
+    """The cases behind a holdings digest that the ledger may name. It holds no voxels."""
 
     cases: dict[str, str]
     training: tuple[str, ...]
@@ -21,30 +21,32 @@ class _Register(Stored):
 
 class SiteCases:
     def __init__(self, folder: SiteFolder, deliveries: int) -> None:
-        """As the surveys left it. New data in the site's own folders has no survey of its own."""
+        """Loads what the surveys wrote. New data in the site's own folders has no separate one."""
         self._folder = folder
-        folders = {number: folder.delivery(number) for number in range(deliveries + 1)}
-        self._parts = {
-            number: (load(it.inventory, Inventory), load(it.settings, SiteSettings), it)
-            for number, it in folders.items()
-            if not number or it.inventory.exists()
-        }
-        self.inventory = Inventory.merged([part[0] for part in self._parts.values()])
+        self._parts: dict[int, tuple[Inventory, SiteSettings, SiteFolder]] = {}
+        for number in range(deliveries + 1):
+            place = folder.delivery(number)
+            if number == 0 or place.inventory.exists():
+                inventory = load(place.inventory, Inventory)
+                self._parts[number] = inventory, load(place.settings, SiteSettings), place
+        _, self._settings, _ = self._parts[0]
+        self.inventory = Inventory.merged([inventory for inventory, _, _ in self._parts.values()])
 
     def samples(self, request: protocol.Work[Any]) -> dict[Subset, list[CachedSample]]:
-        problems = Problems(misfits(self.inventory, request.plan, self._parts[0][1].name))
+        problems = Problems(misfits(self.inventory, request.plan, self._settings.name))
         if self.inventory.digest != request.holdings:
             problems.append(f"{self._folder.inventory}: is not the data on record. Run again.")
-        if (own := self._parts[0][1].labels) != request.plan.labels:
+        own = self._settings.labels
+        if own != request.plan.labels:
             problems.append(
                 f"The site's 'labels' are {list(own)}. Make them {list(request.plan.labels)}."
             )
         problems.raise_if_any()
         parts = [cached_samples(*part, request.plan) for part in self._parts.values()]
-        return {subset: [it for part in parts for it in part[subset]] for subset in SUBSETS}
+        return {subset: [sample for part in parts for sample in part[subset]] for subset in SUBSETS}
 
     def count(self, known: str | None) -> protocol.Counted:
-        shares = self._parts[0][1].source.shares
+        shares = self._settings.source.shares
         holdings = self.inventory.holdings().model_copy(update={"shares": shares})
         if (
             known not in (None, holdings.digest)
@@ -60,12 +62,17 @@ class SiteCases:
             for item in inventory.items
         }
         training = tuple(item.digest for item in self.inventory.of("training"))
-        _Register(cases=now, training=training).write(
+        _CaseRegister(cases=now, training=training).write(
             self._folder.history / f"{holdings.digest}.json"
         )
-        registers = {it.stem: load(it, _Register) for it in self._folder.history.glob("[!.]*.json")}
+        paths = self._folder.history.glob("[!.]*.json")
+        registers = {path.stem: load(path, _CaseRegister) for path in paths}
         before = registers[known].cases if known in registers else {}
-        outdated = {digest for digest, it in registers.items() if set(it.training) - set(training)}
+        outdated = {
+            digest
+            for digest, register in registers.items()
+            if set(register.training) - set(training)
+        }
         return protocol.Counted(
             holdings=holdings,
             added=len(now.keys() - before.keys()),

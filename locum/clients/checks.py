@@ -38,7 +38,8 @@ def repeated_scans(found: Found) -> Iterator[str]:
     """One patient may have a scan twice, as with two raters, since both land in one subset."""
     first: dict[str, Case] = {}
     for case, finding in found:
-        if (other := first.setdefault(finding.measured.image_digest, case)).patient != case.patient:
+        other = first.setdefault(finding.measured.image_digest, case)
+        if other.patient != case.patient:
             yield (
                 f"{case.path}: is the same scan as {other.path}, so it could be in both training "
                 "and test. Move one away, or group them with 'patient'."
@@ -55,9 +56,10 @@ def leaks_between(inventories: Mapping[str, Inventory]) -> Iterator[str]:
     for site, inventory in inventories.items():
         for item in inventory.of("validation", "test"):
             if twin := trained_on.get(item.findings[0].measured.image_digest):
+                twin_site, twin_item = twin
                 yield (
                     f"{item.case.path}: is in {item.subset} at '{site}', and the same scan "
-                    f"({twin[1].case.path}) in training at '{twin[0]}'. Keep it at one site."
+                    f"({twin_item.case.path}) in training at '{twin_site}'. Keep it at one site."
                 )
 
 
@@ -68,8 +70,8 @@ def swapped_channels(inventories: Mapping[str, Inventory]) -> Iterator[str]:
         names = [plain(name) for name in inventory.channel_names]
         for place, name in enumerate(names):
             if name and names.count(name) == 1:
-                other, its_place = first.setdefault(name, (site, place))
-                if its_place != place and len(names) == len(inventories[other].channel_names):
+                other, other_place = first.setdefault(name, (site, place))
+                if other_place != place and len(names) == len(inventories[other].channel_names):
                     yield (
                         f"{inventory.items[0].case.path}: site '{site}' has the channels "
                         f"{listing(inventory.channel_names)}, and site '{other}' "
@@ -79,10 +81,11 @@ def swapped_channels(inventories: Mapping[str, Inventory]) -> Iterator[str]:
 
 
 def misfits(inventory: Inventory, plan: Plan, site: str) -> Iterator[str]:
-    """Why a site's images cannot go through a plan that another site fixed."""
+    """Yields each reason why a site's images cannot go through a plan that another site fixed."""
     samples = inventory.measurements(*SUBSETS)
     path = inventory.items[0].case.path
-    if (count := len(samples[0].is_ct)) != plan.channels:
+    count = len(samples[0].is_ct)
+    if count != plan.channels:
         yield (
             f"{path}: site '{site}' has {count} channels, and the model takes {plan.channels}. "
             "Pick the same ones at every site with 'channels'."

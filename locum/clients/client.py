@@ -66,12 +66,14 @@ class SiteClient:
     def _visit(
         self, request: protocol.Train, model: bytes | None
     ) -> tuple[protocol.Trained, bytes]:
-        device, site_cases = self._device_for(request), SiteCases(self.folder, request.deliveries)
+        device = self._device_for(request)
+        site_cases = SiteCases(self.folder, request.deliveries)
         samples = site_cases.samples(request)
         examples = {
             loan.task: lending.borrowed(self.folder.borrowed, loan.parcels)
             for loan in request.loans
-        } | {request.task: samples["training"]}
+        }
+        examples[request.task] = samples["training"]
         validation = {request.task: samples["validation"] or samples["training"]}
         patches = Patches(examples, request.plan, request.recipe, device, validation)
         arrived = Checkpoint.from_bytes(model) if model else None
@@ -89,10 +91,10 @@ class SiteClient:
     def _fit(
         self, request: protocol.Train, model: bytes | None, visitor: Visitor
     ) -> tuple[protocol.Trained, bytes]:
-        """The training steps of a visit, without what is measured after them."""
+        """Runs the training steps of a visit, without what is measured after them."""
         key = self._key(request, model)
         trained, outcome = visitor.train(
-            span=request.span and range(*request.span),
+            span=range(*request.span) if request.span else None,
             snapshots_at=request.snapshots_at,
             resume_file=ResumeFile(self.folder.unfinished / f"{key}.safetensors"),
         )
@@ -107,11 +109,14 @@ class SiteClient:
 
     def score(self, request: protocol.Score, model: bytes) -> tuple[Scores, bytes]:
         site_cases = SiteCases(self.folder, request.deliveries)
-        name, plan, device = request.site, request.plan, self._device_for(request)
-        method, weights = make_method(request.method), Checkpoint.from_bytes(model).weights
+        name, plan = request.site, request.plan
+        device = self._device_for(request)
+        method = make_method(request.method)
+        weights = Checkpoint.from_bytes(model).weights
         network = served_network(method, weights, plan, device, request.visited, name)
         values = {label: plan.labels.index(label) + 1 for label in site_cases.inventory.labels}
-        samples, picture = site_cases.samples(request), b""
+        samples = site_cases.samples(request)
+        picture = b""
 
         def scores(subset: Subset, tolerance: float | None) -> Iterator[scoring.Scored]:
             nonlocal picture
@@ -128,7 +133,8 @@ class SiteClient:
         validation = scoring.mean_dice(list(scores("validation", None)))
         if request.validation_only:
             return Scores(validation=validation, test={}), b""
-        test, (columns, smallest) = list(scores("test", request.tolerance)), self._grouping
+        test = list(scores("test", request.tolerance))
+        columns, smallest = self._grouping
         found = Scores(
             validation=validation,
             test=scoring.mean_dice(test),
@@ -148,7 +154,7 @@ class SiteClient:
         return self.settings.source.group_by, self.settings.source.smallest_group
 
     def _key(self, request: protocol.Train | protocol.Score, model: bytes | None) -> str:
-        """All that an answer depends on."""
+        """Returns a digest of the request, model, environment and code that decide an answer."""
         environment = _environment(self._device_for(request))
         content = hashlib.sha256(model or b"").hexdigest()
         code = METHODS.code_digest(request.method), NETWORKS.code_digest(request.plan.network)
@@ -161,11 +167,13 @@ class SiteClient:
 def _one_piece(
     cases: Sequence[CachedSample], task: Task, plan: Plan, inventory: Inventory
 ) -> tuple[int, ...]:
+    """Returns the labels that the cases show as one piece, if the plan prunes stray pieces."""
     if not plan.prune:
         return ()
     spacing = [step or BLOCK_MM for step in plan.spacing]  # Where slices vary, each is a block.
-    drawn = np.median([case.spacing for case in inventory.measurements("training")], axis=0)
-    coarseness = math.prod(new / old for new, old in zip(plan.spacing, drawn, strict=True) if new)
+    drawn_spacing = np.median([case.spacing for case in inventory.measurements("training")], axis=0)
+    steps = zip(plan.spacing, drawn_spacing, strict=True)
+    coarseness = math.prod(new / old for new, old in steps if new)
     return in_one_piece((case.labels() for case in cases), task.labels, spacing, coarseness)
 
 

@@ -21,7 +21,7 @@ READING_RULES = {"channels", "modality", "labels", "drop"}
 
 
 class Finding(Settings):
-    """About one sample."""
+    """What reading one sample found: the marks in its mask, its channels and its measurements."""
 
     frame: int | None
     marks: tuple[Mark, ...]
@@ -30,23 +30,29 @@ class Finding(Settings):
     measured: Measurements
 
 
-class _Known(Stored):
+class _KnownFindings(Stored):
     findings: dict[str, tuple[Finding, ...]] = Field(default_factory=dict)
 
 
 def stamp_of(case: Case) -> str:
-    """Changes when a file does. The inode's time also catches a copy that keeps the old date."""
+    """Returns a case's stamp: a digest of its files' paths, sizes and times.
+
+    The inode's time also catches a copy that keeps the old date.
+    """
     return digest_of([_stamp(path) for path in case.files])
 
 
 def examine(
     collection: Collection, settings: SiteSettings, folder: SiteFolder, problems: Problems
 ) -> list[tuple[Case, str, Sequence[Finding]]]:
-    """Each case that can be read, with its stamp and its findings."""
-    known = load(folder.findings, _Known).findings if folder.findings.exists() else {}
+    """Returns each case that can be read, with its stamp and its findings."""
+    known = load(folder.findings, _KnownFindings).findings if folder.findings.exists() else {}
     rules = digest_of(
         [
-            *(__version__, settings.labels, collection.value_names, collection.channel_names),
+            __version__,
+            settings.labels,
+            collection.value_names,
+            collection.channel_names,
             settings.source.model_dump(include=READING_RULES),
         ]
     )
@@ -66,10 +72,11 @@ def examine(
         if isinstance(outcome, UserError):
             problems.extend(outcome.problems)
         else:
-            stamp, key, current[key] = outcome
-            examined.append((case, stamp, current[key]))
+            stamp, key, findings = outcome
+            current[key] = findings
+            examined.append((case, stamp, findings))
     if current.keys() != known.keys():
-        _Known(findings=current).write(folder.findings)
+        _KnownFindings(findings=current).write(folder.findings)
     return examined
 
 

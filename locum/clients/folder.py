@@ -34,7 +34,7 @@ class SiteFolder:
 
     @classmethod
     def in_run(cls, run: Path, site: str, common: Path | None = None) -> "SiteFolder":
-        return cls(run / "sites" / site, common and common / "sites" / site)
+        return cls(run / "sites" / site, common / "sites" / site if common else None)
 
     @property
     def _common(self) -> Path:
@@ -74,6 +74,7 @@ class SiteFolder:
 
     @property
     def deal(self) -> Path:
+        """The file that records how a data set's patients were dealt to simulated sites."""
         return self._common / "deal.json"
 
     @property

@@ -29,16 +29,18 @@ class Item(Settings):
 class Inventory(Stored):
     items: tuple[Item, ...]
     layout: Collection
-    """Without its cases."""
+    """The collection in which the cases were found, without the cases themselves."""
     labels: dict[str, list[Mark]]
     dropped: list[Mark]
     annotates_all: bool
 
     @classmethod
     def merged(cls, parts: Sequence["Inventory"]) -> "Inventory":
-        """What a site joined with, and the new data after it."""
+        """Merges what a site joined with and the new data after it."""
         first = parts[0]
-        labels = {it: [mark for part in parts for mark in part.labels[it]] for it in first.labels}
+        labels = {
+            label: [mark for part in parts for mark in part.labels[label]] for label in first.labels
+        }
         items = tuple(item for part in parts for item in part.items)
         dropped = [mark for part in parts for mark in part.dropped]
         return first.model_copy(update={"items": items, "labels": labels, "dropped": dropped})
@@ -55,7 +57,7 @@ class Inventory(Stored):
 
     @property
     def channel_names(self) -> list[str]:
-        """In the model's order. Empty for a channel that only has a number."""
+        """The channels' names in the model's order. One that is only a number becomes empty."""
         item = self.items[0]
         names = dict(enumerate(self.layout.names_of_channels(item.case)))
         picked = (names.get(index, "") for index in item.findings[0].channels)
@@ -67,6 +69,7 @@ class Inventory(Stored):
     def holdings(self) -> Holdings:
         case, finding = self.items[0].case, self.items[0].findings[0]
         grouping = self.layout.grouping
+        dropped_values = {mark.value or 0 for mark in self.dropped if not mark.by_name}
         return Holdings(
             digest=self.digest,
             cases={subset: len(self.measurements(subset)) for subset in SUBSETS},
@@ -78,7 +81,7 @@ class Inventory(Stored):
                 label: tuple(sorted({_public_name(mark) for mark in marks}))
                 for label, marks in self.labels.items()
             },
-            dropped_values=tuple(sorted({m.value or 0 for m in self.dropped if not m.by_name})),
+            dropped_values=tuple(sorted(dropped_values)),
             dropped_structures=sum(mark.by_name for mark in self.dropped),
             channels=Channels(
                 stored=finding.stored_channels,

@@ -16,6 +16,7 @@ ARRAYS = ("image", "labels", "landmarks")
 
 
 def parcels(samples: Sequence[CachedSample], share: float, seed: int) -> list[list[CachedSample]]:
+    """Draws a share of the samples, and divides them into parcels that each fit a message."""
     drawn = sorted(samples, key=lambda sample: seed_for(seed, sample.stem.name))
     packed: list[list[CachedSample]] = []
     room = 0
@@ -40,7 +41,7 @@ def wrap(samples: Sequence[CachedSample]) -> bytes:
 
 
 def unwrap(parcel: bytes, folder: Path) -> int:
-    """Stored by the parcel's hash, so that no site's case can replace another's."""
+    """Stores a parcel's cases under its hash, so none replaces another's. Returns their count."""
     arrays = safetensors.numpy.load(parcel)
     count = len(arrays) // len(ARRAYS)
     for index in range(count):

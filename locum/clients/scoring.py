@@ -1,4 +1,4 @@
-"""From masks to the aggregate scores that may leave a site."""
+"""Turns masks into the aggregate scores that may leave a site."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -28,30 +28,33 @@ def score_case(
     spacing: Sequence[float],
     tolerance: float | None,
 ) -> Scored:
-    """Without a tolerance, only Dice."""
+    """Scores each label by Dice and, if a tolerance is given, by surface distances too."""
     scored = Scored(case, {}, {})
     for label, value in values.items():
-        ours, theirs = mask == value, truth == value
-        scored.dice[label] = dice(ours, theirs)
+        predicted, annotated = mask == value, truth == value
+        scored.dice[label] = dice(predicted, annotated)
         if tolerance:
-            scored.outlines[label] = outline(ours, theirs, spacing, tolerance)
+            scored.outlines[label] = outline(predicted, annotated, spacing, tolerance)
     return scored
 
 
 def mean_dice(scores: Sequence[Scored]) -> DiceByLabel:
     labels = scores[0].dice if scores else {}
-    return {label: mean_of_measured(it.dice[label] for it in scores) for label in labels}
+    return {label: mean_of_measured(scored.dice[label] for scored in scores) for label in labels}
 
 
 def details(scores: Sequence[Scored]) -> dict[str, Details]:
     found = {}
     for label in mean_dice(scores):
-        if outlines := [outline for it in scores if (outline := it.outlines[label])]:
+        outlines = [measured for scored in scores if (measured := scored.outlines[label])]
+        if outlines:
+            dice_values = [scored.dice[label] for scored in scores]
+            means = np.mean(outlines, axis=0).round(4)
             found[label] = Details(
                 cases=len(outlines),
                 interval=interval(scores, [label]),
-                worst_dice=min(dice for it in scores if (dice := it.dice[label]) is not None),
-                **dict(zip(Outline._fields, np.mean(outlines, axis=0).round(4), strict=True)),
+                worst_dice=min(value for value in dice_values if value is not None),
+                **dict(zip(Outline._fields, means, strict=True)),
             )
     return found
 
@@ -64,17 +67,23 @@ def interval(scores: Sequence[Scored], labels: Sequence[str]) -> Interval | None
 
 
 def groups(scores: Sequence[Scored], column: str, smallest: int) -> dict[str, Group]:
-    """Small groups are left out, names and all, and so are more until no few can be inferred."""
+    """Returns the mean Dice of each group of cases that share a value in `column`.
+
+    A group of fewer than `smallest` patients is left out, name and all. So are the next smallest,
+    until the patients who are left out are too many for their scores to be inferred.
+    """
     members: dict[str, list[Scored]] = {}
     for scored in scores:
         value = scored.case.attributes.get(plain(column), "").casefold()
         members.setdefault(value, []).append(scored)
 
     def patients(*values: str) -> int:
-        return len({it.case.patient for value in values for it in members[value]})
+        return len({scored.case.patient for value in values for scored in members[value]})
 
-    shown = sorted((it for it in members if it and patients(it) >= smallest), key=patients)
-    while shown and 0 < patients(*members.keys() - shown) < smallest:
+    shown = sorted(
+        (value for value in members if value and patients(value) >= smallest), key=patients
+    )
+    while shown and 0 < patients(*(members.keys() - shown)) < smallest:
         shown.pop(0)
     return {
         value: Group(

@@ -14,10 +14,12 @@ from locum.imaging.case import Case
 
 
 class ServingOrder(Stored):
+    """What the coordinator last told a site to serve, and what it has recalled."""
+
     format: int = 2
     card: Card | None = None
     recalled: tuple[str, ...] = ()
-    """By the models' hashes."""
+    """The hashes of the recalled models."""
 
 
 class Prediction(Stored):
@@ -26,14 +28,15 @@ class Prediction(Stored):
     model: str
     image: Path
     image_sha256: str
-    """Of its files' contents, one after another."""
+    """The hash of the image's files' contents, one after another."""
     mask: Path
     mask_sha256: str
 
 
 class ServedModel:
     def __init__(self, folder: SiteFolder) -> None:
-        self._order, self._log = folder.path / "serving.json", folder.path / "predictions.jsonl"
+        self._order = folder.path / "serving.json"
+        self._log = folder.path / "predictions.jsonl"
         self.store = ModelStore(folder.path)
 
     @property
@@ -41,9 +44,9 @@ class ServedModel:
         return load(self._order, ServingOrder) if self._order.exists() else ServingOrder()
 
     def apply(self, order: ServingOrder, model: bytes | None) -> str | None:
-        """Returns the hash of what it stored. Earlier models stay, as their masks do."""
+        """Applies an order, and returns the stored model's hash. Earlier models and masks stay."""
         digest = self.store.put(model) if model else None
-        if digest == (order.card and order.card.model):
+        if digest == (order.card.model if order.card else None):
             recalled = tuple(sorted({*self.order.recalled, *order.recalled}))
             ServingOrder(card=order.card, recalled=recalled).write(self._order)
         return digest
@@ -66,7 +69,7 @@ class ServedModel:
 
     def predictions(self) -> list[Prediction]:
         lines = self._log.read_bytes().splitlines() if self._log.exists() else []
-        return [Prediction.model_validate_json(it) for it in lines if it.endswith(b'"}')]
+        return [Prediction.model_validate_json(line) for line in lines if line.endswith(b'"}')]
 
 
 def _digest(paths: Iterable[Path]) -> str:

@@ -18,16 +18,17 @@ class Split(Stored):
     patients: dict[str, Subset]
     """Everyone who was ever in it, so that a patient who comes back gets the same subset."""
     scans: dict[str, Subset] = Field(default_factory=dict)
-    """The same by the digest of each image, whose file may be renamed."""
+    """The subset of every image that was ever in it, by digest, since a file may be renamed."""
 
     def subsets(self) -> dict[str, Subset]:
         return {name: subset for subset, names in self.cases.items() for name in names}
 
 
 def draw_split(cases: Sequence[Case], settings: SiteSettings) -> Split:
-    """What the user assigned stays. A subset that is still empty is drawn from the others."""
+    """Draws a new split. What the user assigned stays; empty subsets are drawn from the rest."""
     source = settings.source
-    given, patients = _given(cases), _shuffled(cases, settings)
+    given = _given_subsets(cases)
+    patients = _shuffled(cases, settings)
     free = [patient for patient in patients if patient not in given]
     free += [patient for patient in patients if given.get(patient) == "training"]
     drawn: dict[str, Subset] = {}
@@ -36,7 +37,7 @@ def draw_split(cases: Sequence[Case], settings: SiteSettings) -> Split:
             count = max(1, round(share * len(patients)))
             drawn |= dict.fromkeys(free[:count], subset)
             free = free[count:]
-    return _split(cases, given | drawn | dict.fromkeys(free, _rest(source)))
+    return _split(cases, given | drawn | dict.fromkeys(free, _remaining_subset(source)))
 
 
 def extend_split(
@@ -46,12 +47,15 @@ def extend_split(
     others: Mapping[str, Subset],
     scans: Mapping[str, str],
 ) -> Split:
-    """No old case or patient moves, nor one of the site's `others`. New ones fill the shares.
+    """Adds new patients to a split, so that they fill the shares. No old case or patient moves.
 
-    `scans` has each case's image digest.
+    `others` has the subsets of the site's other patients, and `scans` each case's image digest.
     """
-    source, known = settings.source, kept.subsets() if kept else {}
-    known |= {name: kept.scans[it] for name, it in scans.items() if kept and it in kept.scans}
+    source = settings.source
+    known: dict[str, Subset] = {}
+    if kept:
+        known = kept.subsets()
+        known |= {name: kept.scans[scan] for name, scan in scans.items() if scan in kept.scans}
     assigned = {**others, **(kept.patients if kept else {})}
     for case in cases:
         # A given split counts only where it is news: validation may have been drawn from it.
@@ -63,17 +67,21 @@ def extend_split(
                 "Undo the change to 'patient' or to the split, or start a new run with --out."
             )
     patients = _shuffled(cases, settings)
-    counts = Counter(assigned[it] for it in patients if it in assigned)
+    counts = Counter(assigned[patient] for patient in patients if patient in assigned)
     wanted = {subset: round(share * len(patients)) for subset, share in _shares(source).items()}
-    for patient in (it for it in patients if it not in assigned):
+    for patient in patients:
+        if patient in assigned:
+            continue
         short = (subset for subset in wanted if counts[subset] < wanted[subset])
-        assigned[patient] = next(short, _rest(source))
+        assigned[patient] = next(short, _remaining_subset(source))
         counts[assigned[patient]] += 1
     return _split(cases, assigned)
 
 
 def refuse_empty_subsets(split: Split, settings: SiteSettings) -> None:
-    needed: list[Subset] = list(dict.fromkeys([_rest(settings.source), "validation", "test"]))
+    needed: list[Subset] = list(
+        dict.fromkeys([_remaining_subset(settings.source), "validation", "test"])
+    )
     if empty := [subset for subset in needed if not split.cases[subset]]:
         raise UserError(
             f"{settings.source.data}: has too few patients ({len(split.patients)}) to leave one "
@@ -91,27 +99,27 @@ def _split(cases: Sequence[Case], patients: dict[str, Subset]) -> Split:
 
 
 def _shuffled(cases: Sequence[Case], settings: SiteSettings) -> list[str]:
-    """Not seeded by the site, so that sites which hold the same patients split them alike."""
+    """The order is not seeded by the site, so sites with the same patients split them alike."""
     patients = {str(case.patient) for case in cases}
-    return sorted(patients, key=lambda it: seed_for(settings.split_seed, it))
+    return sorted(patients, key=lambda patient: seed_for(settings.split_seed, patient))
 
 
 def _shares(source: Source) -> dict[Subset, float]:
     return {"test": source.test, "validation": source.validation}
 
 
-def _rest(source: Source) -> Subset:
+def _remaining_subset(source: Source) -> Subset:
     return "training" if source.trains else "test"
 
 
-def _given(cases: Sequence[Case]) -> dict[str, Subset]:
+def _given_subsets(cases: Sequence[Case]) -> dict[str, Subset]:
     first: dict[str, Case] = {}
     problems = Problems()
     for case in cases:
-        if (
-            case.subset
-            and (other := first.setdefault(str(case.patient), case)).subset != case.subset
-        ):
+        if not case.subset:
+            continue
+        other = first.setdefault(str(case.patient), case)
+        if other.subset != case.subset:
             problems.append(
                 f"{case.path}: the given split puts it in {case.subset}, and the same patient's "
                 f"'{other.name}' in {other.subset}. Keep each patient in one subset."

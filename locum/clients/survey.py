@@ -22,19 +22,27 @@ def survey(
     recorded: Collection[str] | None = None,
     earlier: Mapping[str, Subset] | None = None,
 ) -> Inventory:
-    """`recorded` are the site's labels, once these cases are on record. Then their split is kept.
+    """Checks and splits a site's cases, and writes the outcome to its folder.
 
+    `recorded` are the site's labels, once these cases are on record. Then their split is kept.
     For new data, `earlier` has the subsets of the patients that the site already has.
     """
     problems = Problems()
     with problems.gathering():
         collection = find_cases(settings.source, problems)
         examined = examine(collection, settings, folder, problems)
-        if found := [(case, finding) for case, _, findings in examined for finding in findings]:
+        found = [(case, finding) for case, _, findings in examined for finding in findings]
+        if found:
             problems.extend([*odd_ones_out(found), *repeated_scans(found)])
-            marked = [Marked(case, it.marks, it.measured.labels) for case, it in found]
+            marked = [
+                Marked(case, finding.marks, finding.measured.labels) for case, finding in found
+            ]
             mapping = check_labels(marked, settings.alignment, settings.name, problems)
-        scans = {case.name: its[0].measured.image_digest for case, _, its in examined if its}
+        scans = {
+            case.name: findings[0].measured.image_digest
+            for case, _, findings in examined
+            if findings
+        }
         kept = None if recorded is None else _kept_split(folder)
         if recorded is None and earlier is None:
             split = draw_split(collection.cases, settings)
@@ -46,13 +54,8 @@ def survey(
     subsets = split.subsets()
     inventory = Inventory(
         items=tuple(
-            Item(
-                case=case,
-                stamp=stamp,
-                subset=subsets[case.name],
-                findings=tuple(it),
-            )
-            for case, stamp, it in examined
+            Item(case=case, stamp=stamp, subset=subsets[case.name], findings=tuple(findings))
+            for case, stamp, findings in examined
         ),
         layout=replace(collection, cases=[]),
         labels=mapping.labels,
@@ -68,7 +71,7 @@ def survey(
     if earlier is None:
         _refuse_untrainable(inventory, settings)
     purge(inventory, folder)
-    seen = (kept.scans if kept else {}) | {it: subsets[name] for name, it in scans.items()}
+    seen = (kept.scans if kept else {}) | {scan: subsets[name] for name, scan in scans.items()}
     split.model_copy(update={"scans": seen}).write(folder.split)
     settings.write(folder.settings)
     inventory.write(folder.inventory)
