@@ -13,7 +13,7 @@ from locum.views.text.tables import figure
 ENTRY_TAG = "locum.entry"
 OWN_TAGS = ("recalled", "gate", "served", "data_sha256")
 OWN_METRICS = ("dice", "validation_dice", "forgetting", "label_dice")
-# MLflow's database columns hold no longer text.
+# Longer text does not fit in MLflow's database columns.
 LONGEST_TEXT = 4900
 
 
