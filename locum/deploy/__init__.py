@@ -1,1 +1,1 @@
-"""Flower's own engines: certificates, kits, the gateway, and keeping it all running."""
+"""A real deployment on Flower: certificates, hospitals' kits, the gateway and supervisors."""

@@ -35,16 +35,32 @@ class Certificates:
         return self.folder / "server.key"
 
     def issue(self, host: str) -> None:
-        """The authority's key is never stored, so it can sign nothing else."""
-        authority, server = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
-        signs_only = x509.KeyUsage(*[False] * 5, True, True, False, False)  # type: ignore[call-arg]
+        """Write a certificate authority, and the coordinator's certificate and key for `host`.
+
+        The authority's key is never stored, so it can sign nothing else.
+        """
+        authority = ec.generate_private_key(ec.SECP256R1())
+        server = ec.generate_private_key(ec.SECP256R1())
+        signs_only = x509.KeyUsage(
+            digital_signature=False,
+            content_commitment=False,
+            key_encipherment=False,
+            data_encipherment=False,
+            key_agreement=False,
+            key_cert_sign=True,
+            crl_sign=True,
+            encipher_only=False,
+            decipher_only=False,
+        )
         # The SuperLink's own helpers connect over loopback.
-        names = x509.SubjectAlternativeName([_name(it) for it in dict.fromkeys([host, LOOPBACK])])
+        addresses = dict.fromkeys([host, LOOPBACK])
+        names = x509.SubjectAlternativeName([_name(address) for address in addresses])
         for path, key, subject, extension in (
             (self.authority, authority, "Locum authority", signs_only),
             (self.own, server, "Locum coordinator", names),
         ):
-            start, public = datetime.now(UTC) - timedelta(days=1), key.public_key()
+            start = datetime.now(UTC) - timedelta(days=1)
+            public = key.public_key()
             certificate = (
                 x509.CertificateBuilder()
                 .subject_name(x509.Name.from_rfc4514_string(f"CN={subject}"))
@@ -67,7 +83,7 @@ class Certificates:
 
 
 def make_site_key(path: Path) -> str:
-    """Returns the public half, which is also written beside it."""
+    """Write a new private key to `path`. Returns the public half, also written beside it."""
     key = ec.generate_private_key(ec.SECP384R1())
     _write_private(path, key, PrivateFormat.OpenSSH)
     public = _as_text(key.public_key())

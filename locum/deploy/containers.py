@@ -19,15 +19,18 @@ LABEL = "locum.deployment"
 
 
 def start(name: str, context: Path, services: Sequence[Service]) -> None:
-    with _engine() as client:
+    with _docker_client() as client:
         say("Building the image...")
-        base = {"BASE": it} if (it := os.environ.get("LOCUM_BASE_IMAGE")) else {}
+        base_image = os.environ.get("LOCUM_BASE_IMAGE")
+        base = {"BASE": base_image} if base_image else {}
         image, _ = client.images.build(path=str(context), tag=name.lower(), buildargs=base, rm=True)
         stop(name)
         hand_over(services)
         for service in services:
             client.networks.create(service.name, labels={LABEL: name})
-            mounts = [Mount(str(it), str(it), "bind", read_only=True) for it in service.reads]
+            mounts = [Mount(str(path), str(path), "bind", read_only=True) for path in service.reads]
+            mounts += [Mount(str(path), str(path), "bind") for path in service.writes]
+            gpus = [DeviceRequest(count=-1, capabilities=[["gpu"]])] if service.gpu else []
             client.containers.run(
                 image.id,
                 list(service.command),
@@ -35,10 +38,10 @@ def start(name: str, context: Path, services: Sequence[Service]) -> None:
                 labels={LABEL: name},
                 user=container_user(),
                 environment=dict(service.environment),
-                mounts=[*mounts, *(Mount(str(it), str(it), "bind") for it in service.writes)],
+                mounts=mounts,
                 network=service.name,
                 ports={service.published[1]: service.published} if service.published else {},
-                device_requests=[DeviceRequest(count=-1, capabilities=[["gpu"]])] * service.gpu,
+                device_requests=gpus,
                 restart_policy={"Name": "unless-stopped"},
                 cap_drop=["ALL"],
                 security_opt=["no-new-privileges"],
@@ -48,10 +51,10 @@ def start(name: str, context: Path, services: Sequence[Service]) -> None:
 
 
 def wait_until(name: str, is_ready: Callable[[], bool]) -> None:
-    """If a container ends first, all are stopped, since Docker would restart it for ever."""
-    with _engine() as client:
+    """Wait for `is_ready`. If a container ends first, stop all, or Docker restarts it for ever."""
+    with _docker_client() as client:
         while not is_ready():
-            for container in client.containers.list(all=True, filters=_of(name)):
+            for container in client.containers.list(all=True, filters=_label_filter(name)):
                 if container.status != "running" or container.attrs["RestartCount"]:
                     last = container.logs(tail=3).decode(errors="replace").strip()
                     stop(name)
@@ -60,33 +63,38 @@ def wait_until(name: str, is_ready: Callable[[], bool]) -> None:
 
 
 def states(name: str) -> dict[str, str]:
-    with _engine() as client:
-        return {it.name: it.status for it in client.containers.list(all=True, filters=_of(name))}
+    with _docker_client() as client:
+        containers = client.containers.list(all=True, filters=_label_filter(name))
+        return {container.name: container.status for container in containers}
 
 
 def stop(name: str) -> None:
-    with _engine() as client:
-        for container in client.containers.list(all=True, filters=_of(name)):
+    with _docker_client() as client:
+        for container in client.containers.list(all=True, filters=_label_filter(name)):
             container.stop(timeout=30)
             container.remove()
-        for network in client.networks.list(filters=_of(name)):
+        for network in client.networks.list(filters=_label_filter(name)):
             network.remove()
 
 
 def hand_over(services: Sequence[Service]) -> None:
-    """Root's folders go to the containers' user. Never the data, which is only read."""
+    """When run as root, give the folders to the containers' user.
+
+    Of the read-only folders only the first, a site's kit, changes owner, and never the data.
+    """
     if os.getuid() == 0:
-        for folder in {it for service in services for it in (*service.writes, *service.reads[:1])}:
+        folders = {path for service in services for path in (*service.writes, *service.reads[:1])}
+        for folder in folders:
             for path in (folder, *folder.rglob("*")):
                 os.chown(path, UNPRIVILEGED, UNPRIVILEGED, follow_symlinks=False)
 
 
-def _of(name: str) -> dict[str, str]:
+def _label_filter(name: str) -> dict[str, str]:
     return {"label": f"{LABEL}={name}"}
 
 
 @contextmanager
-def _engine() -> Iterator[Any]:
+def _docker_client() -> Iterator[Any]:
     try:
         client = docker.from_env()
     except docker.errors.DockerException:

@@ -28,17 +28,21 @@ IN_DOCKER = "docker"
 
 @dataclass(frozen=True)
 class Busy:
+    """What a site is doing, and for how long it has been."""
+
     doing: str
     seconds: float
 
 
 @dataclass(frozen=True)
 class Deployment:
+    """What `locum deploy status` shows."""
+
     address: str
     run: str
     running: bool
     fault: str | None
-    """Why no training goes on."""
+    """Why training is held up, if it is."""
     busy: dict[str, Busy]
     containers: dict[str, str]
     without_key: list[str]
@@ -48,7 +52,7 @@ class Deployment:
 
 
 def up(folder: Path, *, docker: bool = False, listen: str | None = None) -> None:
-    """In the background. Returns once the coordinator runs."""
+    """Start the coordinator in the background, and return once it runs."""
     home = CoordinatorFolder.open(folder)
     if is_locked(home.lock):
         raise _running_already(home)
@@ -69,7 +73,8 @@ def up(folder: Path, *, docker: bool = False, listen: str | None = None) -> None
         containers.wait_until(home.connection.name, is_ready)
         return
     command = [sys.executable, "-P", "-m", "locum", "deploy", "up", str(home.path), "--foreground"]
-    command += ["--listen", listen] if listen else []
+    if listen:
+        command += ["--listen", listen]
     with home.log.open("ab") as log:
         process = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
@@ -85,12 +90,13 @@ def up(folder: Path, *, docker: bool = False, listen: str | None = None) -> None
 
 def prepare_compose(folder: Path) -> Path:
     """Returns the Compose file, written for this machine's paths."""
-    _prepare_containers(home := CoordinatorFolder.open(folder))
+    home = CoordinatorFolder.open(folder)
+    _prepare_containers(home)
     return home.compose
 
 
 def _prepare_containers(home: CoordinatorFolder) -> list[Service]:
-    """Write the Compose file for this machine, and make what two containers must not both make."""
+    """Write this machine's Compose file, and create the files that containers would race for."""
     from locum.deploy.containers import hand_over
     from locum.views.mlflow.opening import view_of
 
@@ -104,7 +110,7 @@ def _prepare_containers(home: CoordinatorFolder) -> list[Service]:
 
 
 def serve(folder: Path, *, listen: str | None = None) -> None:
-    """In the foreground, until interrupted."""
+    """Run the coordinator in the foreground, until interrupted."""
     from locum.deploy.supervisors import keep_coordinating
 
     home = CoordinatorFolder.open(folder)
@@ -118,7 +124,10 @@ def serve(folder: Path, *, listen: str | None = None) -> None:
 
 
 def down(folder: Path) -> bool:
-    """Whether it was running. A visit that is cut short is made again after the next start."""
+    """Stop the coordinator, and return whether it was running.
+
+    A visit that is cut short is made again after the next start.
+    """
     home = CoordinatorFolder.open(folder)
     was_running = is_locked(home.lock)
     if (home.path / IN_DOCKER).exists():
@@ -142,12 +151,15 @@ def down(folder: Path) -> bool:
 
 def status(folder: Path) -> Deployment:
     home = CoordinatorFolder.open(folder)
-    state, running, found = Ledger.open(home.run).state, is_locked(home.run / COORDINATOR_LOCK), {}
+    state = Ledger.open(home.run).state
+    running = is_locked(home.run / COORDINATOR_LOCK)
+    container_states = {}
     if (home.path / IN_DOCKER).exists():
         from locum.deploy import containers
 
-        found = containers.states(home.connection.name)
-    fault, now = home.run / FAILURE_FILE, datetime.now(UTC)
+        container_states = containers.states(home.connection.name)
+    fault = home.run / FAILURE_FILE
+    now = datetime.now(UTC)
     jobs = Activity.of(home.run).sites if running else {}
     return Deployment(
         address=str(home.connection),
@@ -157,7 +169,7 @@ def status(folder: Path) -> Deployment:
         busy={
             name: Busy(job, (now - since).total_seconds()) for name, (job, since) in jobs.items()
         },
-        containers=found,
+        containers=container_states,
         without_key=[site.name for site in state.scenario.sites if site.name not in state.keys],
         waiting_for=[name for name in state.keys if not running or name not in state.online],
         status=status_of(state),

@@ -41,7 +41,10 @@ def init(
     own_keys: bool = False,
     overrides: Sequence[str] = (),
 ) -> CoordinatorFolder:
-    """With `own_keys`, kits have no key, and each hospital sends the public half of its own."""
+    """Write the coordinator's folder, and a kit for each site.
+
+    With `own_keys`, kits have no key, and each hospital sends the public half of its own.
+    """
     from locum.methods.scenario import load
     from locum.server.origin import record, start_of
 
@@ -70,14 +73,15 @@ def init(
 
 
 def amend(folder: Path, scenario: str | Path, *, overrides: Sequence[str] = ()) -> list[str]:
-    """Take how to train from `scenario`, while there is no model. Returns what has changed."""
+    """Adopt `scenario`'s training settings, while there is no model yet. Returns the changes."""
     from locum.methods.scenario import load
     from locum.server.lending import purge
 
     ledger = Ledger.open(CoordinatorFolder.open(folder).run)
     wanted = _deployed(load(scenario, overrides, with_data=False)).public()
     with ledger.writing():
-        state, recorded = ledger.state, ledger.state.scenario
+        state = ledger.state
+        recorded = state.scenario
         known = {site.name for site in recorded.sites}
         fixed = changed_settings(
             recorded, wanted, set(Scenario.model_fields) - AMENDABLE - {"sites"}
@@ -115,9 +119,13 @@ def add(
     own_key: bool = False,
     trains: bool = True,
 ) -> Kit | None:
-    """Enrol a new site, or give one a new key. Returns its kit, unless it has all that it needs."""
+    """Enrol a new site, or give one a new key.
+
+    Returns the site's kit, or None if a known site only brought a public key.
+    """
     home = CoordinatorFolder.open(folder)
-    ledger, key = Ledger.open(home.run), read_public_key(public_key) if public_key else None
+    ledger = Ledger.open(home.run)
+    key = read_public_key(public_key) if public_key else None
     with ledger.writing():
         state = ledger.state
         if site in state.keys:
@@ -126,7 +134,8 @@ def add(
             raise UserError(
                 f"{public_key}: was enrolled before. Each site needs a new key of its own."
             )
-        scenario, is_new = state.scenario, site not in (it.name for it in state.scenario.sites)
+        scenario = state.scenario
+        is_new = site not in (known.name for known in scenario.sites)
         if is_new:
             try:
                 sites = (*scenario.sites, {"name": site, "trains": trains})
@@ -148,12 +157,13 @@ def add(
 
 
 def revoke(folder: Path, site: str, *, reason: str) -> None:
-    """Its key is refused from now on, and the cases that it shared are deleted."""
+    """Refuse the site's key from now on, and delete the cases that it shared."""
     from locum.server.lending import purge
 
     ledger = Ledger.open(CoordinatorFolder.open(folder).run)
     with ledger.writing():
-        if site not in (keys := ledger.state.keys):
+        keys = ledger.state.keys
+        if site not in keys:
             raise UserError(f"No site '{site}' is enrolled. {suggestion(site, keys)}")
         ledger.append(facts.SiteRevoked(site=site, **signed(reason)))
         if site in ledger.state.sites:
@@ -171,7 +181,7 @@ def visit(folder: Path, site: str) -> None:
 
 
 def _deployed(scenario: Scenario) -> Scenario:
-    """Connections take the place of dates, and a person approves unless the scenario says not."""
+    """Adapt a scenario to a deployment: sites have no dates, and approval is manual by default."""
     if scenario.events:
         raise UserError(
             "events: belong to a simulation, and a deployment has real ones. Remove them."
@@ -180,7 +190,7 @@ def _deployed(scenario: Scenario) -> Scenario:
     if "approval" not in gate.model_fields_set:
         gate = gate.model_copy(update={"approval": "manual"})
     sites = tuple(
-        it.model_copy(update={"joins": None, "leaves": None}) for it in arrivals(scenario)
+        site.model_copy(update={"joins": None, "leaves": None}) for site in arrivals(scenario)
     )
     return scenario.model_copy(update={"gate": gate, "sites": sites})
 
@@ -190,7 +200,7 @@ def _enrol(ledger: Ledger, site: str, key: str) -> None:
 
 
 def _write_kit(home: CoordinatorFolder, scenario: Scenario, site: Site) -> Kit:
-    """One that is still here is kept, since a site may be running from it."""
+    """Write a site's kit. An existing one is kept, since a site may be running from it."""
     kit = Kit(home.path.parent / "sites" / site.name)
     if kit.path.exists():
         return kit

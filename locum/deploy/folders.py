@@ -1,4 +1,4 @@
-"""The coordinator's folder, and the kit that a hospital gets."""
+"""The coordinator's folder, and the kit: the folder from which a hospital runs its site."""
 
 import re
 from dataclasses import dataclass
@@ -19,12 +19,14 @@ DEFAULT_PORT = 8443
 
 
 class Connection(Stored):
+    """Where sites reach the coordinator, and the settings stored with that address."""
+
     name: Identifier
-    """Of the deployment's containers."""
+    """The name from which the deployment's containers are named."""
     host: str
     port: int
     hours_per_request: PositiveFloat = 24
-    """After which a site that trains or scores is taken to be stuck."""
+    """A site that trains or scores for longer than this is taken to be stuck."""
 
     @classmethod
     def at(cls, address: str, name: str) -> "Connection":
@@ -38,7 +40,7 @@ class Connection(Stored):
 
     @property
     def interface(self) -> str:
-        """To listen on: loopback, unless the address is one that other machines use."""
+        """The interface to listen on: loopback, unless other machines use the address."""
         try:
             return self.host if ip_address(self.host).is_loopback else "0.0.0.0"
         except ValueError:
@@ -50,6 +52,8 @@ class Connection(Stored):
 
 @dataclass(frozen=True)
 class _Folder:
+    """A private folder, recognised by its `marker` file, which holds the connection."""
+
     path: Path
     marker: ClassVar[str]
     remedy: ClassVar[str]
@@ -80,7 +84,7 @@ class _Folder:
 
     @property
     def image(self) -> Path:
-        """What Docker builds from. It is apart from the keys, so that no image can hold them."""
+        """Docker's build context. It is apart from the keys, so that no image can hold them."""
         return self.path / "image"
 
 
@@ -102,7 +106,7 @@ class CoordinatorFolder(_Folder):
 
     @property
     def lock(self) -> Path:
-        """Held while it runs."""
+        """The lock file that is held while the coordinator runs."""
         return self.path / ".lock"
 
     @property

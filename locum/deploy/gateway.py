@@ -1,4 +1,4 @@
-"""All that sites can reach. It passes on a node's calls, and nothing else.
+"""The gateway, which is all that sites can reach. It forwards a node's calls, and nothing else.
 
 A SuperLink serves its Control API on the same port as its Fleet API, with no login, and whoever
 reaches that can run code on the coordinator.
@@ -22,8 +22,16 @@ from locum.support.ports import LOOPBACK
 
 # Without register-node and unregister-node, since only the coordinator enrols.
 NODE_CALLS = (
-    *("activate-node", "deactivate-node", "send-node-heartbeat", "get-run", "get-fab"),
-    *("pull-messages", "push-messages", "pull-object", "push-object", "confirm-message-received"),
+    "activate-node",
+    "deactivate-node",
+    "send-node-heartbeat",
+    "get-run",
+    "get-fab",
+    "pull-messages",
+    "push-messages",
+    "pull-object",
+    "push-object",
+    "confirm-message-received",
 )
 # Flower sends arrays in pieces of 5 MB.
 MOST_BYTES = 16 << 20
@@ -63,7 +71,8 @@ class Gateway:
             thread.join()
 
     async def _forward(self, request: Request) -> Response:
-        if (call := request.path_params["call"]) not in NODE_CALLS:
+        call = request.path_params["call"]
+        if call not in NODE_CALLS:
             return Response(status_code=403)
         if not self.superlink_port:
             return Response(status_code=503)
@@ -84,7 +93,7 @@ class Gateway:
 
 
 def _passed_on(headers: Mapping[str, str]) -> dict[str, str]:
-    """Flower's own are all ASCII."""
+    """The headers to forward. Flower's own are all ASCII, so any others are dropped."""
     return {
         key: value
         for key, value in headers.items()

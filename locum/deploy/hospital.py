@@ -28,11 +28,13 @@ from locum.support.progress import relaying, say
 
 LOCK_NAME = ".lock"
 PROGRESS = "progress.log"
-"""It exists while the site is connecting."""
+"""The name of the progress file, which exists once the site starts to connect."""
 
 
 @dataclass(frozen=True)
 class Readiness:
+    """What `locum site check` found."""
+
     site: Site
     inventory: Inventory
     address: str
@@ -41,11 +43,11 @@ class Readiness:
     has_key: bool
     is_running: bool
     has_changed: bool
-    """The running site still has the cases and settings with which it was started."""
+    """Whether the cases or settings differ from those that the running site started with."""
 
 
 def make_key(folder: Path) -> Path:
-    """Returns the public half."""
+    """Make the site's key, and return the file with its public half."""
     kit = Kit.open(folder)
     if kit.key.exists():
         raise UserError(f"{kit.key}: exists. To replace it, delete it and have it revoked.")
@@ -56,14 +58,16 @@ def make_key(folder: Path) -> Path:
 def check(folder: Path, *, simulate: Simulator) -> Readiness:
     """Reads the cases, and opens one connection to the coordinator, over which nothing is sent."""
     kit = Kit.open(folder)
-    folder_in_use, has_changed = SiteFolder(kit.state), False
-    if is_running := kit.state.exists() and is_locked(kit.state / LOCK_NAME):
+    folder_in_use = SiteFolder(kit.state)
+    has_changed = False
+    is_running = kit.state.exists() and is_locked(kit.state / LOCK_NAME)
+    if is_running:
         with _copy_of(folder_in_use) as copy:
-            before = _basis(copy) if copy.inventory.exists() else None
+            before = _cases_and_settings(copy) if copy.inventory.exists() else None
             site, inventory = _survey(kit, simulate, copy)
-            has_changed = before not in (None, _basis(copy))
+            has_changed = before not in (None, _cases_and_settings(copy))
     else:
-        with _claimed(kit):
+        with _locked(kit):
             site, inventory = _survey(kit, simulate)
     return Readiness(
         site=site,
@@ -78,9 +82,10 @@ def check(folder: Path, *, simulate: Simulator) -> Readiness:
 
 @contextmanager
 def _copy_of(folder: SiteFolder) -> Iterator[SiteFolder]:
-    """With all that a survey reads, since it must not change what a running site works on."""
+    """Yields a copy of what a survey reads, so that the running site's files stay unchanged."""
     with TemporaryDirectory(prefix=".check-", dir=folder.path) as scratch:
-        (copy := SiteFolder(Path(scratch))).cache.mkdir()
+        copy = SiteFolder(Path(scratch))
+        copy.cache.mkdir()
         for file in (folder.settings, folder.inventory, folder.split, folder.deal, folder.findings):
             if file.exists():
                 shutil.copyfile(file, copy.path / file.relative_to(folder.path))
@@ -89,14 +94,17 @@ def _copy_of(folder: SiteFolder) -> Iterator[SiteFolder]:
         yield copy
 
 
-def _basis(folder: SiteFolder) -> tuple[str, dict[str, object]]:
-    """The cases and the settings that a site works with, wherever simulated cases were written."""
+def _cases_and_settings(folder: SiteFolder) -> tuple[str, dict[str, object]]:
+    """The digest of a site's cases, and its settings without the path to the data.
+
+    The path is left out because it changes with where simulated cases were written.
+    """
     settings = load(folder.settings, SiteSettings).model_dump(exclude={"source": {"data"}})
     return load(folder.inventory, Inventory).digest, settings
 
 
 def start(folder: Path, *, simulate: Simulator, docker: bool = False, device: str = "auto") -> None:
-    """Until interrupted, or with `docker` in a container that stays."""
+    """Run the site until interrupted, or with `docker` start a container that keeps running."""
     kit = Kit.open(folder)
     if not kit.key.exists():
         raise UserError(f"{kit.key}: is missing. Run `locum site key`, and send the public half.")
@@ -107,7 +115,7 @@ def start(folder: Path, *, simulate: Simulator, docker: bool = False, device: st
         )
     make_private(kit.key)
     read_site_key(kit.key)
-    with _claimed(kit):
+    with _locked(kit):
         (kit.state / PROGRESS).unlink(missing_ok=True)
         site, inventory = _survey(kit, simulate)
         if not docker:
@@ -116,7 +124,8 @@ def start(folder: Path, *, simulate: Simulator, docker: bool = False, device: st
 
             Device.choose(device)
             say(f"{site.name} connects to {kit.connection}. Press Ctrl-C to stop.")
-            with relaying(progress := kit.state / PROGRESS):
+            progress = kit.state / PROGRESS
+            with relaying(progress):
                 keep_connecting(kit, device, progress)
     from locum.deploy import containers
 
@@ -129,7 +138,7 @@ def prepare_compose(folder: Path, *, simulate: Simulator, device: str = "auto") 
     from locum.deploy.containers import hand_over
 
     kit = Kit.open(folder)
-    with _claimed(kit):
+    with _locked(kit):
         hand_over([_service(kit, *_survey(kit, simulate), device)])
     return kit.compose
 
@@ -137,14 +146,15 @@ def prepare_compose(folder: Path, *, simulate: Simulator, device: str = "auto") 
 def stop(folder: Path) -> None:
     from locum.deploy import containers
 
-    containers.stop((kit := Kit.open(folder)).connection.name)
+    kit = Kit.open(folder)
+    containers.stop(kit.connection.name)
     if kit.state.exists() and is_locked(kit.state / LOCK_NAME):
         raise UserError(
             f"{kit.path}: still runs. Stop it where it was started: by Ctrl-C, or Compose."
         )
 
 
-def _claimed(kit: Kit) -> AbstractContextManager[object]:
+def _locked(kit: Kit) -> AbstractContextManager[object]:
     make_private_folder(kit.state)
     try:
         return FileLock(kit.state / LOCK_NAME).acquire(blocking=False)
@@ -164,24 +174,28 @@ def _survey(
 
 
 def _service(kit: Kit, site: Site, inventory: Inventory, device: str) -> Service:
-    """Also written as the kit's Compose file, with every folder that the cases are in."""
-    named = [it for it in (site.data, site.table, site.split) if it]
-    named += [Path(site.patient)] if site.patient and names_a_table(site.patient) else []
+    """Describe the site's container with every folder of its cases, and write its Compose file."""
+    named = [path for path in (site.data, site.table, site.split) if path]
+    if site.patient and names_a_table(site.patient):
+        named.append(Path(site.patient))
     files = [path for item in inventory.items for path in item.case.files]
     text = kit.settings.read_text(encoding="utf-8-sig")
-    used = re.findall(r"\$\{(\w+)\}", text) + ["HOME"] * ("~" in text)
+    used = re.findall(r"\$\{(\w+)\}", text)
+    if "~" in text:
+        used.append("HOME")
     variables = {name: os.environ[name] for name in used if name in os.environ}
-    folders = [*named, *(it.parent for path in files for it in (path, path.resolve()))]
+    folders = [*named, *(path.parent for file in files for path in (file, file.resolve()))]
     service = site_service(kit, folders, variables, device)
     write_compose(kit.compose, kit.connection.name, [service])
     return service
 
 
 def _unreachable(kit: Kit) -> str | None:
-    host, trust = kit.connection.host, ssl.create_default_context(cafile=kit.certificates.authority)
+    host = kit.connection.host
+    trust = ssl.create_default_context(cafile=kit.certificates.authority)
     try:
-        with socket.create_connection((host, kit.connection.port), timeout=10) as line:
-            trust.wrap_socket(line, server_hostname=host).close()
+        with socket.create_connection((host, kit.connection.port), timeout=10) as connection:
+            trust.wrap_socket(connection, server_hostname=host).close()
     except ssl.SSLCertVerificationError:
         return "something answers there, but without the coordinator's certificate"
     except OSError as error:

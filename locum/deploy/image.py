@@ -1,4 +1,4 @@
-"""What Docker builds: a Dockerfile, and a wheel of this very Locum, which is on no index."""
+"""Docker's build context: a Dockerfile, and a wheel of this Locum, which is on no package index."""
 
 from importlib.metadata import distribution, version
 from importlib.resources import files
@@ -30,7 +30,8 @@ def write_context(folder: Path) -> None:
 
 
 def _write_wheel(path: Path) -> None:
-    installed, info = distribution("locum"), f"locum-{__version__}.dist-info"
+    installed = distribution("locum")
+    info = f"locum-{__version__}.dist-info"
     texts = {
         "METADATA": installed.read_text("METADATA") or installed.read_text("PKG-INFO"),
         "entry_points.txt": installed.read_text("entry_points.txt"),

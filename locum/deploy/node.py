@@ -4,7 +4,8 @@ Flower's own SuperNode installs and runs whatever app the coordinator sends, and
 it. This node uses the same connection, but opens no port, and takes nothing from an app but the
 answer to whether it is Locum's.
 
-It ends at any fault of the connection. Only a restart makes the coordinator send a message again.
+The node ends at any fault of the connection, since only a restart makes the coordinator send a
+message again.
 """
 
 import multiprocessing
@@ -71,17 +72,20 @@ class Node:
         self._is_locum: dict[int, bool] = {}
 
     def serve(self) -> None:
-        """One request at a time. It asks less often while there is none."""
+        """Answer requests one at a time, and poll less often while there are none."""
         pause = SHORTEST_PAUSE
         while True:
             with suppress(RunNotRunningException):
                 if received := self._fleet.receive():
                     self._answer(*received)
                     pause = SHORTEST_PAUSE
-            time.sleep(pause := min(1.1 * pause, LONGEST_PAUSE))
+            pause = min(1.1 * pause, LONGEST_PAUSE)
+            time.sleep(pause)
 
     def _answer(self, envelope: Message, parts: ObjectTree) -> None:
-        fleet, run, began = self._fleet, envelope.metadata.run_id, time.monotonic()
+        fleet = self._fleet
+        run = envelope.metadata.run_id
+        began = time.monotonic()
         _identify(run, fleet.node)
         if self._runs_locum(run):
             pull, confirm = partial(fleet.pull_object, run), partial(fleet.confirm, run)
@@ -135,17 +139,17 @@ def _handle(request: Message, context: Context) -> Message:
 
 
 def _identify(run: int, node: int) -> None:
-    """Flower makes no message without these."""
+    """Set the ids without which Flower creates no message."""
     TaskIdentity.task_id, TaskIdentity.run_id, TaskIdentity.node_id = 1, run, node
 
 
 def _set_id(message: Message, object_id: str) -> None:
-    """Flower sends a message's id apart from it, and offers no setter."""
+    """Set a message's id, which Flower sends separately and offers no setter for."""
     vars(message.metadata)["_message_id"] = object_id
 
 
 def _end(error: BaseException | None) -> None:
-    """At once, since Flower's other threads would keep a deaf process alive."""
+    """Exit at once, since Flower's other threads would keep a disconnected process alive."""
     traceback.print_exception(error)
     os._exit(1)
 
@@ -155,7 +159,8 @@ def main(kit: Kit, device: str) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     threading.excepthook = lambda failure: _end(failure.exc_value)
     forkserver.ensure_running()
-    key, authority = read_site_key(kit.key), kit.certificates.authority.read_bytes()
+    key = read_site_key(kit.key)
+    authority = kit.certificates.authority.read_bytes()
     keys = key, key.public_key()
     with http_request_response(str(kit.connection), False, authority, keys) as calls:
         Node(Fleet(*calls), SiteFolder(kit.state), device).serve()

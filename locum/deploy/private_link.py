@@ -1,7 +1,7 @@
-"""Flower's SuperLink, made to answer only the process that started it and that one's descendants.
+"""Flower's SuperLink, made to answer only the process that started it and its descendants.
 
-Its Control API has no login, and its Runtime API's tokens show in the list of processes. Both share
-a port on loopback, which every login on the machine can reach.
+The SuperLink's Control API has no login, and its Runtime API's tokens show in the list of
+processes. Both share a port on loopback, which every login on the machine can reach.
 """
 
 import asyncio
@@ -17,6 +17,8 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 
 
 class FamilyOnly(H11Protocol):
+    """An HTTP protocol that drops connections from any process but `owner` and its descendants."""
+
     owner: ClassVar[psutil.Process]
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]

@@ -36,8 +36,11 @@ def process_tree(
             process.communicate()
 
 
-def _hold(command: Sequence[str]) -> int:
-    """Standard input closes when the caller lets go or dies."""
+def _supervise(command: Sequence[str]) -> int:
+    """Run the command until it ends or standard input closes, then end all its descendants.
+
+    Standard input closes when the caller leaves `process_tree`, or dies.
+    """
     released = threading.Event()
 
     def wait_for_release() -> None:
@@ -50,7 +53,8 @@ def _hold(command: Sequence[str]) -> int:
     # Remembered, since a process whose parent has died is nobody's descendant.
     family: set[psutil.Process] = {child}
     while child.poll() is None and not released.wait(0.5):
-        family = {it for it in (*family, *psutil.Process().children(True)) if it.is_running()}
+        candidates = (*family, *psutil.Process().children(True))
+        family = {process for process in candidates if process.is_running()}
     family |= set(psutil.Process().children(True))
     for ending in (signal.SIGTERM, signal.SIGKILL):
         for process in family:
@@ -62,4 +66,4 @@ def _hold(command: Sequence[str]) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(_hold(sys.argv[1:]))
+    sys.exit(_supervise(sys.argv[1:]))

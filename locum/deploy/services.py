@@ -19,7 +19,7 @@ MLFLOW_PORT = 5000
 
 @dataclass(frozen=True)
 class Service:
-    """Each has a network of its own. Folders keep their paths, so that records stay valid."""
+    """A container on a network of its own. Folders keep their paths, so that records stay valid."""
 
     name: str
     command: Sequence[str]
@@ -32,12 +32,13 @@ class Service:
 
 
 def container_user() -> str:
-    """The caller, so that both can use the folders, but never root."""
+    """The user that containers run as: the caller, so both can use the folders, but never root."""
     return f"{os.getuid()}:{os.getgid()}" if os.getuid() else f"{UNPRIVILEGED}:{UNPRIVILEGED}"
 
 
 def coordinator_services(home: CoordinatorFolder) -> list[Service]:
-    connection, keys = home.connection, configuration_folder().resolve()
+    connection = home.connection
+    keys = configuration_folder().resolve()
     mlflow = f"mlflow server --workers 1 --host 0.0.0.0 --port {MLFLOW_PORT} --no-serve-artifacts"
     return [
         Service(
@@ -61,12 +62,13 @@ def site_service(
     kit: Kit, data: Iterable[Path], variables: Mapping[str, str], device: str
 ) -> Service:
     folders = set(data)
-    outermost = sorted(it for it in folders if folders.isdisjoint(it.parents))
+    outermost = sorted(folder for folder in folders if folders.isdisjoint(folder.parents))
+    outside_kit = [folder for folder in outermost if kit.path not in (folder, *folder.parents)]
     return Service(
         kit.connection.name,
         ["locum", "site", "start", str(kit.path), "--device", device],
         writes=[kit.state],
-        reads=[kit.path, *(it for it in outermost if kit.path not in (it, *it.parents))],
+        reads=[kit.path, *outside_kit],
         environment=variables,
         gpu=device.startswith("cuda"),
     )
@@ -86,7 +88,7 @@ def write_compose(path: Path, name: str, services: Sequence[Service]) -> None:
 
 
 def _in_compose(service: Service, image: str) -> dict[str, Any]:
-    mounts = [(it, True) for it in service.reads] + [(it, False) for it in service.writes]
+    mounts = [(path, True) for path in service.reads] + [(path, False) for path in service.writes]
     entry = {
         "build": {"context": "image", "args": {"BASE": "${LOCUM_BASE_IMAGE:-python:3.12-slim}"}},
         "image": image,
@@ -96,18 +98,26 @@ def _in_compose(service: Service, image: str) -> dict[str, Any]:
         "user": container_user(),
         "environment": {key: _literal(value) for key, value in service.environment.items()},
         "volumes": [
-            {"type": "bind", "source": _literal(it), "target": _literal(it), "read_only": only}
-            for it, only in mounts
+            {
+                "type": "bind",
+                "source": _literal(path),
+                "target": _literal(path),
+                "read_only": read_only,
+            }
+            for path, read_only in mounts
         ],
         "networks": [service.name],
-        **{"restart": "unless-stopped", "init": True, "cap_drop": ["ALL"]},
+        "restart": "unless-stopped",
+        "init": True,
+        "cap_drop": ["ALL"],
         "security_opt": ["no-new-privileges"],
     }
     if service.published:
-        entry["ports"] = ["{0}:{1}:{1}".format(*service.published)]
+        interface, port = service.published
+        entry["ports"] = [f"{interface}:{port}:{port}"]
     return entry | ({"gpus": "all"} if service.gpu else {})
 
 
 def _literal(text: object) -> str:
-    """Compose would expand a dollar."""
+    """Escape dollar signs, which Compose would expand."""
     return str(text).replace("$", "$$")

@@ -1,4 +1,4 @@
-"""Locum's Flower app. It holds no code, and only names the package that each side has installed."""
+"""The shim: a Flower app with no code, which only names the Locum that each side has installed."""
 
 import io
 import tomllib
@@ -23,7 +23,7 @@ def project(settings: Mapping[str, str], version: str = __version__) -> dict[str
 
 
 def is_shim(bundle: bytes) -> bool:
-    """Whether a Flower app bundle holds that file and no other. It is read, and never unpacked."""
+    """Whether a Flower app bundle holds only the shim's file. It is read, and never unpacked."""
     try:
         with ZipFile(io.BytesIO(bundle)) as archive:
             if sorted(archive.namelist()) != [MANIFEST, PROJECT_FILE]:

@@ -25,7 +25,10 @@ SECONDS_TO_START = 180
 
 
 def flower_environment(home: Path, **more: str) -> dict[str, str]:
-    """Flower starts its helpers by name, and they talk over loopback, never through a proxy."""
+    """The environment for Flower's processes.
+
+    Flower starts its helpers by name, and they must talk over loopback, never through a proxy.
+    """
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
     direct = ",".join(
         filter(None, [LOOPBACK, os.environ.get("no_proxy"), os.environ.get("NO_PROXY")])
@@ -44,7 +47,8 @@ class SuperLink:
     environment: Mapping[str, str]
 
     def start_run(self, settings: Mapping[str, str], *options: str) -> str:
-        (folder := self.home / "locum").mkdir(exist_ok=True)
+        folder = self.home / "locum"
+        folder.mkdir(exist_ok=True)
         (folder / shim.PROJECT_FILE).write_text(tomli_w.dumps(shim.project(settings)), "utf-8")
         return self.start_app(folder, *options)
 
@@ -53,21 +57,22 @@ class SuperLink:
         return str(self._flwr("run", str(folder), "own", *options)["run-id"])
 
     def status(self, run: str) -> str:
-        """Such as 'running', 'finished:completed' or 'finished:failed'."""
+        """The run's status, such as 'running', 'finished:completed' or 'finished:failed'."""
         return str(self._flwr("ls", "own", "--run-id", run)["runs"][0]["status"])
 
     def has_ended(self, run: str) -> bool:
         return self.status(run).startswith("finished")
 
     def copy_log(self, run: str) -> None:
-        """What the ServerApp printed, which only the SuperLink has."""
+        """Append to the log what the ServerApp printed, which only the SuperLink has."""
         with self.log.open("ab") as file, suppress(subprocess.TimeoutExpired):
             command = ["flwr", "log", run, "own", "--show"]
             subprocess.run(command, env=self.environment, stdout=file, stderr=file, timeout=30)
 
     def register(self, public_key: str) -> str:
         """Returns the node's id."""
-        (file := self.home / "node.pub").write_text(public_key, encoding="utf-8")
+        file = self.home / "node.pub"
+        file.write_text(public_key, encoding="utf-8")
         return str(self._flwr("supernode", "register", str(file), "own")["node-id"])
 
     def unregister(self, node: str) -> None:
@@ -96,7 +101,10 @@ class SuperLink:
 def superlink(
     *, log: Path, certificates: Certificates | None, environment: Mapping[str, str]
 ) -> Iterator[SuperLink]:
-    """Without certificates it simulates. It keeps nothing on disk: the ledger is the state."""
+    """Start a SuperLink, which runs simulations if it is given no certificates.
+
+    It keeps nothing on disk, since the ledger is the state.
+    """
     port = free_port()
     connection: dict[str, Any] = {"address": f"{LOOPBACK}:{port}"}
     command = [sys.executable, "-P", "-m", "locum.deploy.private_link", str(os.getpid())]
@@ -109,7 +117,8 @@ def superlink(
         connection["insecure"] = True
         command += ["--insecure", "--simulation"]
     with TemporaryDirectory(prefix="locum-") as folder:
-        home, settings = Path(folder), {"superlink": {"default": "own", "own": connection}}
+        home = Path(folder)
+        settings = {"superlink": {"default": "own", "own": connection}}
         (home / "config.toml").write_text(tomli_w.dumps(settings), encoding="utf-8")
         environment = flower_environment(home, **environment)
         with process_tree(command, log=log, environment=environment) as process:

@@ -20,18 +20,23 @@ SECONDS_BEFORE_A_RESTART = 5
 
 
 def keep_coordinating(home: CoordinatorFolder, interface: str) -> None:
-    """Until interrupted. Flower resumes no run, so each start is a new one on the same ledger."""
-    port, gateway = home.connection.port, Gateway(home.certificates)
+    """Run the coordinator until interrupted, restarting it whenever it ends.
+
+    Flower cannot resume a run, so each start is a new Flower run on the same ledger.
+    """
+    port = home.connection.port
+    gateway = Gateway(home.certificates)
     try:
         listener = socket.create_server((interface, port))
     except OSError as error:
         raise UserError(f"Port {port} cannot be opened ({error.strerror}). Free it.") from None
-    ledger, log = Ledger.open(home.run), {LOG_VARIABLE: str(home.log)}
+    ledger = Ledger.open(home.run)
+    environment = {LOG_VARIABLE: str(home.log)}
     with listener, gateway.serving(listener), following(home.run):
         while True:
             try:
                 with superlink(
-                    log=home.flower_log, certificates=home.certificates, environment=log
+                    log=home.flower_log, certificates=home.certificates, environment=environment
                 ) as link:
                     try:
                         _watch(link, gateway, ledger, home.connection.hours_per_request)
@@ -44,7 +49,7 @@ def keep_coordinating(home: CoordinatorFolder, interface: str) -> None:
 
 
 def _watch(link: SuperLink, gateway: Gateway, ledger: Ledger, hours: float) -> None:
-    """Returns when the SuperLink or the coordinator has died."""
+    """Start the ServerApp, and keep enrolled keys registered until it or the SuperLink dies."""
     nodes: dict[str, str] = {}
 
     def enrol() -> None:
@@ -71,8 +76,9 @@ def _watch(link: SuperLink, gateway: Gateway, ledger: Ledger, hours: float) -> N
 
 
 def keep_connecting(kit: Kit, device: str, progress: Path) -> None:
-    """Until interrupted. The node only dials out."""
-    log, home = kit.state / "flower.log", kit.state / "flower"
+    """Run a site's node until interrupted, restarting it when it ends. The node only dials out."""
+    log = kit.state / "flower.log"
+    home = kit.state / "flower"
     environment = flower_environment(home, **{LOG_VARIABLE: str(progress)})
     command = [sys.executable, "-P", "-m", "locum.deploy.node", kit.path, device]
     while True:
