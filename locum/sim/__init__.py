@@ -1,1 +1,1 @@
-"""Running in one process, and sites made from phantoms or from shares of a real data set."""
+"""Simulated runs, with sites made from phantoms or from shares of a real data set."""

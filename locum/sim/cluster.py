@@ -19,7 +19,7 @@ Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
 @contextmanager
 def ray_environment() -> Iterator[dict[str, str]]:
-    """For the process that starts Ray."""
+    """Yields the environment variables for the process that starts Ray."""
     if not find_spec("ray"):
         raise UserError("--runtime ray: needs Ray. Install Locum's extra: pip install '.[ray]'")
     with TemporaryDirectory(prefix="locum-") as home:
@@ -27,9 +27,10 @@ def ray_environment() -> Iterator[dict[str, str]]:
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         # Ray's ports run any code for whoever reaches them, unless there is a token.
         token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
-        yield {"HOME": home, "LOCUM_CONFIG": str(configuration_folder().resolve())} | (
-            {} if os.environ.get("RAY_ADDRESS") else token
-        )
+        environment = {"HOME": home, "LOCUM_CONFIG": str(configuration_folder().resolve())}
+        if not os.environ.get("RAY_ADDRESS"):
+            environment |= token
+        yield environment
 
 
 @contextmanager

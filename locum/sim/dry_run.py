@@ -30,26 +30,29 @@ FEWEST_STEPS = 15
 
 @dataclass(frozen=True)
 class Bench:
+    """Times training steps and sliding windows for one plan on one device."""
+
     plan: Plan
     recipe: Recipe
     device: Device
 
     def seconds_per_step(self, visitor: Visitor) -> float:
-        """From the middle of a visit, past any warm-up."""
+        """Time training steps from the middle of a visit, past any warm-up."""
         middle = self.recipe.steps // 2
 
         def timed(count: int) -> float:
             outcome = visitor.train(span=range(middle, middle + count))[1]
             return outcome.seconds / max(outcome.steps, 1)
 
-        if (first := timed(1)) > SLOW_SECONDS:
+        first = timed(1)
+        if first > SLOW_SECONDS:
             return first
         second = timed(1)
         count = max(SECONDS_OF_TIMING / second, min(FEWEST_STEPS, SLOW_SECONDS / second))
         return timed(round(count))
 
     def seconds_per_window(self, method: Method, tasks: Sequence[Task]) -> float:
-        """On an image of a few windows, since they are segmented in batches."""
+        """Time segmentation on an image of a few windows, since they are segmented in batches."""
         network = method.network(self.plan, tasks, tasks[-1].site)
         self.device.place(network)
         network.eval().requires_grad_(False)
@@ -63,15 +66,19 @@ class Bench:
 
 
 class DryArrival:
-    """An arrival at which no visit is carried out. `seconds` is what all of them would take."""
+    """A stand-in `Arrival` that times a few steps of each visit instead of carrying it out.
+
+    The arriving site is that of the last task. `seconds` is what all the visits would take.
+    """
 
     def __init__(self, bench: Bench, method: Method, tasks: Sequence[Task]) -> None:
-        """It is the turn of the last of `tasks`."""
         self._bench, self._method, self._tasks = bench, method, tasks
         self._timed: dict[tuple[str, str], tuple[float, Checkpoint]] = {}
-        self.site, self.earlier = tasks[-1].site, tuple(task.site for task in tasks[:-1])
+        self.site = tasks[-1].site
+        self.earlier = tuple(task.site for task in tasks[:-1])
         self.online: Mapping[str, int] = {task.site: 1 for task in tasks}
-        self.steps, self.seconds = bench.recipe.steps, 0.0
+        self.steps = bench.recipe.steps
+        self.seconds = 0.0
 
     def train(
         self,
@@ -82,10 +89,12 @@ class DryArrival:
         steps: int | None = None,
         span: range | None = None,
     ) -> Checkpoint:
-        key = at or self.site, repr(method)
+        site = at or self.site
+        key = site, repr(method)
         if key not in self._timed:
-            visitor = self._visitor(make_method(method) if method else self._method, model, key[0])
-            pace, weights = self._bench.seconds_per_step(visitor), weights_of(visitor.network)
+            visitor = self._visitor(make_method(method) if method else self._method, model, site)
+            pace = self._bench.seconds_per_step(visitor)
+            weights = weights_of(visitor.network)
             measured = {} if pace > SLOW_STEP_SECONDS else visitor.measure(weights)
             self._timed[key] = pace, Checkpoint(weights, measured)
         pace, trained = self._timed[key]
@@ -100,7 +109,8 @@ class DryArrival:
         task = next(task for task in self._tasks if task.site == site)
         cases = {task: [_Noise(plan.channels, plan.patch)]}
         # Once this site has trained in its turn, the model has its parts.
-        earlier = () if not model else self._tasks if self._timed else self._tasks[:-1]
+        learnt = self._tasks if self._timed else self._tasks[:-1]
+        earlier = learnt if model else ()
         # A plateau's checks are rare in a real visit, and would fill a few steps' time.
         steady = recipe.model_copy(update={"schedule": "linear"})
         patches = Patches(cases, plan, steady, device, validation=cases)
@@ -108,6 +118,8 @@ class DryArrival:
 
 
 class _Noise:
+    """A stand-in case: random voxels, all of them background."""
+
     def __init__(self, channels: int, shape: tuple[int, ...]) -> None:
         self._image = np.random.default_rng(0).normal(size=(channels, *shape)).astype(np.float16)
 
@@ -122,7 +134,10 @@ class _Noise:
 
 
 def _seconds(work: Callable[[], object]) -> float:
-    """The first call sets kernels up, so it counts only if it is too slow to repeat."""
+    """Time `work` by the fastest of up to three calls.
+
+    The first call sets kernels up, so it counts only if it is too slow to repeat.
+    """
     times: list[float] = []
     while len(times) < 3 and sum(times) < SLOW_SECONDS:
         start = time.perf_counter()

@@ -14,13 +14,18 @@ from locum.support.errors import RunError
 from locum.support.files import is_locked
 from locum.support.progress import LOG_VARIABLE, relaying
 
-# Each holds PyTorch and a model.
+# Each Ray actor holds PyTorch and a model.
 MOST_ACTORS = 8
 
 
 def run_on_ray(run: Path, sites: int, settings: Mapping[str, str]) -> None:
-    """Each actor may use every core, so that a visit has the threads that it has in one process."""
-    log, progress, failure = (run / it for it in ("flower.log", ".progress", FAILURE_FILE))
+    """Run both apps on Ray.
+
+    Each actor may use every core, so that a visit has as many threads as in a local run.
+    """
+    log = run / "flower.log"
+    progress = run / ".progress"
+    failure = run / FAILURE_FILE
     failure.unlink(missing_ok=True)
     actors = min(sites, os.cpu_count() or 1, MOST_ACTORS)
     resources = f"num-supernodes={sites} client-resources-num-cpus=1 init-args-num-cpus={actors}"

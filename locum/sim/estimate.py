@@ -17,33 +17,35 @@ from locum.sim.preflight import Preflight
 
 
 def expected_seconds(scenario: Scenario, found: Preflight, device: Device) -> float:
-    bench, method = Bench(found.plan, found.recipe, device), make_method(scenario.method)
+    bench = Bench(found.plan, found.recipe, device)
+    method = make_method(scenario.method)
     turns = list(_turns(scenario, found))
     trainers = list(dict.fromkeys(task for task, _ in turns if task))
     visits = sum(task is not None for task, _ in turns)
     first, later = _visit_seconds(bench, method, trainers)
 
     @cache
-    def window(heads: tuple[Task, ...]) -> float:
+    def window_seconds(heads: tuple[Task, ...]) -> float:
         return bench.seconds_per_window(method, heads)
 
     # A mask takes a head for each set of labels, and any sites with those sets would cost as much.
-    like = {task.labels: task for task in reversed(trainers)}
+    task_by_labels = {task.labels: task for task in reversed(trainers)}
     visited: tuple[Task, ...] = ()
     scoring = 0.0
     for task, windows in turns:
         visited = in_order(visited, [task]) if task else visited
         used = routes(visited, visited[-1].site)
-        scoring += windows * window(tuple(like[own.labels] for own in visited if own.site in used))
+        heads = tuple(task_by_labels[head.labels] for head in visited if head.site in used)
+        scoring += windows * window_seconds(heads)
     # Each baseline has as many steps as the run. All but the joint one are scored after each visit.
     references = sum(name != "joint" for name in scenario.baselines)
     baselines = len(scenario.baselines) * visits * first
-    baselines += references * sum(windows for _, windows in turns) * window((trainers[0],))
+    baselines += references * sum(windows for _, windows in turns) * window_seconds((trainers[0],))
     return first + (visits - 1) * later + scoring + baselines
 
 
 def _visit_seconds(bench: Bench, method: Method, trainers: Sequence[Task]) -> tuple[float, float]:
-    """Of the first visit, and of a later one."""
+    """Returns the seconds that the first visit takes, and those that a later one takes."""
     first = DryArrival(bench, method, trainers[:1])
     model = method.conduct(first, None)
     is_slow = first.seconds > SLOW_STEP_SECONDS * first.steps
@@ -55,7 +57,7 @@ def _visit_seconds(bench: Bench, method: Method, trainers: Sequence[Task]) -> tu
 
 
 def _turns(scenario: Scenario, found: Preflight) -> Iterator[tuple[Task | None, int]]:
-    """Who trains, if anyone, and how many windows are then segmented."""
+    """Yields each turn's task, or None if nobody trains, and the windows then segmented."""
     plan = found.plan
     windows = {
         name: sum(

@@ -65,7 +65,7 @@ class LocalGrid(Grid):
 def run_locally(
     server: ServerApp, client: ClientApp, sites: int, settings: Mapping[str, str]
 ) -> None:
-    """Nodes are told what Flower's simulation engine tells them."""
+    """Run both apps in this process. Nodes get the settings that Flower's simulation gives them."""
     # Flower's own runtimes set these, and no message can be made without them.
     TaskIdentity.task_id, TaskIdentity.run_id, TaskIdentity.node_id = 1, RUN_ID, SERVER_NODE
     nodes = {

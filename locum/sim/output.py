@@ -1,4 +1,4 @@
-"""Takes the folder that `run` or `compare` writes, unless it holds anything else."""
+"""Locks the folder that `run` or `compare` writes, and refuses one that holds anything else."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -22,8 +22,10 @@ from locum.support.errors import Problems
 
 @dataclass(frozen=True)
 class Preflight:
+    """What the checks before a run found, and the plan that the run will use."""
+
     inventories: dict[str, Inventory]
-    """By site, and for new data by site and date."""
+    """They are keyed by site, and for new data by site and date."""
     sites: dict[str, Site]
     plan: Plan
     recipe: Recipe
@@ -31,7 +33,7 @@ class Preflight:
 
 
 def preflight(scenario: Scenario, run: Path, state: State | None = None) -> Preflight:
-    """Leaves each site's folder ready for its client. A site that has left is not opened."""
+    """Check each site, and prepare its folder for its client. A site that has left is skipped."""
     joined = state.sites if state else {}
     problems = Problems(missing_consent(scenario, state))
     inventories, sites = {}, {}
@@ -51,7 +53,8 @@ def preflight(scenario: Scenario, run: Path, state: State | None = None) -> Pref
                     inventories[name], sites[name] = inventory, part
     problems.extend([*leaks_between(inventories), *swapped_channels(inventories)])
 
-    planned, start = state.planned if state else None, None
+    planned = state.planned if state else None
+    start = None
     if not planned:
         with problems.gathering():
             planned, start = planned_for(scenario, inventories)
@@ -66,7 +69,10 @@ def preflight(scenario: Scenario, run: Path, state: State | None = None) -> Pref
 def planned_for(
     scenario: Scenario, inventories: Mapping[str, Inventory]
 ) -> tuple[PlanFixed | None, Start | None]:
-    """The plan of the run that it starts from, or else of its first site, if that is readable."""
+    """Returns the plan, and the model that the scenario starts from, if any.
+
+    The plan is that model's, or else the first training site's. An unreadable site gives None.
+    """
     annotated = {name: inventory.labels for name, inventory in inventories.items()}
     if start := start_of(scenario, annotated):
         return start.planned, start

@@ -24,20 +24,27 @@ def refuse_changes_to_the_past(ledger: Ledger, wanted: Scenario, until: date | N
 
 
 def purge_changed_offline_sites(ledger: Ledger) -> None:
-    """They report the change when they return. A withdrawn case must not travel until then."""
+    """Delete the shared cases of offline sites whose data has changed.
+
+    Such a site reports the change only when it returns, and a withdrawn case must not travel
+    until then.
+    """
     from locum.clients.cases import SiteCases
     from locum.clients.folder import SiteFolder
     from locum.server.lending import purge
 
     for name, site in ledger.state.sites.items():
         if site.presence == "offline" and site.lent:
-            stock = SiteCases(SiteFolder.in_run(ledger.run, name), site.deliveries)
-            if stock.inventory.digest != site.holdings.digest:
+            cases = SiteCases(SiteFolder.in_run(ledger.run, name), site.deliveries)
+            if cases.inventory.digest != site.holdings.digest:
                 purge(ledger, name)
 
 
 def lost_visits(state: State | None, wanted: Sequence[str]) -> list[str]:
-    """One that was repeated already is passed over, so that the same command resumes."""
+    """Returns the sites in `wanted` whose lost visit is to be made again.
+
+    A visit that was repeated already is passed over, so that the same command resumes.
+    """
     if wanted and not state:
         raise UserError("--repeat: this run has not started, and has lost no visit. Leave it out.")
     if not state:

@@ -23,7 +23,10 @@ def federate(
     client: "ClientApp | None" = None,
     runtime: Runtime = "local",
 ) -> None:
-    """`common` has the sites' cases, if runs share them. Ray always runs the plain client."""
+    """Run the ServerApp, and a ClientApp for each site that has not left.
+
+    `common` holds the sites' cases, if runs share them. Ray always runs the plain client.
+    """
     from locum import protocol
 
     state = Ledger.open(run).state

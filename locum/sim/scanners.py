@@ -12,7 +12,10 @@ BIAS_KNOTS = 3
 
 
 def scan_with(scanner: Scanner, image: Array, random: Generator) -> Array:
-    """`image` is (channel, z, y, x). Slices lie along z; a 2D image's rows stand in for them."""
+    """Apply a scanner's effects to `image`, which is (channel, z, y, x).
+
+    Slices lie along z. In a 2D image the rows stand in for them.
+    """
     if scanner == Scanner():
         return image
     shape = image.shape[1:]
@@ -31,7 +34,7 @@ def scan_with(scanner: Scanner, image: Array, random: Generator) -> Array:
 
 
 def smooth_field(shape: tuple[int, ...], knots: int, random: Generator) -> Array:
-    """Mean 0 and deviation 1, varying over about 1 / `knots` of each axis."""
+    """A random field of mean 0 and deviation 1, varying over about 1 / `knots` of each axis."""
     field = resample(random.standard_normal([min(knots, size) for size in shape]), shape)
     for axis, size in enumerate(shape):
         field = uniform_filter1d(field, max(size // knots, 1), axis)
@@ -39,7 +42,7 @@ def smooth_field(shape: tuple[int, ...], knots: int, random: Generator) -> Array
 
 
 def _thickened(values: Array, thickness: int, *, axis: int) -> Array:
-    """Thick slices, interpolated back to the grid that the mask was drawn on."""
+    """Imitate thick slices, interpolated back to the grid that the mask was drawn on."""
     coarse = list(values.shape)
     coarse[axis] = max(1, round(coarse[axis] / thickness))
     return resample(resample(values, coarse), values.shape)

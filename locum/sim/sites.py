@@ -36,13 +36,19 @@ KEPT_KEYS = ("validation", "test", "trains", "shares", "group_by", "smallest_gro
 
 
 class _Deal(Stored):
+    """The share of a data set that each patient was dealt to, counted from 0."""
+
     parts: dict[str, int]
 
 
 def simulate(site: Site, scenario: Scenario, place: SiteFolder, delivery: int = 0) -> Source:
-    """Seeded by `split_seed`, so that every seed and method meets the same data."""
+    """Write a site's simulated cases, unless they are up to date, and return their source.
+
+    They are seeded by `split_seed`, so that every seed and method meets the same data.
+    """
     assert site.simulate
-    simulation, folder = site.simulate, place.simulated
+    simulation = site.simulate
+    folder = place.simulated
     problems = Problems()
     collection = None if simulation.phantom else _share(site, scenario, place.deal, problems)
     stamps = [(case, stamp_of(case)) for case in collection.cases] if collection else []
@@ -61,21 +67,22 @@ def simulate(site: Site, scenario: Scenario, place: SiteFolder, delivery: int = 
 
 
 def _share(site: Site, scenario: Scenario, kept: Path, problems: Problems) -> Collection:
-    """Patients are dealt out in a seeded order, so that no two shares have one in common.
+    """Returns the site's share of a data set, which has no patient in common with another share.
 
-    The deal is kept, since with one patient more or less all after them would change sites.
+    Patients are dealt out in a seeded order. The deal is stored in `kept`, since with one patient
+    more or less all after them would change sites.
     """
     assert site.simulate
     collection = find_cases(site, problems)
     part, parts = map(int, site.simulate.share.split("/"))
     everyone = {case.patient or "" for case in collection.cases}
-    dealt = sorted(everyone, key=lambda it: seed_for("share", scenario.split_seed, it))
+    dealt = sorted(everyone, key=lambda patient: seed_for("share", scenario.split_seed, patient))
     if kept.exists():
-        deal = {it: seed_for(it) % parts for it in dealt} | load(kept, _Deal).parts
+        deal = {patient: seed_for(patient) % parts for patient in dealt} | load(kept, _Deal).parts
     else:
         deal = {patient: index % parts for index, patient in enumerate(dealt)}
         _Deal(parts=deal).write(kept)
-    mine = {patient for patient, its in deal.items() if its == part - 1}
+    mine = {patient for patient, share in deal.items() if share == part - 1}
     cases = [case for case in collection.cases if case.patient in mine]
     if not cases:
         raise UserError(f"{site.data}: has no patient for share {part}/{parts}. Use fewer shares.")
@@ -83,6 +90,8 @@ def _share(site: Site, scenario: Scenario, kept: Path, problems: Problems) -> Co
 
 
 class _Writer:
+    """Writes a simulated site's images, masks and manifest."""
+
     def __init__(self, site: Site, scenario: Scenario, folder: Path, delivery: int) -> None:
         assert site.simulate
         self._site, self._simulation, self._folder = site, site.simulate, folder
@@ -102,7 +111,7 @@ class _Writer:
         self._write_manifest(in_parallel(make, range(self._simulation.cases or 0), self._task))
         named = {plain(name): value for value, name in enumerate(phantom.labels, start=1)}
         rules = self._site.labels or {
-            it: (it,) for it in self._alignment.labels if plain(it) in named
+            label: (label,) for label in self._alignment.labels if plain(label) in named
         }
 
         def values(keys: Sequence[int | str]) -> tuple[int | str, ...]:
@@ -112,7 +121,7 @@ class _Writer:
         return Source(labels=labels, drop=values(self._site.drop), modality=(phantom.modality,))
 
     def copy(self, collection: Collection, problems: Problems) -> Source:
-        """Masks are written with their labels aligned, and images with their channels picked."""
+        """Write real cases through the site's scanner, with labels aligned and channels picked."""
         marked: dict[str, Marked] = {}
         is_ct: list[tuple[bool, ...]] = []
 
@@ -127,7 +136,7 @@ class _Writer:
                     grouped = collection.grouping or sample.frame is not None
                     row = self._write(name, sample.image, sample.mask, sample.grid)
                     rows.append(
-                        {it: case.attributes.get(plain(it), "") for it in self._site.group_by}
+                        {key: case.attributes.get(plain(key), "") for key in self._site.group_by}
                         | row
                         | {
                             "patient": str(case.patient) if grouped else "",
@@ -136,7 +145,8 @@ class _Writer:
                     )
             return rows
 
-        rows = [row for its in in_parallel(copy_case, collection.cases, self._task) for row in its]
+        rows_by_case = in_parallel(copy_case, collection.cases, self._task)
+        rows = [row for case_rows in rows_by_case for row in case_rows]
         in_order = [marked[row["case"]] for row in rows]
         mapping = check_labels(in_order, self._alignment, self._site.name, problems)
         problems.raise_if_any()

@@ -6,7 +6,7 @@ from typing import Any
 
 from locum.scenario.schema import Site
 
-# Per site and year.
+# Events per site and year.
 RATES = {"offline": 0.6, "new_data": 0.15, "leaves": 0.05}
 LONGEST_OUTAGE_DAYS = 60
 
@@ -16,8 +16,9 @@ Keys = dict[str, Any]
 def random_timeline(
     template: Site, *, sites: int, start: date, days: int, seed: int
 ) -> tuple[list[Keys], list[Keys]]:
-    """Sites like `template`, each with a scanner of its own, and their events."""
-    draw, events = random.Random(seed), []
+    """Returns sites like `template`, each with a scanner of its own, and their events."""
+    draw = random.Random(seed)
+    events = []
     hidden = {"name", "title", "joins", "leaves"}
     keys = template.model_dump(mode="json", exclude_defaults=True, exclude=hidden)
     made = []
@@ -28,11 +29,12 @@ def random_timeline(
             simulate["share"] = f"{number}/{sites}"
         site = {"name": name, "joins": start + timedelta(first), **keys, "simulate": simulate}
         day = first
-        while (day := day + 1 + int(draw.expovariate(sum(RATES.values()) / 365))) < days:
-            (action,), when = (
-                draw.choices(list(RATES), list(RATES.values())),
-                start + timedelta(day),
-            )
+        while True:
+            day += 1 + int(draw.expovariate(sum(RATES.values()) / 365))
+            if day >= days:
+                break
+            (action,) = draw.choices(list(RATES), list(RATES.values()))
+            when = start + timedelta(day)
             event = {"date": when, "site": name, "do": action}
             if action == "leaves":
                 site["leaves"] = when
@@ -49,7 +51,7 @@ def random_timeline(
 def _scanner(draw: random.Random) -> Keys:
     gamma = draw.lognormvariate(0, 0.35)
     return {
-        "contrast": [round((it / 4) ** gamma, 2) for it in range(5)],
+        "contrast": [round((knot / 4) ** gamma, 2) for knot in range(5)],
         "bias": round(draw.uniform(0, 0.2), 2),
         "noise": round(draw.uniform(0, 0.04), 3),
     }

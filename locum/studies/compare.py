@@ -1,4 +1,4 @@
-"""A study: methods and settings, each over the same orders and seeds."""
+"""Run a study: several methods and settings, each over the same site orders and seeds."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
@@ -36,6 +36,8 @@ from locum.views.trials import finished_trials, joined
 
 @dataclass(frozen=True)
 class _Entrant:
+    """A method with one setting from the grid, and the scenario that results."""
+
     setting: design.Setting
     scenario: Scenario
 
@@ -52,7 +54,10 @@ def compare(
     runtime: Runtime = "local",
     device: str = "auto",
 ) -> tuple[Path, Comparison]:
-    """Returns the study's folder too. By default it takes every method that the sites allow."""
+    """Run a study, and return its folder and the comparison.
+
+    By default it takes every method that the sites allow.
+    """
     if seeds < 1:
         raise UserError(f"seeds: is {seeds}. Give at least 1.")
     base = load(scenario, overrides)
@@ -62,9 +67,11 @@ def compare(
     entrants = list(_entrants(scenario, base, names, design.grid_of(grid, names), overrides))
     sequences = design.orders_of(base, orders)
     design.refuse_too_many(len(entrants) * len(sequences) * seeds)
-    Problems(it for entrant in entrants for it in missing_consent(entrant.scenario)).raise_if_any()
+    Problems(
+        problem for entrant in entrants for problem in missing_consent(entrant.scenario)
+    ).raise_if_any()
     workers = cluster(device) if runtime == "ray" else nullcontext(map)
-    with claimed(folder, is_study=True), workers as each:
+    with claimed(folder, is_study=True), workers as map_runs:
         earlier = finished_trials(folder)
         if "independent" in {*names, *(trial.method for trial in earlier)}:
             entrants = [_with_independent(entrant) for entrant in entrants]
@@ -82,11 +89,12 @@ def compare(
         runs = [trial.folder(folder).resolve() for trial in trials]
         failures = []
         with following(folder):
-            outcomes = each(partial(_finish, study=folder.resolve(), device=device), runs)
+            outcomes = map_runs(partial(_finish, study=folder.resolve(), device=device), runs)
             for done, (trial, failure) in enumerate(zip(trials, outcomes, strict=True), start=1):
                 name = f"{trial.entrant}, seed {trial.seed}, {' > '.join(trial.order)}"
                 say(f"[{done}/{len(trials)}] {name}: {failure or 'done'}")
-                failures += [f"{name}: {failure}"] if failure else []
+                if failure:
+                    failures.append(f"{name}: {failure}")
         comparison = compare_runs(folder)
         for name, text in comparison_files(comparison).items():
             write_durably(folder / name, f"{text}\n".encode())
@@ -130,20 +138,24 @@ def _entrants(
     overrides: Sequence[str],
 ) -> Iterator[_Entrant]:
     fields = {name: type(make_method(MethodChoice(name=name))).model_fields for name in methods}
-    known = {f"method.{field}" for its in fields.values() for field in its}
+    known = {f"method.{field}" for method_fields in fields.values() for field in method_fields}
     if unknown := [key for key in grid if key.startswith("method.") and key not in known]:
         raise UserError(f"--grid {unknown[0]}: no method has it. {suggestion(unknown[0], known)}")
     for name in methods:
         # The scenario's own method keeps its settings.
         chosen = [] if name == base.method.name else [f"method={name}"]
-        kept = [it for it in overrides if it.partition("=")[0] not in ("method", "method.name")]
+        kept = [
+            override
+            for override in overrides
+            if override.partition("=")[0] not in ("method", "method.name")
+        ]
         for setting in design.settings_for(name, fields[name], grid):
             given = [*chosen, *(kept if chosen else overrides), *map("=".join, setting.items())]
             yield _Entrant(setting, load(path, given))
 
 
 def _with_independent(entrant: _Entrant) -> _Entrant:
-    """With that method in the study, every method's forward transfer comes at no cost."""
+    """Add the independent baseline: with that method in the study, forward transfer is free."""
     baselines = tuple(dict.fromkeys([*entrant.scenario.baselines, "independent"]))
     return _Entrant(entrant.setting, entrant.scenario.model_copy(update={"baselines": baselines}))
 
@@ -157,7 +169,10 @@ def _start(
     start: Start | None,
     found: Preflight,
 ) -> Trial:
-    """Its folder is named by all that it depends on, so that no change meets an old run."""
+    """Create one trial's run, unless it exists.
+
+    The folder is named by a hash of all its inputs, so that a change never resumes an old run.
+    """
     assert planned, "The preflight has read every site."
     scenario = design.reordered(entrant.scenario, order).model_copy(update={"seed": seed}).public()
     data = {name: inventory.digest for name, inventory in found.inventories.items()}
@@ -166,7 +181,7 @@ def _start(
         inputs["method.code"] = code[:8]
     if code := NETWORKS.code_digest(planned.plan.network):
         inputs["network.code"] = code[:8]
-    origin = start and start.provenance.model
+    origin = start.provenance.model if start else None
     digest = digest_of([scenario.model_dump(), planned.model_dump(), inputs, origin, __version__])
     method = scenario.method.name
     trial = Trial(
@@ -187,7 +202,10 @@ def _start(
 
 
 def _finish(run: Path, *, study: Path, device: str) -> str | None:
-    """Why it failed, if it did. One setting that diverges must not end a night's study."""
+    """Run a trial to its end. Returns why it failed, or None.
+
+    It returns rather than raises, since one setting that diverges must not end a night's study.
+    """
     say(f"Starting {run.name}")
     try:
         federate(run, device, common=study, client=reuse.in_a_study)

@@ -17,7 +17,7 @@ from locum.support.files import digest_of, write_durably
 
 
 class SharesFirstVisits(SiteClient):
-    """From scratch, most methods and the baselines train alike."""
+    """A client that reuses training from scratch, where most methods and baselines are alike."""
 
     def _fit(
         self, request: protocol.Train, model: bytes | None, visitor: Visitor
@@ -45,7 +45,7 @@ class SharesFirstVisits(SiteClient):
 
 
 class SharesAllWork(SharesFirstVisits):
-    """A study's runs also share their baselines, and the common start of two orders."""
+    """A study's client, which also reuses baselines, scores and the common start of two orders."""
 
     def _visit(
         self, request: protocol.Train, model: bytes | None

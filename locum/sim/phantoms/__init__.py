@@ -13,7 +13,7 @@ from locum.sim.phantoms import cardiac, thorax
 class Phantom(NamedTuple):
     make: Callable[[Generator], tuple[Array, Array, Grid]]
     labels: tuple[str, ...]
-    """What the mask's 1, 2, ... are."""
+    """The names of the mask's values 1, 2, ..."""
     modality: Modality
 
 

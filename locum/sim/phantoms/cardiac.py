@@ -12,7 +12,10 @@ SLICES, PIXELS = 12, 64
 
 
 def cardiac_phantom(random: Generator) -> tuple[Array, Array, Grid]:
-    """An image, its labels and their grid. Size, wall, pose, resolution and brightness all vary."""
+    """Returns an image, its labels and their grid.
+
+    Size, wall, pose, resolution and brightness all vary.
+    """
     shape = (SLICES, PIXELS, PIXELS)
     pixel = random.uniform(2.4, 2.8)
     spacing = np.array([random.uniform(8, 10), pixel, pixel])

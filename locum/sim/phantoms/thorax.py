@@ -12,7 +12,10 @@ SHAPE = (16, 48, 64)
 
 
 def thoracic_phantom(random: Generator) -> tuple[Array, Array, Grid]:
-    """Hounsfield units, labels and their grid. Build, organs, pose and resolution all vary."""
+    """Returns an image in Hounsfield units, its labels and their grid.
+
+    Build, organs, pose and resolution all vary.
+    """
     pixel = random.uniform(5.2, 5.8)
     spacing = np.array([random.uniform(14, 16), pixel, pixel])
     build = random.uniform(0.88, 1.02)
@@ -22,8 +25,10 @@ def thoracic_phantom(random: Generator) -> tuple[Array, Array, Grid]:
     )
 
     def ellipsoid(centre: tuple[float, float, float], radii: tuple[float, float, float]) -> Array:
-        centres, sizes = centre + random.normal(0, 2.5, 3), radii * random.uniform(0.9, 1.1, 3)
-        reach = sum(((it - c) / r) ** 2 for it, c, r in zip((z, y, x), centres, sizes, strict=True))
+        centres = centre + random.normal(0, 2.5, 3)
+        sizes = radii * random.uniform(0.9, 1.1, 3)
+        axes = zip((z, y, x), centres, sizes, strict=True)
+        reach = sum(((position - middle) / radius) ** 2 for position, middle, radius in axes)
         return np.asarray(reach < 1)
 
     def tube(behind: float | Array, left: float | Array, radius: float) -> Array:
@@ -32,7 +37,7 @@ def thoracic_phantom(random: Generator) -> tuple[Array, Array, Grid]:
     body = (x / 160) ** 2 + (y / 118) ** 2
     spine = 74 + 6 * np.cos(z / 90)
     drift = random.uniform(0.03, 0.1) * (60 - z)
-    # Each paints over those before it.
+    # Each part is a region, its density and its label, and paints over those before it.
     parts = [
         (body < 1, -95, 0),
         (body < 0.84, 40, 0),
@@ -48,9 +53,11 @@ def thoracic_phantom(random: Generator) -> tuple[Array, Array, Grid]:
         (tube(spine - 60, drift, 16), -80, 0),
         (tube(spine - 60, drift, random.uniform(9, 11)), 30, 5),
     ]
-    image, labels = np.full(SHAPE, -1000.0), np.zeros(SHAPE, np.uint8)
+    image = np.full(SHAPE, -1000.0)
+    labels = np.zeros(SHAPE, np.uint8)
     for inside, density, label in parts:
-        image[inside], labels[inside] = density + random.normal(0, 8), label
+        image[inside] = density + random.normal(0, 8)
+        labels[inside] = label
     image = gaussian_filter(image, (0.2, 0.5, 0.5)) + 12 * random.standard_normal(SHAPE)
     grid = Grid.of(SHAPE, steps=np.diag(spacing[::-1]), origin=np.zeros(3))
     return image.astype(np.float32), labels, grid
