@@ -32,13 +32,16 @@ The copy in {KEYS_NAME} is only there to compare with. Then, in this folder:
 
 
 def verify(run: Path, *, trust: Sequence[str] = (), head: str | None = None) -> Verified:
-    """`trust` names public keys, each by a PEM file or by its digits."""
+    """Verify a run's record. `trust` names public keys, each by a PEM file or by its digits."""
     public_keys = [key for given in trust for key in keys.public_keys_in(given)]
     return verification.verify(run, public_keys=public_keys, head=head)
 
 
 def mlflow_differences(run: Path) -> list[str] | None:
-    """None if there is no view to compare. Nothing is repaired."""
+    """Returns how MLflow differs from the ledger, or None if there is no MLflow view to compare.
+
+    Nothing is repaired.
+    """
     if (run / SEAL_NAME).exists() or not (team_server() or (run / DATABASE).exists()):
         return None
     try:
@@ -48,18 +51,20 @@ def mlflow_differences(run: Path) -> list[str] | None:
 
 
 def public_key() -> tuple[str, str]:
-    """As PEM, and as digits."""
+    """Returns this user's public key, as PEM and as digits."""
     public = keys.Signer().public
     return keys.as_pem(public).decode(), public
 
 
 def export(run: Path, out: Path) -> Seal:
-    """The ledger, the models and readable summaries. Nothing of `sites/` or `shared/` is in it."""
+    """Export the ledger, models and readable summaries, but nothing of `sites/` or `shared/`."""
     refuse_unless_empty(out)
-    ledger, signer = Ledger.open(run), keys.Signer()
+    ledger = Ledger.open(run)
+    signer = keys.Signer()
     out.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".", dir=out.parent) as scratch:
-        (bundle := Path(scratch, "bundle")).mkdir()
+        bundle = Path(scratch, "bundle")
+        bundle.mkdir()
         with ledger.unchanging():
             verified = verification.verify(run)
             shutil.copyfile(ledger.path, bundle / ledger.path.name)

@@ -18,10 +18,10 @@ class Checked:
     scenario: Scenario
     found: Preflight
     own_network: str | None
-    """The method's, if it brings one."""
+    """The name of the method's own network, if it brings one."""
     device: str
     seconds: float
-    """Expected for training and scoring, from a dry run of the method on this machine."""
+    """The expected time for training and scoring, from a dry run of the method on this machine."""
 
 
 def check(scenario: str | Path, *, overrides: Sequence[str] = (), device: str = "auto") -> Checked:

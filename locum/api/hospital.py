@@ -15,7 +15,7 @@ from locum.support.errors import UserError
 
 
 def _simulate(site: Site, scenario: Scenario, folder: SiteFolder, delivery: int) -> Source:
-    """Only a rehearsal has simulated cases, so a real hospital never loads the simulator."""
+    """Import the simulator only for a rehearsal, so that a real hospital never loads it."""
     from locum.sim.sites import simulate
 
     return simulate(site, scenario, folder, delivery)
@@ -38,7 +38,8 @@ def predict(
 ) -> Predicted:
     kit = Kit.open(folder)
     serving = ServedModel(SiteFolder(kit.state))
-    if not (card := serving.order.card):
+    card = serving.order.card
+    if not card:
         raise UserError(f"{kit.path}: serves no version. The coordinator can say why.")
     (site,) = card.channels
     return write_masks(
@@ -60,7 +61,7 @@ def predictions(
     serving = ServedModel(SiteFolder(Kit.open(folder).state))
     withdrawn = serving.order.recalled
     return [
-        it
-        for it in serving.predictions()
-        if version in (None, it.version) and (not recalled or it.model in withdrawn)
+        prediction
+        for prediction in serving.predictions()
+        if version in (None, prediction.version) and (not recalled or prediction.model in withdrawn)
     ]

@@ -23,7 +23,7 @@ def rollback(run: Path, *, site: str, reason: str, to: int | None = None) -> int
 
 
 def release(run: Path, *, site: str, reason: str) -> None:
-    """The newer versions that the site has scored go through its gate again, in order."""
+    """Unpin a site. The newer versions that it has scored go through its gate again, in order."""
     _order(run, partial(interventions.release, site=site, reason=reason))
 
 
@@ -47,7 +47,8 @@ def trust(run: Path, *, key: str, reason: str) -> list[str]:
 def _order(run: Path, decide: Callable[[Ledger], Intervention]) -> Intervention:
     ledger = Ledger.open(run)
     with ledger.writing():
-        ledger.append(fact := decide(ledger))
+        fact = decide(ledger)
+        ledger.append(fact)
         decide_waiting(ledger)
     with following(run):
         _renew_report(run)
@@ -55,7 +56,10 @@ def _order(run: Path, decide: Callable[[Ledger], Intervention]) -> Intervention:
 
 
 def _renew_report(run: Path) -> None:
-    """An old one would mislead. The order stands, so a failure here must not invite a second."""
+    """Rewrite the report if there is one, since an old one would mislead.
+
+    The intervention is on record already, so a failure here must not make the user repeat it.
+    """
     if (run / REPORT_FILE).exists():
         try:
             report(run)

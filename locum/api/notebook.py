@@ -37,7 +37,7 @@ class ScenarioFile:
     path: Path
     overrides: tuple[str, ...]
     settings: Scenario = field(repr=False)
-    """As they were when it was loaded."""
+    """The settings as they were when the file was loaded."""
 
 
 class Run:
@@ -60,8 +60,8 @@ class Run:
     def status(self, *, at: Day | None = None) -> "DataFrame":
         """What each site serves, now or at the end of a day."""
         sites = record.status(self.path, at=_day(at)).sites
-        rows = ([name, *asdict(it).values()] for name, it in sites.items())
-        frame = _frame([["site", *(it.name for it in fields(SiteStatus))], *rows])
+        rows = ([name, *asdict(site).values()] for name, site in sites.items())
+        frame = _frame([["site", *(column.name for column in fields(SiteStatus))], *rows])
         return frame.astype({"version": "Int64", "applied_version": "Int64"}).set_index("site")
 
     def predict(
@@ -76,9 +76,10 @@ class Run:
         device: str = "auto",
     ) -> list[Path]:
         """Write masks from the version that the site serves."""
+        given = [images] if isinstance(images, Where) else images
         return predicting.predict(
             self.path,
-            [_path(it) for it in ([images] if isinstance(images, Where) else images)],
+            [_path(image) for image in given],
             site=site,
             out=_path(out),
             version=_number(version),
@@ -130,7 +131,7 @@ class Study:
         return _frame(summary_rows(compare_runs(self.path))).set_index("method")
 
     def results(self) -> "DataFrame":
-        """A row per run."""
+        """The study's results, with a row per run."""
         return _frame(run_rows(compare_runs(self.path)))
 
     def report(self, *, out: Where | None = None) -> Path:
@@ -138,7 +139,7 @@ class Study:
 
 
 def load(scenario: Where, overrides: Mapping[str, object] | None = None) -> ScenarioFile:
-    """A YAML file or a shipped scenario. `overrides` has dotted keys, as `--set` does."""
+    """Load a YAML file or a shipped scenario. `overrides` has dotted keys, as `--set` does."""
     from locum.methods.scenario import load as load_checked
 
     path = find_scenario(scenario).resolve()
@@ -184,11 +185,12 @@ def compare(
     from locum.studies import compare as comparing
 
     path, overrides = _source(scenario)
+    site_orders = [orders] if isinstance(orders, str) else orders
     folder, _ = comparing.compare(
         path,
         methods=_words(methods),
         grid=[f"{key}={','.join(map(_yaml, values))}" for key, values in (grid or {}).items()],
-        orders=[",".join(_words(it)) for it in ([orders] if isinstance(orders, str) else orders)],
+        orders=[",".join(_words(order)) for order in site_orders],
         seeds=seeds,
         out=_path(out) if out else None,
         overrides=overrides,
@@ -205,11 +207,9 @@ def _written(report: reporting.Report) -> Path:
 
 
 def _source(scenario: ScenarioFile | Where) -> tuple[Where, tuple[str, ...]]:
-    return (
-        (scenario.path, scenario.overrides)
-        if isinstance(scenario, ScenarioFile)
-        else (scenario, ())
-    )
+    if isinstance(scenario, ScenarioFile):
+        return scenario.path, scenario.overrides
+    return scenario, ()
 
 
 def _frame(rows: list[list[object]]) -> "DataFrame":
@@ -219,7 +219,7 @@ def _frame(rows: list[list[object]]) -> "DataFrame":
 
 
 def _path(given: Where) -> Path:
-    """Absolute, since a notebook may change its working folder."""
+    """Make a path absolute, since a notebook may change its working folder."""
     return Path(given).expanduser().absolute()
 
 
@@ -231,7 +231,7 @@ def _day(given: Day | None) -> datetime.date | None:
 
 
 def _number(given: int | None) -> int | None:
-    """A DataFrame's numbers are NumPy's."""
+    """Convert to a plain int, since a number taken from a DataFrame is NumPy's."""
     return None if given is None else int(given)
 
 

@@ -26,10 +26,17 @@ def predict(
     state.site(site)
     version = _served(state, site) if version is None else version
     model = ModelStore(run).get(state.version(version).model)
-    options = {"overwrite": overwrite, "dicom_seg": dicom_seg}
     card = Card.of(state, version)
     return write_masks(
-        card, model, images, site=site, out=out, device=device, written=None, **options
+        card,
+        model,
+        images,
+        site=site,
+        out=out,
+        overwrite=overwrite,
+        dicom_seg=dicom_seg,
+        device=device,
+        written=None,
     )
 
 

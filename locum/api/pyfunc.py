@@ -27,8 +27,9 @@ class Model:
         self._segmenters: dict[str, Segmenter] = {}
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> list[Array]:
-        """A mask per image, as (z, y, x) or (y, x), from a path, a list or a column of paths."""
-        card, params = self._standing.card(), params or {}
+        """Returns a mask per image, as (z, y, x) or (y, x), given a path, a list or a column."""
+        card = self._standing.card()
+        params = params or {}
         if card.recall is not None:
             raise UserError(f"Version {card.version} was recalled ({card.recall}). {RELOAD}")
         site = self._site(card, params.get("site"))
@@ -40,10 +41,12 @@ class Model:
         cases = find_inputs(_paths(model_input), card.channels[site], problems)
         problems.raise_if_any()
         masks = (self._segmenter(card, site)(case, card.withheld_at(site))[0] for case in cases)
-        return [mask.squeeze(tuple(it for it in (0, 1) if mask.shape[it] == 1)) for mask in masks]
+        return [
+            mask.squeeze(tuple(axis for axis in (0, 1) if mask.shape[axis] == 1)) for mask in masks
+        ]
 
     def _site(self, card: Card, given: str | None) -> str:
-        """A model cannot see the alias that it was loaded by."""
+        """Choose the site to segment for, since a model cannot see the alias it was loaded by."""
         sites = card.channels
         if given:
             if given not in sites:

@@ -22,7 +22,7 @@ def results(run: Path) -> Results:
 
 
 def comparison(study: Path) -> Comparison | None:
-    """None if the folder holds no study."""
+    """Returns a study's comparison, or None if the folder holds no study."""
     return compare_runs(study) if StudyIndex.is_in(study) else None
 
 

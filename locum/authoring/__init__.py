@@ -1,1 +1,1 @@
-"""What helps to write a scenario: drafts from folders, shipped ones, data, and the schema."""
+"""Tools for writing a scenario: drafts from folders, shipped scenarios, data and the schema."""

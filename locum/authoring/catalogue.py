@@ -8,7 +8,7 @@ from locum.support.errors import UserError, suggestion
 
 
 def scenarios() -> dict[str, str]:
-    """Each is described by its first line."""
+    """Returns each shipped scenario's name, with the first line of its file."""
     return {
         name: path.read_text(encoding="utf-8").partition("\n")[0].removeprefix("# ")
         for name, path in shipped_scenarios().items()
@@ -16,11 +16,12 @@ def scenarios() -> dict[str, str]:
 
 
 def copy_scenario(name: str, out: Path) -> list[Path]:
-    """With the tables that it names."""
-    if not (path := shipped_scenarios().get(name)):
+    """Copy a shipped scenario and the tables that it names. Returns the files written."""
+    path = shipped_scenarios().get(name)
+    if not path:
         raise UserError(f"No scenario '{name}' ships. {suggestion(name, shipped_scenarios())}")
     text = path.read_text(encoding="utf-8")
-    tables = [it for it in path.parent.glob("*.csv") if it.name in text]
+    tables = [table for table in path.parent.glob("*.csv") if table.name in text]
     if (out / path.name).exists():
         raise UserError(f"{out / path.name}: exists. Move it away, or choose another --out.")
     out.mkdir(parents=True, exist_ok=True)
@@ -29,7 +30,7 @@ def copy_scenario(name: str, out: Path) -> list[Path]:
 
 
 def methods() -> dict[str, str]:
-    """Each is described by its docstring's first line."""
+    """Returns each installed method's name, with the first line of its docstring."""
     from locum.methods.registry import METHODS
 
     return {

@@ -23,7 +23,8 @@ def download(name: str, *, out: Path, mirror: str | None = None) -> Path:
     aliases = {plain(word): task for task in tasks.values() for word in (task, task[:6])}
     if not (task := (tasks | aliases).get(plain(name))):
         raise UserError(f"'{name}' is not a Decathlon task. {suggestion(name, tasks)}")
-    if (folder := out / task).exists():
+    folder = out / task
+    if folder.exists():
         raise UserError(f"{folder}: exists. Use it, or choose another folder with --out.")
     url = f"{mirror.rstrip('/')}/{task}.tar" if mirror else DecathlonDataset.resource[task]
     checksum = DecathlonDataset.md5[task]

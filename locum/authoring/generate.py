@@ -15,7 +15,10 @@ KEPT_KEYS = {"labels", "method", "network", "training", "plan", "gate"}
 def generate(
     out: Path, *, sites: int, years: float, start: date, seed: int = 0, like: str | Path = "demo"
 ) -> int:
-    """Its simulated sites are like the first that trains in `like`. Returns the events' number."""
+    """Write a scenario with a random timeline, and return the number of its events.
+
+    Its simulated sites are modelled on the first site that trains in `like`.
+    """
     if out.exists():
         raise UserError(f"{out}: exists. Move it away, or choose another --out.")
     base = load_scenario(like)

@@ -28,12 +28,14 @@ from locum.support.progress import in_parallel
 
 @dataclass
 class _Draft:
+    """A site's entry in the scenario, with notes on what was assumed."""
+
     site: dict[str, Any]
     notes: list[str] = field(default_factory=list)
 
 
 def init(folders: Sequence[Path], *, out: Path = Path("scenario.yaml")) -> list[str]:
-    """Each folder becomes a site. Returns what was assumed, which the file also says."""
+    """Write a scenario with a site per folder. Returns the assumptions, also noted in the file."""
     if out.exists():
         raise UserError(f"{out}: exists. Move it away, or name another file with --out.")
     problems = Problems()
@@ -54,7 +56,10 @@ def init(folders: Sequence[Path], *, out: Path = Path("scenario.yaml")) -> list[
     spellings: dict[str, str] = {}
     sites = CommentedSeq()
     for draft in drafts:
-        labels = {spellings.setdefault(plain(k), k): v for k, v in draft.site["labels"].items()}
+        labels = {
+            spellings.setdefault(plain(label), label): marks
+            for label, marks in draft.site["labels"].items()
+        }
         sites.append(CommentedMap(draft.site | {"labels": _inline(CommentedMap(labels))}))
         sites.yaml_set_comment_before_after_key(len(sites) - 1, "\n".join(draft.notes), indent=2)
     home = Path(os.path.commonpath([folder.absolute() for folder in folders]))
@@ -79,7 +84,9 @@ def _draft(folder: Path, name: str, home: Path, problems: Problems) -> _Draft:
     title = {"title": own} if folder.is_dir() and own != name and own.isprintable() else {}
     draft = _Draft({"name": name, **title, "data": data.as_posix()})
     guess = {}
-    if folder.is_dir() and not recognise(folder, Problems()) and (guess := guess_layout(folder)):
+    if folder.is_dir() and not recognise(folder, Problems()):
+        guess = guess_layout(folder)
+    if guess:
         said = listing(f"{key}: {value}" for key, value in guess.items())
         draft.notes.append(f"Guessed {said}. Other files are not used; check it.")
     collection = find_cases(Source.model_validate({"data": folder, **guess}), problems)
@@ -115,15 +122,19 @@ def _propose_labels(
         return []
 
     found = in_parallel(marks_in, collection.cases, f"Reading {draft.site['name']}")
-    marks = sorted({mark for its in found for mark in its}, key=lambda it: (it.value or 0, str(it)))
-    uses = Counter(name for its in found for name in {plain(mark.name or "") for mark in its})
+    distinct = {mark for case_marks in found for mark in case_marks}
+    marks = sorted(distinct, key=lambda mark: (mark.value or 0, str(mark)))
+    uses = Counter(
+        name for case_marks in found for name in {plain(mark.name or "") for mark in case_marks}
+    )
     if any(mark.name == "ignore" and not mark.by_name for mark in marks):
         raise UserError(
             f"{folder}: has voxels labelled 'ignore', and Locum learns from whole masks only. "
             "Move the partly labelled cases away."
         )
     # Programs disagree on whether a binary mask is 1 or 255.
-    if marks == [Mark(1, None), Mark(255, None)] and all(len(its) < 2 for its in found):
+    has_one_mark_each = all(len(case_marks) < 2 for case_marks in found)
+    if marks == [Mark(1, None), Mark(255, None)] and has_one_mark_each:
         draft.site["labels"] = {"foreground": [1, 255]}
         draft.notes.append("Some masks use 1 and others 255. Took both for the same label.")
         return
@@ -154,7 +165,11 @@ def _identifier(path: Path, taken: Sequence[str]) -> str:
     candidates = (
         name if number == 1 else f"{name}-{number}" for number in range(1, len(taken) + 2)
     )
-    return next(it for it in candidates if it.casefold() not in map(str.casefold, taken))
+    return next(
+        candidate
+        for candidate in candidates
+        if candidate.casefold() not in map(str.casefold, taken)
+    )
 
 
 def _inline(collection: CommentedMap | CommentedSeq) -> CommentedMap | CommentedSeq:

@@ -11,7 +11,7 @@ from locum.scenario.training import NetworkChoice
 
 
 def schema() -> dict[str, Any]:
-    """It has the settings of every installed method and network."""
+    """Returns the schema, with the settings of every installed method and network."""
     found = Scenario.model_json_schema()
     _add_installed(found, METHODS, MethodChoice())
     _add_installed(found, NETWORKS, NetworkChoice())

@@ -27,8 +27,15 @@ GROUPS: dict[str, tuple[str, list[Callable[..., None]]]] = {
     "deploy": (
         "The coordinator's side of a real deployment.",
         [
-            *(deploying.init, deploying.up, deploying.status, deploying.down, deploying.compose),
-            *(deploying.amend, deploying.add, deploying.revoke, deploying.visit),
+            deploying.init,
+            deploying.up,
+            deploying.status,
+            deploying.down,
+            deploying.compose,
+            deploying.amend,
+            deploying.add,
+            deploying.revoke,
+            deploying.visit,
         ],
     ),
     "site": (
@@ -85,7 +92,8 @@ def main(arguments: list[str] | None = None) -> None:
         raise
     except UserError as error:
         lines = [f"error: {printable(problem)}" for problem in error.problems[:MOST_PROBLEMS_SHOWN]]
-        if (more := len(error.problems) - len(lines)) > 0:
+        more = len(error.problems) - len(lines)
+        if more > 0:
             lines.append(f"...and {more} more.")
         print(*lines, sep="\n", file=sys.stderr)
         sys.exit(2)

@@ -26,19 +26,20 @@ def verify(
 
     found = audit.verify(run, trust=key or (), head=head)
     print(*found.findings, sep="\n")
-    if any(
-        Path(it).resolve().is_relative_to(run.resolve()) for it in key or () if Path(it).exists()
-    ):
+    key_files = (Path(given) for given in key or () if Path(given).exists())
+    if any(file.resolve().is_relative_to(run.resolve()) for file in key_files):
         print("That key came in the same folder, so it proves nothing. Ask its owner for it.")
     print(f"Checked: {listing(['the ledger', 'its models', *found.sealed])}. No other file.")
-    print(f"Head: {found.head}", *(f"Signer: {it}" for it in found.signers), sep="\n")
-    if (differences := audit.mlflow_differences(run)) == []:
+    print(f"Head: {found.head}", *(f"Signer: {signer}" for signer in found.signers), sep="\n")
+    differences = audit.mlflow_differences(run)
+    if differences == []:
         print("MLflow agrees with the ledger.")
     elif differences:
         print(
             f"MLflow differs from the ledger in {len(differences)} ways; `locum sync` restores it:"
         )
-        print(*(f"  {printable(it)}" for it in differences[:MOST_DIFFERENCES_SHOWN]), sep="\n")
+        for difference in differences[:MOST_DIFFERENCES_SHOWN]:
+            print(f"  {printable(difference)}")
 
 
 def log(

@@ -20,7 +20,10 @@ if TYPE_CHECKING:
 
 def check_text(checked: "Checked") -> str:
     found = checked.found
-    parts = [site_text(name, found.sites[name], it) for name, it in found.inventories.items()]
+    parts = [
+        site_text(name, found.sites[name], inventory)
+        for name, inventory in found.inventories.items()
+    ]
     parts.append(f"Plan (z, y, x)\n{table(_plan_rows(checked))}")
     if found.plan.reasons:
         parts.append("Why this plan\n" + "\n".join(f"  {reason}" for reason in found.plan.reasons))
@@ -37,7 +40,8 @@ def site_text(name: str, site: Site, inventory: Inventory) -> str:
 
 
 def _site_rows(site: Site, inventory: Inventory) -> Iterable[tuple[str, str]]:
-    holdings, samples = inventory.holdings(), inventory.measurements(*SUBSETS)
+    holdings = inventory.holdings()
+    samples = inventory.measurements(*SUBSETS)
     if site.data:
         yield "data", f"{site.data}" + ("" if site.simulate else f" ({inventory.layout.layout})")
     for name, counts in (("cases", holdings.cases), ("patients", holdings.patients)):
@@ -61,13 +65,14 @@ def _site_rows(site: Site, inventory: Inventory) -> Iterable[tuple[str, str]]:
 def _plan_rows(checked: "Checked") -> Iterable[tuple[str, str]]:
     plan, recipe = checked.found.plan, checked.found.recipe
     first = next(iter(checked.found.inventories.values())).measurements(*SUBSETS)[0]
-    kind = "3D" if plan.flat_axis is None else "2D" if 1 in first.shape else "2D, slice-wise"
+    flat_kind = "2D" if 1 in first.shape else "2D, slice-wise"
+    kind = "3D" if plan.flat_axis is None else flat_kind
     yield "network", f"{kind} {checked.own_network or plan.network.name}"
     if not checked.own_network:
         for argument, value in (plan.network.model_extra or {}).items():
             yield f"  {argument}", _argument(value)
-    yield "spacing", _by(plan.spacing) + " mm"
-    yield "patch", _by(plan.patch)
+    yield "spacing", _dimensions(plan.spacing) + " mm"
+    yield "patch", _dimensions(plan.patch)
     for scheme in dict.fromkeys(plan.normalisation):
         yield "intensity", _window(scheme) if isinstance(scheme, Window) else "z-score per image"
     if plan.prune:
@@ -79,7 +84,9 @@ def _plan_rows(checked: "Checked") -> Iterable[tuple[str, str]]:
 def _argument(value: object) -> str:
     if not isinstance(value, list):
         return str(value)
-    stages = (_by(stage).replace(" ", "") if isinstance(stage, list) else stage for stage in value)
+    stages = (
+        _dimensions(stage).replace(" ", "") if isinstance(stage, list) else stage for stage in value
+    )
     return ", ".join(map(str, stages))
 
 
@@ -90,8 +97,8 @@ def _window(window: Window) -> str:
 
 def _spread(values: Sequence[Sequence[float]]) -> str:
     low, high = np.min(values, axis=0), np.max(values, axis=0)
-    return _by(low) if (low == high).all() else f"{_by(low)} to {_by(high)}"
+    return _dimensions(low) if (low == high).all() else f"{_dimensions(low)} to {_dimensions(high)}"
 
 
-def _by(sizes: Iterable[float | None]) -> str:
+def _dimensions(sizes: Iterable[float | None]) -> str:
     return " x ".join("any" if size is None else f"{size:.4g}" for size in sizes)

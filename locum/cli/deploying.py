@@ -116,10 +116,9 @@ def add(
     from locum.deploy import enrolment
 
     kit = enrolment.add(folder, site, public_key=public_key, own_key=own_key, trains=trains)
-    print(
-        f"{site} {'waits for its public key' if own_key and not public_key else 'is enrolled'}."
-        + (f" Its kit is {kit.path}." if kit else "")
-    )
+    outcome = "waits for its public key" if own_key and not public_key else "is enrolled"
+    kit_note = f" Its kit is {kit.path}." if kit else ""
+    print(f"{site} {outcome}.{kit_note}")
 
 
 def revoke(folder: Folder, site: SiteName, reason: options.Reason) -> None:

@@ -17,7 +17,8 @@ def check(kit: Kit) -> None:
     from locum.api import hospital
     from locum.cli.check_text import site_text
 
-    found, quoted = hospital.check(kit), shlex.quote(str(kit))
+    found = hospital.check(kit)
+    quoted = shlex.quote(str(kit))
     print(site_text(found.site.name, found.site, found.inventory), end="\n\n")
     if found.unreachable:
         print(f"The coordinator at {found.address} cannot be reached now: {found.unreachable}.")
@@ -97,7 +98,12 @@ def log(
     from locum.api import hospital
     from locum.views.text.tables import csv_text, table
 
-    keys = ["time", "version", "image", "mask", *["model", "image_sha256", "mask_sha256"] * as_csv]
+    keys = ["time", "version", "image", "mask"]
+    if as_csv:
+        keys += ["model", "image_sha256", "mask_sha256"]
     found = hospital.predictions(kit, version=version, recalled=recalled)
-    rows = [keys, *([it.model_dump(mode="json")[key] for key in keys] for it in found)]
+    rows = [
+        keys,
+        *([prediction.model_dump(mode="json")[key] for key in keys] for prediction in found),
+    ]
     print(csv_text(rows) if as_csv else table(rows))

@@ -87,9 +87,9 @@ def recall(
 def _delay(run: Path) -> str:
     from locum.api import record
 
-    return (
-        " It is ordered; `locum status` shows when it is applied." * record.status(run).is_deployed
-    )
+    if record.status(run).is_deployed:
+        return " It is ordered; `locum status` shows when it is applied."
+    return ""
 
 
 def _show_status(run: Path) -> None:

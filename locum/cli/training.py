@@ -63,7 +63,8 @@ def run(
         runtime=runtime,
         device=device,
     )
-    status, quoted = record.status(folder), shlex.quote(str(folder))
+    status = record.status(folder)
+    quoted = shlex.quote(str(folder))
     print(f"\n{results_text(record.results(folder))}\n\n{status_text(status)}")
     print(f"\nOpen {folder / REPORT_FILE} in a browser. Next:")
     print(f"  locum ui {quoted}")
@@ -71,15 +72,19 @@ def run(
         print(f"  locum predict {quoted} IMAGE --site {serving[0]} --out masks")
     elif all(site.refused for site in status.sites.values()):
         print("  Every gate refused. Try a new run with more training.steps, or more cases.")
-    worse = [(name, it.decline) for name, it in status.sites.items() if it.decline]
-    moved = [name for name, it in status.sites.items() if it.earlier_versions and not it.pinned]
-    for name, decline in worse[:1]:
+    worse = [(name, site.decline) for name, site in status.sites.items() if site.decline]
+    moved = [
+        name for name, site in status.sites.items() if site.earlier_versions and not site.pinned
+    ]
+    if worse:
+        name, decline = worse[0]
         to = decline.earlier_version
         print(f"  locum rollback {quoted} --site {name} --to {to} --reason 'WHY'")
-    if moved and not worse:
+    elif moved:
         print(f"  locum rollback {quoted} --site {moved[0]} --reason 'WHY'")
-    for name, site in [it for it in status.sites.items() if it[1].awaiting_approval][:1]:
-        version = site.awaiting_approval[-1]
+    if waiting := [name for name, site in status.sites.items() if site.awaiting_approval]:
+        name = waiting[0]
+        version = status.sites[name].awaiting_approval[-1]
         print(f"  locum approve {quoted} --site {name} --version {version} --reason 'WHY'")
     print(f"  locum audit verify {quoted}")
 

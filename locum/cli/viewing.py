@@ -68,7 +68,8 @@ def report(
     from locum.views.html.writing import report
 
     written = report(run, out=out, previews=previews)
-    print(f"Wrote {written.path}." + " It holds patients' images." * previews)
+    warning = " It holds patients' images." if previews else ""
+    print(f"Wrote {written.path}.{warning}")
     if written.fault:
         raise RunError(f"The record fails verification, as the report says. {written.fault}")
 
