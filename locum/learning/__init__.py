@@ -1,1 +1,1 @@
-"""The network, the one training loop, and the one path from image to mask."""
+"""Planning and training: patches, augmentation, the loss, the optimiser and the one loop."""

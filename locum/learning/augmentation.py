@@ -22,7 +22,7 @@ SCALES = (0.8, 1.25)
 
 
 def random_pose(spacing: Sequence[float], strength: float, random: Generator) -> Array:
-    """A matrix from offsets in the patch to offsets in the image."""
+    """Draws a pose: a matrix that rotates and scales patch offsets into image offsets."""
     rotates, scales = random.random(2) < 0.2 * strength
     steps, pose = np.array(spacing), np.eye(len(spacing))
     # Thick slices would smear, so those turn and scale only within their plane.
@@ -30,7 +30,7 @@ def random_pose(spacing: Sequence[float], strength: float, random: Generator) ->
     if scales:
         pose[free, free] = math.exp(random.uniform(*np.log(SCALES)))
     if rotates:
-        for plane in ([a, b] for a in free for b in free if a < b):
+        for plane in ([first, second] for first in free for second in free if first < second):
             angle = math.radians(random.uniform(-MOST_DEGREES, MOST_DEGREES))
             rotation = np.eye(len(steps))
             sine, cosine = math.sin(angle), math.cos(angle)
@@ -42,7 +42,7 @@ def random_pose(spacing: Sequence[float], strength: float, random: Generator) ->
 def posed(
     images: Tensor, labels: Tensor, poses: Tensor, patch: Sequence[int]
 ) -> tuple[Tensor, Tensor]:
-    """The middle `patch` of each cut-out, under its pose. All have (batch, channel, *axes)."""
+    """Resamples the middle `patch` of each cut-out under its pose, as (batch, channel, *axes)."""
     cut, axes = images.shape[2:], len(patch)
     grid = poses.new_zeros(len(poses), *[1] * axes, axes)
     # From -1 to 1 across the cut-out, and with x first, as `grid_sample` wants it.
@@ -78,8 +78,8 @@ def _contrasted(images: Tensor, gain: Tensor, noise: torch.Generator) -> Tensor:
     return torch.lerp(images.mean(tuple(range(2, images.ndim)), keepdim=True), images, gain)
 
 
-def _curved(images: Tensor, gamma: Tensor, noise: torch.Generator) -> Tensor:
-    """A power curve that keeps each channel's mean and deviation."""
+def _gamma_corrected(images: Tensor, gamma: Tensor, noise: torch.Generator) -> Tensor:
+    """Applies a power curve, and keeps each channel's mean and deviation."""
     flat = images.flatten(2)
     curved = (flat - flat.amin(2, keepdim=True)).add_(1e-6).log_().mul_(gamma.flatten(2)).exp_()
     curved -= curved.mean(2, keepdim=True)
@@ -88,11 +88,13 @@ def _curved(images: Tensor, gamma: Tensor, noise: torch.Generator) -> Tensor:
     return torch.addcmul(mean, curved, gain).view(images.shape)
 
 
-def _curved_from_above(images: Tensor, gamma: Tensor, noise: torch.Generator) -> Tensor:
-    return -_curved(-images, gamma, noise)
+def _inverse_gamma_corrected(images: Tensor, gamma: Tensor, noise: torch.Generator) -> Tensor:
+    return -_gamma_corrected(-images, gamma, noise)
 
 
 class Effect(NamedTuple):
+    """An intensity augmentation, with its chance per patch and the range of its amount."""
+
     apply: Callable[[Tensor, Tensor, torch.Generator], Tensor]
     chance: float
     amounts: tuple[float, float]
@@ -100,7 +102,7 @@ class Effect(NamedTuple):
     """The amount that changes nothing."""
 
     def draw(self, count: int, strength: float, random: Generator) -> Array:
-        """An amount for each patch of a batch."""
+        """Draws an amount for each patch of a batch."""
         happens = random.random(count) < self.chance * strength
         return np.where(happens, random.uniform(*self.amounts, count), self.neutral)
 
@@ -110,6 +112,6 @@ EFFECTS = (
     Effect(_blurred, chance=0.2, amounts=(0.2, 0.65), neutral=0),
     Effect(_brightened, chance=0.15, amounts=(0.75, 1.25), neutral=1),
     Effect(_contrasted, chance=0.15, amounts=(0.75, 1.25), neutral=1),
-    Effect(_curved_from_above, chance=0.1, amounts=(0.7, 1.5), neutral=1),
-    Effect(_curved, chance=0.3, amounts=(0.7, 1.5), neutral=1),
+    Effect(_inverse_gamma_corrected, chance=0.1, amounts=(0.7, 1.5), neutral=1),
+    Effect(_gamma_corrected, chance=0.3, amounts=(0.7, 1.5), neutral=1),
 )

@@ -1,4 +1,4 @@
-"""How hard a penalty may pull: by a share of what the site's own loss does in the same step.
+"""Weighs a penalty so that its gradient is a set share of that of the site's own loss.
 
 A fixed strength suits one kind of data only, since a loss's gradient varies a thousandfold with
 the size of the labels and with how well they are known.
@@ -11,17 +11,17 @@ from torch import Tensor
 
 
 def strength_for(share: float, own: Iterable[Tensor], penalty: Iterable[Tensor]) -> Tensor:
-    """The factor that makes the `penalty`'s gradients `share` times as long as the `own` ones."""
+    """Returns the factor that makes the `penalty` gradients `share` times as long as `own`."""
     return share * _length(own) / (_length(penalty) + 1e-12)
 
 
 def balanced(share: float, own: Tensor, penalty: Tensor, logits: Sequence[Tensor]) -> Tensor:
-    """The sum of two losses, weighed by their gradients at the logits, which cost little."""
-    gradients = (
-        torch.autograd.grad(loss, logits, retain_graph=True, materialize_grads=True)
-        for loss in (own, penalty)
-    )
-    return own + strength_for(share, *gradients) * penalty
+    """Adds two losses, weighed by their gradients at the logits, which are cheap to compute."""
+
+    def gradients(loss: Tensor) -> Sequence[Tensor]:
+        return torch.autograd.grad(loss, logits, retain_graph=True, materialize_grads=True)
+
+    return own + strength_for(share, gradients(own), gradients(penalty)) * penalty
 
 
 def _length(tensors: Iterable[Tensor]) -> Tensor:

@@ -1,4 +1,4 @@
-"""A version's content, as one safetensors file."""
+"""The weights and memory of a model version, as one safetensors file."""
 
 import json
 from dataclasses import dataclass, field
@@ -9,14 +9,14 @@ from locum.audit.stored import refuse_newer
 from locum.networks.tensors import Tensors, by_prefix, prefixed
 
 FORMAT = 1
-"""Fixes what the plan leaves unsaid about how weights turn an image into a mask."""
+"""The format's number. It fixes what the plan leaves unsaid about how weights give a mask."""
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     weights: Tensors
     memory: Tensors = field(default_factory=dict)
-    """What the method remembers."""
+    """What the method carries from visit to visit, such as EWC's Fisher information."""
     snapshots: Tensors = field(default_factory=dict)
     """Weights from during a visit, under 'step/name'. Only a site's reply has them."""
 
@@ -31,7 +31,7 @@ class Checkpoint:
         return cls(**by_prefix(tensors))
 
     def to_bytes(self) -> bytes:
-        tensors = {key: it.cpu().contiguous() for key, it in prefixed(**vars(self)).items()}
+        tensors = {key: tensor.cpu().contiguous() for key, tensor in prefixed(**vars(self)).items()}
         # One key only: several would be written in an order that changes the hash at random.
         return safetensors.torch.save(tensors, {"locum_format": str(FORMAT)})
 

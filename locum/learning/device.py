@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from locum.scenario.training import Precision
 from locum.support.errors import UserError
 
-SMALL_FOR_PYTORCH = 20_480
+SLOW_KERNEL_LIMIT = 20_480
 
 
 @dataclass(frozen=True)
@@ -18,11 +18,12 @@ class Device:
 
     @classmethod
     def choose(cls, name: str = "auto", precision: Precision = "auto") -> "Device":
-        """bfloat16 needs no loss scaling, but is used only where it is not emulated."""
+        """Picks bfloat16, which needs no loss scaling, only where it is not emulated."""
         gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
         if name == "auto":
             name = "cuda" if gpus else "cpu"
-        if name not in (choices := ["cpu", *(["cuda"] if gpus else []), *gpus]):
+        choices = ["cpu", "cuda", *gpus] if gpus else ["cpu"]
+        if name not in choices:
             raise UserError(f"--device {name}: is not available here. Use {' or '.join(choices)}.")
         where = torch.device(name)
         if where.type == "cuda":
@@ -40,11 +41,11 @@ class Device:
 
     @property
     def voxels_per_batch(self) -> int:
-        """For inference. A GPU needs large batches to be busy, and a CPU has a cache to fit."""
+        """An inference batch's size: large to keep a GPU busy, or small to fit a CPU's cache."""
         return 2 * 128**3 if self.is_gpu else 2 * 40**3
 
     def place(self, network: nn.Module) -> None:
-        """Channels last is the layout that convolutions run in, so it spares a copy per layer."""
+        """Moves the network here with channels last, which spares each convolution a copy."""
         network.to(self.where)
         for parameter in network.parameters():
             parameter.data = channels_last(parameter.data)
@@ -55,20 +56,20 @@ class Device:
                     module.register_forward_hook(_out_of_onednn)
 
     def receive(self, tensor: Tensor) -> Tensor:
-        """A copy from pinned memory does not make the host wait for the GPU."""
+        """Moves a tensor here. A copy from pinned memory spares the host a wait for the GPU."""
         return tensor.pin_memory().to(self.where, non_blocking=True) if self.is_gpu else tensor
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.where.type, torch.bfloat16, enabled=self.bfloat16)
 
     def run(self, network: nn.Module, images: Tensor, *sites: str) -> Tensor:
-        """Single-precision logits, in the usual layout."""
+        """Returns the network's logits in single precision, with channels first."""
         with self.autocast():
             logits: Tensor = network(channels_last(images), *sites)
         return logits.to(torch.float32, memory_format=torch.contiguous_format).contiguous()
 
     def description(self) -> dict[str, str]:
-        """What a model's last bits depend on."""
+        """Names the device, precision and thread count, on which a model's exact bits depend."""
         cpu = torch.cpu.get_capabilities().get("cpu_name", "CPU")
         return {
             "device": torch.cuda.get_device_name(self.where) if self.is_gpu else str(cpu),
@@ -78,9 +79,9 @@ class Device:
 
 
 def _into_onednn(module: nn.Module, inputs: tuple[Tensor]) -> Tensor:
-    """PyTorch gives one small float32 volume to a kernel that is several times slower."""
+    """Sends a single small float32 volume to oneDNN. PyTorch's choice is several times slower."""
     (volume,) = inputs
-    is_small = len(volume) == 1 and volume[..., 0].numel() <= SMALL_FOR_PYTORCH
+    is_small = len(volume) == 1 and volume[..., 0].numel() <= SLOW_KERNEL_LIMIT
     return volume.to_mkldnn() if is_small else volume
 
 
@@ -94,7 +95,7 @@ def channels_last(tensor: Tensor) -> Tensor:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """PyTorch has a type for it on a GPU, and only a sentence on a CPU."""
+    """PyTorch raises a special type on a GPU, but only a plain RuntimeError on a CPU."""
     return isinstance(error, MemoryError | torch.OutOfMemoryError) or (
         isinstance(error, RuntimeError) and "can't allocate memory" in str(error)
     )

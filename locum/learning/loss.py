@@ -21,9 +21,10 @@ def segmentation_loss(
     unknown: Sequence[int] = (),
     with_dice: bool = True,
 ) -> Tensor:
-    """Cross-entropy, plus 1 - 2|PY| / (|P| + |Y|) over the batch, averaged over `annotated`.
+    """Returns cross-entropy plus the batch's Dice loss, 1 - 2|PY| / (|P| + |Y|).
 
-    A label that the batch lacks has no Dice term, which would only teach never to predict it.
+    The Dice loss is averaged over `annotated`. A label that the batch lacks adds 0 to it, since
+    its term would only teach never to predict that label.
     What the mask calls background may be any of `unknown`. All other labels are wrong there.
     """
     log_odds = regrouped(logits.log_softmax(dim=1).flatten(2), annotated, into_background=unknown)
@@ -40,7 +41,7 @@ def segmentation_loss(
 
 @cache
 def _classes(annotated: tuple[int, ...], where: torch.device) -> Tensor:
-    """Kept on the device, so that a step copies nothing there but its batch."""
+    """Caches the class values on the device, so that a step copies only its batch there."""
     return torch.tensor([0, *annotated], dtype=torch.uint8, device=where)
 
 
@@ -59,11 +60,12 @@ def drift(
     temperature: float = TEMPERATURE,
     regression: float = REGRESSION,
 ) -> Tensor:
-    """How far a head for the `earlier` labels has moved from its teacher.
+    """Measures how far a head for the `earlier` labels has moved from its teacher's `target`.
 
-    Distillation as in Lifelong nnU-Net, or for labels that lapse here, ACLSeg's regression.
+    If this site annotates them all, this is distillation as in Lifelong nnU-Net. Otherwise it is
+    ACLSeg's regression on the logits.
     """
-    logits, target = (regrouped(it, earlier) for it in (logits, target))
+    logits, target = regrouped(logits, earlier), regrouped(target, earlier)
     if set(earlier) <= set(annotated):
         softened = (logits / temperature).log_softmax(dim=1)
         return temperature**2 * distillation(softened, target / temperature)

@@ -60,16 +60,16 @@ class _Muon:
 
     def step(self, rate: float | Tensor) -> None:
         # A kernel without a gradient belongs to a head that this step did not use.
-        alike: dict[tuple[torch.Size, float, float], list[nn.Parameter]] = {}
+        groups: dict[tuple[torch.Size, float, float], list[nn.Parameter]] = {}
         for kernel in self._velocities:
             if kernel.grad is not None:
                 key = kernel.shape, self._rates[kernel], self._decays[kernel]
-                alike.setdefault(key, []).append(kernel)
-        for (_, factor, decay), kernels in alike.items():
+                groups.setdefault(key, []).append(kernel)
+        for (_, factor, decay), kernels in groups.items():
             self._update(kernels, rate * factor, decay)
 
     def _update(self, kernels: Sequence[nn.Parameter], rate: float | Tensor, decay: float) -> None:
-        """Kernels of one shape go together, since each alone is too little work for a call."""
+        """Updates kernels of one shape together, since one alone is too little work for a call."""
         gradients = [_take_gradient(kernel) for kernel in kernels]
         velocities = [self._velocities[kernel] for kernel in kernels]
         torch._foreach_lerp_(velocities, gradients, 1 - MOMENTUM)
@@ -84,17 +84,15 @@ class _Muon:
 
 
 class _Adam:
-    """On one flat vector, since the tensors are many and tiny."""
+    """AdamW on one flat vector, since the tensors are many and tiny."""
 
     def __init__(self, weights: Sequence[nn.Parameter], rates: Factors, decays: Factors) -> None:
         self._weights = weights
-        self._rates, self._decays = (
-            _flat(torch.full_like(weight, factors[weight]) for weight in weights)
-            for factors in (rates, decays)
-        )
+        self._rates = _flat(torch.full_like(weight, rates[weight]) for weight in weights)
+        self._decays = _flat(torch.full_like(weight, decays[weight]) for weight in weights)
         self._paces = 1 - self._rates.new_tensor(ADAM_BETAS)[:, None]
         self._moments = self._rates.new_zeros(2, len(self._rates))
-        # The share of each moving average that is no longer its starting zero.
+        # For bias correction: the share of each moving average that is no longer its initial zero.
         self._filled = torch.zeros_like(self._moments)
         self.state: Tensors = {"moments": self._moments, "filled": self._filled}
 
@@ -113,7 +111,7 @@ class _Adam:
 
 
 def orthogonalised(matrices: Tensor) -> Tensor:
-    """A stack of matrices with singular values pushed towards 1, by five Newton-Schulz steps.
+    """Pushes the singular values of stacked matrices towards 1, by five Newton-Schulz steps.
 
     The steps run on the small Gram matrices, so that the wide ones are multiplied only twice.
     """
@@ -125,7 +123,8 @@ def orthogonalised(matrices: Tensor) -> Tensor:
     total = identity = torch.eye(gram.shape[1], device=gram.device).expand_as(gram)
     for _ in range(5):
         factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c).add_(identity, alpha=a)
-        total, gram = factor @ total, factor @ gram @ factor
+        total = factor @ total
+        gram = factor @ gram @ factor
     return total @ matrices
 
 
@@ -138,5 +137,6 @@ def _flat(tensors: Iterable[Tensor]) -> Tensor:
 
 
 def _take_gradient(parameter: Tensor) -> Tensor:
-    gradient, parameter.grad = parameter.grad, None
+    gradient = parameter.grad
+    parameter.grad = None
     return torch.zeros_like(parameter) if gradient is None else gradient

@@ -1,4 +1,4 @@
-"""Training patches. Each is cut out first and augmented after, so its cost is not the image's."""
+"""Training patches. Each is cut out before it is augmented, so a large image costs no more."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -24,18 +24,20 @@ class Example(Protocol):
     def labels(self) -> Array: ...
 
     def landmarks(self) -> Array:
-        """(label present, draw, axis): voxels drawn at random from each label."""
+        """Returns voxels drawn at random from each label, as (label present, draw, axis)."""
 
 
 class Batch(NamedTuple):
     images: Tensor
     labels: Tensor
     task: Task
-    """Whose cases these are. A batch never mixes sites, since they annotate different labels."""
+    """The cases' site. A batch never mixes sites, since they annotate different labels."""
 
 
 @dataclass(frozen=True)
 class Patches:
+    """The source of a visit's batches: each site's examples, and how to cut and augment them."""
+
     examples: Mapping[Task, Sequence[Example]]
     plan: Plan
     recipe: Recipe
@@ -48,8 +50,9 @@ class Patches:
     def batch(
         self, picks: Sequence[tuple[Example, bool]], random: Generator
     ) -> tuple[Tensor, Tensor]:
-        """Images and labels, from examples and whether each patch is to hold a label."""
-        patch, axes, device = np.array(self.plan.patch), self.plan.network_axes, self.device
+        """Cuts and augments a patch per pick: an example, and whether to aim at a label."""
+        patch = np.array(self.plan.patch)
+        axes = self.plan.network_axes
         spacing = [self.plan.spacing[axis] or 1.0 for axis in axes]
         poses = np.array([random_pose(spacing, self.recipe.augment, random) for _ in picks])
         margin = np.zeros(3, int)
@@ -58,32 +61,33 @@ class Patches:
         starts = [self._start(*pick, random) - margin for pick in picks]
         images = _cut([example.image() for example, _ in picks], starts, size)
         labels = _cut([example.labels()[None] for example, _ in picks], starts, size)
-        values, marks = (
-            device.receive(torch.from_numpy(cuts)).view(len(picks), -1, *size[axes])
+        values, masks = (
+            self.device.receive(torch.from_numpy(cuts)).view(len(picks), -1, *size[axes])
             for cuts in (images, labels)
         )
         values = values.float()
         if (poses != np.eye(len(axes))).any():
-            turns = device.receive(torch.from_numpy(poses).float())
-            values, marks = posed(values, marks, turns, patch[axes].tolist())
-        return self._varied(values, random), marks[:, 0].to(torch.uint8)
+            matrices = self.device.receive(torch.from_numpy(poses).float())
+            values, masks = posed(values, masks, matrices, patch[axes].tolist())
+        return self._with_effects(values, random), masks[:, 0].to(torch.uint8)
 
     def _start(self, example: Example, on_label: bool, random: Generator) -> Array:
-        """Near a label is not right on it, or the network would expect labels in the middle."""
+        """Draws a patch's corner. A random shift keeps labels from always being in the middle."""
         patch = np.array(self.plan.patch)
         slack = np.array(example.labels().shape) - patch
         low, high = np.minimum(slack, 0), np.maximum(slack, 0)
-        if not (on_label and len(landmarks := example.landmarks())):
+        landmarks = example.landmarks() if on_label else None
+        if landmarks is None or len(landmarks) == 0:
             return np.asarray(random.integers(low, high + 1))
         landmark = landmarks[tuple(random.integers(landmarks.shape[:2]))]
         shift = random.integers(-(patch // 4), patch // 4 + 1)
         return np.asarray((landmark - patch // 2 + shift).clip(low, high))
 
     def _margin(self, poses: Array, patch: Array) -> Array:
-        """What the poses reach beyond the patch, on each side."""
+        """Returns how many voxels the poses reach beyond the patch, on each side."""
         return np.asarray(np.ceil((np.abs(poses) @ patch - patch).max(axis=0) / 2).clip(0))
 
-    def _varied(self, images: Tensor, random: Generator) -> Tensor:
+    def _with_effects(self, images: Tensor, random: Generator) -> Tensor:
         drawn = np.array(
             [effect.draw(len(images), self.recipe.augment, random) for effect in EFFECTS]
         )
@@ -104,7 +108,7 @@ class Position(BaseModel):
 
 
 class Stream(Iterator[Batch]):
-    """Batches without end. Every example is used once before any is used again."""
+    """An endless stream of batches. A site's examples are all used before any is used again."""
 
     def __init__(self, patches: Patches, random: Generator, size: int) -> None:
         self.patches, self.random, self._size = patches, random, size
@@ -113,22 +117,25 @@ class Stream(Iterator[Batch]):
     def __next__(self) -> Batch:
         """Sites take turns in proportion to their examples."""
         examples = self.patches.examples
-        task = min(examples, key=lambda it: self.positions[it.site].batches / len(examples[it]))
+        task = min(
+            examples, key=lambda task: self.positions[task.site].batches / len(examples[task])
+        )
         position = self.positions[task.site]
         position.batches += 1
         picks = [self._pick(examples[task], position) for _ in range(self._size)]
         return Batch(*self.patches.batch(picks, self.random), task)
 
     def _pick(self, examples: Sequence[Example], position: Position) -> tuple[Example, bool]:
-        position.queue = position.queue or self.random.permutation(len(examples))[::-1].tolist()
-        # Evenly spread and not by chance, since a short schedule has few patches.
+        if not position.queue:
+            position.queue = self.random.permutation(len(examples))[::-1].tolist()
+        # Patches on a label are evenly spread and not drawn, since a short schedule has few.
         owed = position.owed_labels + self.patches.recipe.foreground
         on_label, position.owed_labels = divmod(owed, 1)
         return examples[position.queue.pop()], bool(on_label)
 
 
 def _cut(arrays: Sequence[Array], starts: Sequence[Array], size: Array) -> Array:
-    """A box from each, in one array. A box may reach outside, where it is zero."""
+    """Cuts a box from each array, and stacks them. A box is zero where it reaches outside."""
     cuts = np.zeros((len(arrays), len(arrays[0]), *size), arrays[0].dtype)
     for cut, array, start in zip(cuts, arrays, starts, strict=True):
         low, high = np.maximum(start, 0), np.minimum(start + size, array.shape[1:])

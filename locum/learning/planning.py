@@ -64,15 +64,18 @@ def make_plan(fingerprint: Fingerprint, scenario: Scenario) -> tuple[Plan, Recip
 def _view(
     fingerprint: Fingerprint, given: PlanSettings, preset: Preset, architecture: Architecture
 ) -> View:
+    """Chooses the spacing, and whether the network sees slices or volumes."""
     extent = np.array(fingerprint.whole_extent if given.crop is False else fingerprint.extent)
-    own = np.array(fingerprint.spacing) if preset.slim else _nnunet_spacing(fingerprint)
+    native = np.array(fingerprint.spacing) if preset.slim else _nnunet_spacing(fingerprint)
     wanted = given.spacing or (None,) * 3
-    spacing = np.array([new or old for new, old in zip(wanted, own, strict=True)])
+    spacing = np.array([new or old for new, old in zip(wanted, native, strict=True)])
     view = View(extent, spacing, axes=np.ones(3, bool), cell=np.ones(3, int))
     view = replace(view, may_have_cells=architecture.takes_cells)
     thickness = np.array(fingerprint.thickness) if fingerprint.thickness else None
     is_free = preset.slim and not (given.patch or architecture.has_fixed_geometry)
-    shape, in_3d, may_coarsen = extent / own, preset.patch_cells[1], not given.spacing
+    shape = extent / native
+    cells_in_3d = preset.patch_cells[1]
+    may_coarsen = not given.spacing
     if given.patch:
         if given.patch.count(1) > 1:
             raise UserError(f"plan.patch: {list(given.patch)} is a line. Give two sizes over 1.")
@@ -83,16 +86,16 @@ def _view(
         view = _sliced(view, int(shape.argmin()))
         view = view.because(f"It is 2D, since the images have under {FEWEST_SLICES_IN_3D} slices.")
     elif given.dimensions == 2:
-        view = _sliced(view, int(own.argmax()))
-    elif (
-        is_free
-        and (axis := thick_axis(view, thickness, in_3d, may_coarsen=may_coarsen)) is not None
-    ):
-        ratio = spacing[axis] / np.delete(spacing, axis).max()
-        view = _sliced(view, axis)
-        view = view.because(f"It is 2D, since slices are {ratio:.1f} times as thick as a pixel.")
+        view = _sliced(view, int(native.argmax()))
     elif is_free:
-        view = view.because(f"It is 3D, since no axis stays {ANISOTROPY} times coarser.")
+        axis = thick_axis(view, thickness, cells_in_3d, may_coarsen=may_coarsen)
+        if axis is None:
+            reason = f"It is 3D, since no axis stays {ANISOTROPY} times coarser."
+        else:
+            ratio = spacing[axis] / np.delete(spacing, axis).max()
+            view = _sliced(view, axis)
+            reason = f"It is 2D, since slices are {ratio:.1f} times as thick as a pixel."
+        view = view.because(reason)
     if not is_free:
         return view
     cells = preset.patch_cells[view.dimensions - 2]
@@ -104,18 +107,22 @@ def _sliced(view: View, axis: int) -> View:
 
 
 def _nnunet_spacing(fingerprint: Fingerprint) -> Array:
-    """The median, but finer along an axis of few, thick slices."""
+    """Returns the median spacing, made finer along an axis of few, thick slices."""
     spacing = np.array(fingerprint.spacing)
     shape = np.array(fingerprint.whole_extent) / spacing
     coarse = int(spacing.argmax())
-    finer, fewest = np.delete(spacing, coarse).max(), np.delete(shape, coarse).min()
+    finer = np.delete(spacing, coarse).max()
+    fewest = np.delete(shape, coarse).min()
     if spacing[coarse] > ANISOTROPY * finer and shape[coarse] * ANISOTROPY < fewest:
         spacing[coarse] = max(fingerprint.fine_spacing[coarse], finer)
     return spacing
 
 
 def _normalisation(fingerprint: Fingerprint, preset: Preset) -> list[Normalisation]:
-    """nnU-Net's window for CT leaves soft tissue no contrast if another label is bone or lung."""
+    """Chooses each channel's normalisation. A slim preset replaces nnU-Net's window for CT.
+
+    That window leaves soft tissue no contrast if another label is bone or lung.
+    """
     schemes: list[Normalisation] = []
     for channel, window in enumerate(fingerprint.windows):
         if window and preset.slim:

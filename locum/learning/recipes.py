@@ -1,4 +1,4 @@
-"""How long and how a visit trains, from the plan and the preset's budget."""
+"""Derives the recipe, which says how and how long a visit trains, from the plan and preset."""
 
 import math
 
@@ -24,25 +24,32 @@ def make_recipe(
     fingerprint: Fingerprint,
     settings: TrainingSettings,
 ) -> Recipe:
-    """`shape` is the median image's, at the plan's spacing."""
-    preset, dimensions = PRESETS[settings.preset], plan.dimensions
+    """`shape` is that of the median image, at the plan's spacing."""
+    preset = PRESETS[settings.preset]
+    dimensions = plan.dimensions
     patches = float(np.maximum(shape / plan.patch, 1)[plan.network_axes].prod())
-    foreground, work = 0.5, architecture.checked_work(plan)
+    foreground = 0.5
+    work = architecture.checked_work(plan)
     if preset.work:
         cells = math.prod(plan.patch) / architecture.voxels_per_cell
-        batch_size = 1 if dimensions == 3 else 4 if cells <= SMALL_SLICE_CELLS else 2
+        slices = 4 if cells <= SMALL_SLICE_CELLS else 2
+        batch_size = 1 if dimensions == 3 else slices
         per_step = max(batch_size * work, LEAST_WORK_PER_STEP)
         steps = max(
             architecture.fewest_steps, int(round(_work(preset, fingerprint) / per_step, -1))
         )
-        # Most patches of a large volume are empty, while every whole slice has its lesson.
-        foreground = 0.25 if patches < 2 else 0.75 if dimensions == 3 else 0.5
+        # Most patches of a large volume are empty, while every whole slice teaches something.
+        if patches < 2:
+            foreground = 0.25
+        elif dimensions == 3:
+            foreground = 0.75
     else:
         room = 2 * preset.patch_cells[dimensions - 2] // math.prod(plan.patch)
         share = round(
             MOST_DATA_PER_BATCH * fingerprint.samples * shape.prod() / math.prod(plan.patch)
         )
-        batch_size, steps = max(2, min(room, share)), PAPER_STEPS
+        batch_size = max(2, min(room, share))
+        steps = PAPER_STEPS
     fields = {
         "steps": steps,
         "batch_size": batch_size,
@@ -59,7 +66,10 @@ def make_recipe(
 
 
 def _work(preset: Preset, fingerprint: Fingerprint) -> float:
-    """It grows with the root of an image's size, since a larger one has more to learn."""
+    """Returns a visit's budget of multiplications.
+
+    It grows with the root of an image's size, since a larger image has more to learn.
+    """
     assert preset.work
     is_volume = int(not fingerprint.is_flat)
     patches = max(

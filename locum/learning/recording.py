@@ -13,13 +13,13 @@ from torch import Tensor
 
 from locum.learning.patches import Batch
 
-# Libraries choose their kernels and set up their memory in these, which a recording must not hold.
+# Libraries choose their kernels and set up their memory first, which must not be recorded.
 STEPS_BEFORE_RECORDING = 2
 # A larger batch keeps the GPU busy as it is, and a recording would only cost memory.
 MOST_VOXELS = 2**20
 
 Step = Callable[[Batch, int], Tensor]
-"""Learns from a batch, given the step's number, and returns the loss."""
+"""A function that learns from a batch, given the step's number, and returns the loss."""
 
 
 class _Recording(NamedTuple):
@@ -37,7 +37,10 @@ class Recorder:
         self._recordings: dict[Hashable, _Recording] = {}
 
     def take(self, batch: Batch, number: int, variant: Hashable) -> Tensor:
-        """Steps of one variant must do the same to their batches. The loss lasts until the next."""
+        """Takes a step, and returns its loss, which the next step may overwrite.
+
+        Steps of one `variant` must run the same operations on their batches.
+        """
         key = variant, batch.task
         self._taken[key] += 1
         main = torch.cuda.current_stream(self._stream.device)

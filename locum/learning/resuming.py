@@ -16,40 +16,42 @@ SECONDS_BETWEEN_SAVES = 60.0
 DROPOUT_STATE = "torch_random"
 
 
-class _Place(BaseModel):
+class _Progress(BaseModel):
     step: int = 0
     random: dict[str, Any] = {}
     positions: dict[str, Position] = {}
 
 
 class ResumeFile:
+    """Saves and restores a visit's stream and `live` tensors: those that training changes."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self._saved = time.monotonic()
-        self._place = _Place()
+        self._progress = _Progress()
         if path.exists():
             with safetensors.safe_open(path, "pt") as file:
-                self._place = _Place.model_validate_json(file.metadata()["place"])
+                self._progress = _Progress.model_validate_json(file.metadata()["place"])
 
     @property
     def step(self) -> int:
-        """The next one to take."""
-        return self._place.step
+        """The next step to take."""
+        return self._progress.step
 
     def restore(self, live: Tensors, stream: Stream) -> None:
         if self.step:
             saved = safetensors.torch.load(self._path.read_bytes())
             torch.set_rng_state(saved.pop(DROPOUT_STATE))
             copy_into(live, saved)
-            stream.random.bit_generator.state = self._place.random
-            stream.positions = self._place.positions
+            stream.random.bit_generator.state = self._progress.random
+            stream.positions = self._progress.positions
 
     def keep(self, step: int, live: Tensors, stream: Stream) -> None:
         if time.monotonic() - self._saved >= SECONDS_BETWEEN_SAVES:
             random = dict(stream.random.bit_generator.state)
-            place = _Place(step=step, random=random, positions=stream.positions)
-            tensors = {name: it.detach().cpu().contiguous() for name, it in live.items()}
+            progress = _Progress(step=step, random=random, positions=stream.positions)
+            tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in live.items()}
             tensors[DROPOUT_STATE] = torch.get_rng_state()
-            content = safetensors.torch.save(tensors, {"place": place.model_dump_json()})
+            content = safetensors.torch.save(tensors, {"place": progress.model_dump_json()})
             write_durably(self._path, content)
             self._saved = time.monotonic()

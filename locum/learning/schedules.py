@@ -18,7 +18,7 @@ CHECKS = 50
 VALIDATION_BATCHES = 16
 CHECKS_BEFORE_A_CUT = 3
 CHECKS_BEFORE_STOPPING = 9
-CUT = 3
+CUT_FACTOR = 3
 
 
 class Linear:
@@ -29,9 +29,10 @@ class Linear:
         self.state: Tensors = {}
 
     def rate(self, step: int) -> float | None:
-        """A factor on the recipe's rate, or None to stop."""
-        step, steps = step - self._steps.start, len(self._steps)
-        return min((step + 1) / (WARM_UP * steps), 1.0, (1 - step / steps) / COOL_DOWN)
+        """Returns a factor on the recipe's rate. A schedule returns None to stop the stage."""
+        taken = step - self._steps.start
+        steps = len(self._steps)
+        return min((taken + 1) / (WARM_UP * steps), 1.0, (1 - taken / steps) / COOL_DOWN)
 
     def finish(self) -> None:
         pass
@@ -59,7 +60,7 @@ class Plateau:
     def rate(self, step: int) -> float | None:
         if step in self._due:
             self._check()
-        return None if self._stalled >= CHECKS_BEFORE_STOPPING else float(CUT**-self._cuts)
+        return None if self._stalled >= CHECKS_BEFORE_STOPPING else float(CUT_FACTOR**-self._cuts)
 
     def finish(self) -> None:
         self._check()
@@ -77,5 +78,7 @@ class Plateau:
             self._lowest.fill_(loss)
             self._stalled.zero_()
             copy_into(self._best, tensors_of(self._network))
-        elif self._stalled.add_(1) % CHECKS_BEFORE_A_CUT == 0:
-            self._cuts += 1
+        else:
+            self._stalled += 1
+            if self._stalled % CHECKS_BEFORE_A_CUT == 0:
+                self._cuts += 1

@@ -26,24 +26,24 @@ class Stage:
     parameters: Sequence[nn.Parameter]
     loss: Callable[[Batch], Tensor]
     share: float = 1.0
-    """Of the visit's steps."""
+    """The stage's share of the visit's steps."""
     before_update: Callable[[int], None] | None = None
-    """Gets the step's number once the gradients are known, and may add to them."""
+    """A hook that gets the step's number once the gradients are known, and may add to them."""
     state: Tensors = field(default_factory=dict)
     """Tensors outside the network that change in place. An interrupted visit restores them."""
     rates: dict[nn.Parameter, float] = field(default_factory=dict)
-    """Factors on the learning rate."""
+    """Factors on the learning rate, by parameter."""
     undecayed: Sequence[nn.Parameter] = ()
-    """Spared weight decay, which would wear away what they have learnt elsewhere."""
+    """Parameters without weight decay, which would wear away what they have learnt elsewhere."""
     variant: Callable[[int], Hashable] = lambda step: None
-    """Gets the step's number first, and makes its choices. Steps that get equal answers must do
-    the same operations, since a GPU may record one of them and repeat it."""
+    """A hook that gets the step's number before the loss, and makes that step's choices. Steps
+    with equal results must run the same operations, since a GPU may record one and repeat it."""
 
 
 @dataclass(frozen=True)
 class Outcome:
     loss: float
-    """The mean of the last steps."""
+    """A moving average of the last steps' losses."""
     steps: int
     seconds: float
     snapshots: dict[int, Tensors]
@@ -67,13 +67,16 @@ def train(
     span = span or range(recipe.steps)
     recent = torch.zeros((), device=device.where)
     learning_rate = torch.zeros_like(recent)  # A tensor, so that no step has a constant in it.
-    taken, seconds = torch.zeros((), dtype=torch.int64), torch.zeros((), dtype=torch.float64)
+    taken = torch.zeros((), dtype=torch.int64)
+    seconds = torch.zeros((), dtype=torch.float64)
     snapshots = {step: weights_of(network) for step in snapshots_at}
     resumed = resume_file.step if resume_file else 0
-    start, shares = 0, 0.0
+    start = 0
+    shares = 0.0
     for stage in stages:
         shares += stage.share
-        whole = range(start, start := round(recipe.steps * shares))
+        whole = range(start, round(recipe.steps * shares))
+        start = whole.stop
         steps = range(max(whole.start, span.start, resumed), min(whole.stop, span.stop))
         if not steps:
             continue
@@ -90,10 +93,12 @@ def train(
             else Linear(whole)
         )
         live = {
-            **{"recent": recent, "taken": taken, "seconds": seconds},
+            "recent": recent,
+            "taken": taken,
+            "seconds": seconds,
             **prefixed(network=tensors_of(network), stage=stage.state),
             **prefixed(optimiser=optimiser.state, schedule=schedule.state),
-            **prefixed(**{f"snapshot{step}": it for step, it in snapshots.items()}),
+            **prefixed(**{f"snapshot{step}": weights for step, weights in snapshots.items()}),
         }
         if resume_file and resumed in whole:
             resume_file.restore(live, stream)
@@ -104,19 +109,21 @@ def train(
             if (rate := schedule.rate(step)) is None:
                 break
             learning_rate.fill_(recipe.learning_rate * rate)
-            batch, variant = next(stream), stage.variant(step)
+            batch = next(stream)
+            variant = stage.variant(step)
             loss = recorder.take(batch, step, variant) if recorder else learn(batch, step)
-            # Kept on the device, since reading it would make the host wait at every step.
-            recent.lerp_(loss, max(1 / int(taken.add_(1)), 0.05))
+            taken += 1
+            # The loss stays on the device, since reading it would make the host wait at every step.
+            recent.lerp_(loss, max(1 / int(taken), 0.05))
             seconds += time.perf_counter() - began
             if int(taken) in snapshots:
                 copy_into(snapshots[int(taken)], tensors_of(network))
         schedule.finish()
     began = time.perf_counter()
-    mean_loss = float(recent)  # It waits for the steps that a GPU has yet to finish.
+    mean_loss = float(recent)  # This waits for the steps that a GPU has yet to finish.
     seconds += time.perf_counter() - began
     network.requires_grad_(True)
-    reached = {step: it for step, it in snapshots.items() if step <= taken}
+    reached = {step: weights for step, weights in snapshots.items() if step <= taken}
     return Outcome(mean_loss, int(taken), float(seconds), reached)
 
 
