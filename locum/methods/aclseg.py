@@ -37,8 +37,12 @@ MIXING_RATE = {"muon": 0.003, "adam": 1.0}
 RECIPES: dict[str, dict[str, Any]] = {
     "fast": {"learning_rate": 0.01},
     "paper": {
-        **{"loss": "cross_entropy", "augment": 0, "schedule": "plateau"},
-        **{"optimiser": "adam", "learning_rate": 1e-3, "weight_decay": 0},
+        "loss": "cross_entropy",
+        "augment": 0,
+        "schedule": "plateau",
+        "optimiser": "adam",
+        "learning_rate": 1e-3,
+        "weight_decay": 0,
     },
 }
 
@@ -62,7 +66,7 @@ class ACLSeg(Method):
     ablation: Ablation = "none"
 
     def plan(self, fingerprint: Fingerprint, scenario: Scenario) -> tuple[Plan, Recipe]:
-        """The U-Net's spacing and steps, with as many voxels per step in whole slices."""
+        """Keeps the U-Net's spacing, steps and voxels per step, but trains on whole slices."""
         plan, recipe = super().plan(fingerprint, scenario)
         patch = scenario.plan.patch or _slice(fingerprint, plan)
         step = 2 ** halvings_for(math.prod(patch))
@@ -92,7 +96,9 @@ class ACLSeg(Method):
     def network(self, plan: Plan, tasks: Sequence[Task], site: str) -> nn.Module:
         shape = Shape.of(plan)
         shared = Shared(shape, self.ablation)
-        return Branched(shared, lambda it: TaskHead(shape, it.labels, self.ablation), tasks, site)
+        return Branched(
+            shared, lambda task: TaskHead(shape, task.labels, self.ablation), tasks, site
+        )
 
     def stages(self, network: nn.Module, visit: Visit) -> Sequence[Stage]:
         assert isinstance(network, Branched)
@@ -117,16 +123,15 @@ class ACLSeg(Method):
         shared = list(network.body.parameters())
         own = [parameter for site in sites for parameter in network.head(site).parameters()]
         rates = dict.fromkeys(shared, self._shared_rate(visit))
-        # Adam moves each of its many inputs at once, and would bury the code in noise.
-        rates[network.body.get_parameter("mix.weight")] *= MIXING_RATE[
-            visit.patches.recipe.optimiser
-        ]
+        # Adam moves all of this layer's many weights at once, and would bury the code in noise.
+        mixing = network.body.get_parameter("mix.weight")
+        rates[mixing] *= MIXING_RATE[visit.patches.recipe.optimiser]
         stage = Stage([*shared, *own], loss, 1, adversary.learn, adversary.state, rates)
         return [replace(stage, variant=adversary.prepare)]
 
     @torch.no_grad()
     def measure(self, network: nn.Module, visit: Visit) -> Tensors:
-        """For the report: the mean and covariance of each site's codes, in a few directions."""
+        """Measures, for the report, the mean and covariance of each site's projected codes."""
         assert isinstance(network, Branched)
         codes: dict[str, list[Tensor]] = {}
         batches = visit.patches.batches(visit.random, size=MOST_SLICES)
@@ -138,9 +143,11 @@ class ACLSeg(Method):
                 codes.setdefault(f"codes/{batch.task.site}/{part}", []).append(code.cpu())
         measured: Tensors = {}
         for name, parts in codes.items():
-            whole, same_everywhere = torch.cat(parts), torch.Generator().manual_seed(0)
-            few = whole @ torch.randn(whole.shape[1], CODE_DIRECTIONS, generator=same_everywhere)
-            measured |= {f"{name}/mean": few.mean(0), f"{name}/covariance": few.T.cov()}
+            whole = torch.cat(parts)
+            same_everywhere = torch.Generator().manual_seed(0)
+            directions = torch.randn(whole.shape[1], CODE_DIRECTIONS, generator=same_everywhere)
+            projected = whole @ directions
+            measured |= {f"{name}/mean": projected.mean(0), f"{name}/covariance": projected.T.cov()}
         return measured
 
     def bare(self, sites: int) -> MethodChoice | None:
@@ -159,12 +166,16 @@ def difference_loss(shared: Tensor, private: Tensor) -> Tensor:
 
 
 class Adversary:
-    """Tells tasks apart by their shared codes, and from noise, which is class 0."""
+    """The discriminator. It tells tasks' shared codes apart, and from noise, which is class 0."""
 
     def __init__(self, tasks: int, visit: Visit) -> None:
-        size, width = math.prod(Shape.of(visit.patches.plan).code), DISCRIMINATOR_WIDTH
+        size = math.prod(Shape.of(visit.patches.plan).code)
+        width = DISCRIMINATOR_WIDTH
         self.network = nn.Sequential(
-            *(nn.Linear(size, width), nn.LeakyReLU(), nn.Linear(width, width), nn.LeakyReLU()),
+            nn.Linear(size, width),
+            nn.LeakyReLU(),
+            nn.Linear(width, width),
+            nn.LeakyReLU(),
             nn.Linear(width, tasks + 1),
         ).to(visit.patches.device.where)
         recipe = visit.patches.recipe.model_copy(update={"optimiser": "adam", "weight_decay": 0})
@@ -189,13 +200,13 @@ class Adversary:
         return slot
 
     def loss(self, shared: Tensor, task: int) -> Tensor:
-        """Its gradient is reversed, so that the shared module learns to hide the task."""
+        """Returns a loss with a reversed gradient, so the shared module learns to hide the task."""
         self._seen = shared.detach(), task
         logits: Tensor = self.network(2 * shared.detach() - shared)
         return -logits.log_softmax(dim=1)[:, task].mean()
 
     def learn(self, step: int) -> None:
-        """Every few steps, from all their codes, since in joint training tasks take turns."""
+        """Learns every few steps from all their codes, since in joint training tasks take turns."""
         self.network.zero_grad()
         slot = step % STEPS_PER_DISCRIMINATOR_STEP
         self._codes[slot], self._tasks[slot] = self._seen
@@ -207,7 +218,10 @@ class Adversary:
 
 
 def _slice(fingerprint: Fingerprint, plan: Plan) -> tuple[int, ...]:
-    """Across the axis whose spacing is least like the others', as the scanner took them."""
+    """Returns a patch that is one slice, as the scanner took them.
+
+    Unless the plan is 2D already, it lies across the axis whose spacing is least like the others'.
+    """
     steps = [new or old for new, old in zip(plan.spacing, fingerprint.spacing, strict=True)]
     oddness = np.abs(np.log(steps) - np.log(np.median(steps))).round(1)
     across = int(oddness.argmax()) if plan.flat_axis is None else plan.flat_axis

@@ -34,11 +34,12 @@ class Adapters(Method):
     rate: PositiveFloat = 1.0
     """A factor on the adapter's learning rate."""
     body_rate: float = Field(default=0.1, ge=0)
-    """The same for the body, divided by the number of other sites. At 0 it stays still."""
+    """A factor on the body's rate, divided by the number of other sites unless the visit brings
+    new labels. 0 freezes the body."""
     distillation: float = Field(default=10.0, ge=0)
-    """The weight of keeping an earlier adapter's answers."""
+    """The weight of the loss that keeps an earlier adapter's answers."""
     mixers: bool = True
-    """Without them a site learns only its first convolution, norm layers and output layer."""
+    """Whether mixers learn. If not, only the first convolution, norm layers and output layer do."""
     mixing: Mixers = Mixers()
 
     def network(self, plan: Plan, tasks: Sequence[Task], site: str) -> nn.Module:
@@ -64,7 +65,7 @@ class Adapters(Method):
         """The adapter starts as the nearest one. New labels get a fresh output layer."""
         assert isinstance(network, Adapted) and isinstance(arrived, Adapted)
         adapter = network.adapter(visit.task.site)
-        fresh = [it.detach().clone() for it in adapter.output_layer]
+        fresh = [parameter.detach().clone() for parameter in adapter.output_layer]
         load_weights(adapter, tensors_of(arrived.head(_nearest(visit).site)))
         if _brings_labels(visit):
             for parameter, value in zip(adapter.output_layer, fresh, strict=True):
@@ -73,19 +74,24 @@ class Adapters(Method):
 
     def stages(self, network: nn.Module, visit: Visit) -> Sequence[Stage]:
         assert isinstance(network, Adapted)
-        adapter, body = network.adapter(visit.task.site), list(network.body.parameters())
+        adapter = network.adapter(visit.task.site)
+        body = list(network.body.parameters())
         others = [task for task in visit.earlier if task.site != visit.task.site]
         if not others:
-            return [Stage([*body, *adapter.own.values()], lambda it: visit.task_loss(network, it))]
+            parameters = [*body, *adapter.own.values()]
+            return [Stage(parameters, lambda batch: visit.task_loss(network, batch))]
 
         learners = adapter.parameters() if self.mixers else adapter.own.values()
-        rates = {it: self.rate * (VECTOR_RATE if it.ndim < 3 else 1) for it in learners}
-        body_rate, period = self.body_rate / len(others), STEPS_PER_REPLAY
+        rates = {weight: self.rate * (VECTOR_RATE if weight.ndim < 3 else 1) for weight in learners}
+        body_rate = self.body_rate / len(others)
+        period = STEPS_PER_REPLAY
         if _brings_labels(visit):
             rates |= dict.fromkeys(adapter.output_layer, self.rate * NEW_LABEL_RATE)
-            body_rate, period = self.body_rate * NEW_LABEL_RATE, NEW_LABEL_STEPS_PER_REPLAY
-        rates |= dict.fromkeys(body if body_rate else (), body_rate)
-        others = [others[it] for it in visit.random.permutation(len(others))]
+            body_rate = self.body_rate * NEW_LABEL_RATE
+            period = NEW_LABEL_STEPS_PER_REPLAY
+        if body_rate:
+            rates |= dict.fromkeys(body, body_rate)
+        others = [others[index] for index in visit.random.permutation(len(others))]
         latest: list[Batch] = []
 
         def loss(batch: Batch) -> Tensor:
@@ -94,8 +100,9 @@ class Adapters(Method):
 
         def replayed(step: int) -> Task | None:
             turn, wait = divmod(step, period)
-            is_due = body_rate and self.distillation and not wait
-            return others[turn % len(others)] if is_due else None
+            if body_rate and self.distillation and wait == 0:
+                return others[turn % len(others)]
+            return None
 
         def replay(step: int) -> None:
             if visit.arrived and (earlier := replayed(step)):
@@ -112,11 +119,11 @@ class Adapters(Method):
 
 
 def _nearest(visit: Visit) -> Task:
-    """The site itself, or else the newest of those that have most of its labels."""
+    """Returns the site's own earlier task, or else the newest that has most of its labels."""
     here = visit.task
     return max(
         reversed(visit.earlier),
-        key=lambda it: (it.site == here.site, len(set(it.labels) & set(here.labels))),
+        key=lambda task: (task.site == here.site, len(set(task.labels) & set(here.labels))),
     )
 
 

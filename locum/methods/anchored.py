@@ -16,14 +16,14 @@ from locum.networks.network import Network
 class Anchored(Penalised):
     """Adds strength / 2 * sum_i M_i (w_i - a_i)^2, where M is the memory and a what arrived.
 
-    Those weights already balance all earlier sites, so one anchor is enough (Huszár, PNAS 115,
-    2018), and neither state nor cost grows.
+    The weights that arrived are the anchor. They already balance all earlier sites, so one anchor
+    is enough (Huszár, PNAS 115, 2018), and neither state nor cost grows.
     """
 
     balance: float = Field(default=0.3, gt=0)
 
     def protected(self, network: nn.Module) -> dict[str, nn.Parameter]:
-        """The weights that sites share, by their names in the memory."""
+        """Returns the weights that sites share, by their names in the memory."""
         if isinstance(network, Branched):
             network = network.body
         elif self.heads == "per_site":
@@ -32,18 +32,25 @@ class Anchored(Penalised):
         return dict(network.named_parameters())
 
     def pull(self, network: nn.Module, visit: Visit) -> Callable[[int], None] | None:
-        """Adds the penalty's gradient, which is cheaper than finding it by autograd."""
+        """Returns a hook that adds the penalty's gradient, which is cheaper than autograd.
+
+        Returns None if there is no penalty to add.
+        """
         learners = set(self.learners(network, visit))
-        held = {name: it for name, it in self.protected(network).items() if it in learners}
+        protected = self.protected(network)
+        held = {name: weight for name, weight in protected.items() if weight in learners}
         if not (held and visit.memory and self.has_penalty):
             return None
         weights: list[Tensor] = list(held.values())
-        anchors = [it.detach().clone() for it in weights]
-        importance = [torch.empty_like(it).copy_(visit.memory[name]) for name, it in held.items()]
+        anchors = [weight.detach().clone() for weight in weights]
+        importance = [
+            torch.empty_like(weight).copy_(visit.memory[name]) for name, weight in held.items()
+        ]
 
         @torch.no_grad()
         def add_gradient(step: int) -> None:
-            gradients, forces = gradients_of(weights), torch._foreach_sub(weights, anchors)
+            gradients = gradients_of(weights)
+            forces = torch._foreach_sub(weights, anchors)
             torch._foreach_mul_(forces, importance)
             torch._foreach_mul_(
                 forces, self.strength or strength_for(self.balance, gradients, forces)
@@ -54,7 +61,7 @@ class Anchored(Penalised):
 
 
 def gradients_of(weights: Sequence[Tensor]) -> list[Tensor]:
-    """A weight that the network does not use gets a gradient of 0."""
+    """Returns the weights' gradients. A weight that the network does not use is given zeros."""
     gradients = []
     for weight in weights:
         if weight.grad is None:

@@ -39,7 +39,7 @@ class Visit:
     patches: Patches
     random: Generator
     notes: Tensors = field(default_factory=dict)
-    """For what a stage finds out and `measure` sends on."""
+    """A place for what a stage finds out and `measure` sends on."""
 
     @property
     def learnt(self) -> list[int]:
@@ -47,13 +47,13 @@ class Visit:
         return sorted({label for task in self.earlier for label in task.labels})
 
     def logits(self, network: nn.Module, batch: Batch, *sites: str) -> Sequence[Tensor]:
-        """From each site's head, at the cost of one pass through the body."""
+        """Returns the logits of each site's head, at the cost of one pass through the body."""
         if isinstance(network, Branched):
             return self.patches.device.run(network, batch.images, *sites).chunk(len(sites))
         return [self.patches.device.run(network, batch.images)] * len(sites)
 
     def loss(self, logits: Tensor, batch: Batch, *, unknown: Sequence[int] = ()) -> Tensor:
-        """Labels that the batch's site does not annotate are background, unless `unknown`."""
+        """Treats labels that the batch's site does not annotate as background, unless `unknown`."""
         return segmentation_loss(
             logits,
             batch.labels,
@@ -63,7 +63,10 @@ class Visit:
         )
 
     def task_loss(self, network: nn.Module, batch: Batch, *, unknown: Sequence[int] = ()) -> Tensor:
-        """With several sites' cases at hand, what one of them does not annotate is unknown."""
+        """Returns the loss of the batch's own head.
+
+        With several sites' cases at hand, a label that only the others annotate is unknown.
+        """
         (logits,) = self.logits(network, batch, batch.task.site)
         taught = {label for task in self.patches.examples for label in task.labels}
         return self.loss(logits, batch, unknown=sorted({*taught, *unknown}))
@@ -76,7 +79,7 @@ class Arrival(Protocol):
     earlier: tuple[str, ...]
     """The sites at which the model has trained."""
     steps: int
-    """That the turn may spend."""
+    """The number of steps that the turn may spend."""
     online: Mapping[str, int]
     """The sites that could train now, with their numbers of training cases."""
 
@@ -89,24 +92,27 @@ class Arrival(Protocol):
         steps: int | None = None,
         span: range | None = None,
     ) -> Checkpoint:
-        """The weights that a site returns, with what it measured. `span` is a part of `steps`."""
+        """Trains at a site, and returns the weights with what it measured.
+
+        `span` picks a part of `steps`.
+        """
 
     def observe(self, weights: Tensors) -> None:
-        """Add a point to the trajectory, if one is wanted."""
+        """Add a point to the validation trajectory, if one is due."""
 
 
 class Method(Settings):
     """Fields are a method's settings. It keeps nothing between visits but what `fold` returns."""
 
     consent: ClassVar[Lending | None] = None
-    """What every site must share. With 'pooling' it trains once, when all have arrived."""
+    """What every site must share. With 'pooling' the method trains once, when all have arrived."""
 
     own_network: ClassVar[str | None] = None
-    """The name of a network that it brings along, and uses in place of the scenario's."""
+    """The name of the method's own network, if it uses one in place of the scenario's."""
 
     @property
     def borrowed_share(self) -> float:
-        """Of each other site's training cases, which then train beside a site's own."""
+        """The share of each other site's training cases that trains beside a site's own."""
         return 0.0
 
     def plan(self, fingerprint: Fingerprint, scenario: Scenario) -> tuple[Plan, Recipe]:
@@ -128,18 +134,18 @@ class Method(Settings):
             )
 
     def check(self, plan: Plan) -> None:
-        """Before any training: raise a `UserError` if the settings do not suit the plan."""
+        """Raise a `UserError`, before any training, if the settings do not suit the plan."""
 
     def network(self, plan: Plan, tasks: Sequence[Task], site: str) -> nn.Module:
-        """The architecture after training on `tasks`, set to segment for `site`."""
+        """Builds the network for a model that has trained on `tasks`, set to segment for `site`."""
         return build_network(plan)
 
     def needs(self, tasks: Sequence[Task], site: str) -> Sequence[Task]:
-        """The tasks whose heads `site` needs in order to segment. It is sent no others to score."""
+        """Returns the tasks whose heads `site` needs to segment. It is sent no others to score."""
         return tasks
 
     def adopt(self, weights: Tensors, sites: Sequence[str]) -> Tensors:
-        """Weights that another method trained at `sites`, in this one's form if it has one."""
+        """Converts weights that another method trained at `sites` to this one's form, if any."""
         return weights
 
     def reads_like(self, other: "Method") -> bool:
@@ -151,24 +157,24 @@ class Method(Settings):
         load_weights(network, tensors_of(network) | tensors_of(arrived))
 
     def stages(self, network: nn.Module, visit: Visit) -> Sequence[Stage]:
-        """What learns, from which loss, for which share of the visit."""
+        """Says what learns, from which loss, for which share of the visit."""
         return [Stage(list(network.parameters()), lambda batch: visit.task_loss(network, batch))]
 
     def measure(self, network: nn.Module, visit: Visit) -> Tensors:
-        """At the site, after training. The result leaves the site, so it must be aggregate."""
+        """Runs at the site after training. The result leaves the site, so it must be aggregate."""
         return {}
 
     def fold(self, memory: Tensors, measured: Tensors) -> Tensors:
-        """At the coordinator: the new version's memory."""
+        """Runs at the coordinator, and returns the new version's memory."""
         return memory | measured
 
     def conduct(self, arrival: Arrival, model: Checkpoint | None) -> Checkpoint:
-        """At the coordinator: the new version."""
+        """Runs a site's turn from the coordinator, and returns the new version."""
         trained = arrival.train(model)
         return Checkpoint(trained.weights, self.fold(model.memory if model else {}, trained.memory))
 
     def bare(self, sites: int) -> MethodChoice | None:
-        """A plainer method that trains from scratch just as this does.
+        """Returns a plainer method that trains from scratch just as this one does, or None.
 
         Baselines use it, and methods that name the same one share their first visit. A subclass
         that overrides any hook inherits no such promise, and must make its own.
@@ -182,7 +188,7 @@ class Method(Settings):
 
 
 def _changes_hooks(kind: type[Method]) -> bool:
-    """Whether it has a function of its own, or from a mixin, beside those of its `bare`'s class."""
+    """Whether `kind` or a mixin adds a function to the class that it inherits `bare` from."""
     promising = next(base for base in kind.__mro__ if "bare" in vars(base))
     added = (base for base in kind.__mro__ if base not in promising.__mro__)
     return any(isfunction(member) for base in added for member in vars(base).values())

@@ -29,7 +29,7 @@ class EWC(Anchored):
         return [replace(stage, before_update=self.pull(network, visit))]
 
     def measure(self, network: nn.Module, visit: Visit) -> Tensors:
-        """The mean of squared gradients. Each is of one patch, since a batch's would cancel."""
+        """Returns mean squared gradients. Each is of one patch, since a batch's would cancel."""
         names, parameters = zip(*self.protected(network).items(), strict=True)
         fisher = [torch.zeros_like(parameter) for parameter in parameters]
         for sample in islice(visit.patches.batches(visit.random, size=1), self.samples):

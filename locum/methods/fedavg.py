@@ -25,11 +25,12 @@ class FedAvg(Method):
             return super().conduct(arrival, model)
         budgets = dict(zip(arrival.online, _parts(arrival.steps, len(arrival.online)), strict=True))
         for index in range(self.rounds):
-            replies = {
-                site: arrival.train(model, at=site, steps=len(budget), span=span).weights
-                for site, budget in budgets.items()
-                if (span := _parts(len(budget), self.rounds)[index])
-            }
+            replies: dict[str, Tensors] = {}
+            for site, budget in budgets.items():
+                span = _parts(len(budget), self.rounds)[index]
+                if span:
+                    trained = arrival.train(model, at=site, steps=len(budget), span=span)
+                    replies[site] = trained.weights
             if replies:
                 cases = [arrival.online[site] for site in replies]
                 model = Checkpoint(_averaged(list(replies.values()), cases))
@@ -41,7 +42,7 @@ class FedAvg(Method):
 
 
 def _averaged(models: Sequence[Tensors], cases: Sequence[int]) -> Tensors:
-    """Integers, such as batch norm's count of batches, come from the first model."""
+    """Averages by cases. Integers, such as batch norm's count, come from the first model."""
     shares = torch.tensor(cases, dtype=torch.float32) / sum(cases)
     return models[0] | {
         name: torch.stack([model[name] for model in models], -1) @ shares
@@ -51,4 +52,6 @@ def _averaged(models: Sequence[Tensors], cases: Sequence[int]) -> Tensors:
 
 
 def _parts(total: int, count: int) -> list[range]:
-    return [range(*ends) for ends in pairwise(total * it // count for it in range(count + 1))]
+    """Splits `range(total)` into `count` nearly equal ranges."""
+    bounds = [total * index // count for index in range(count + 1)]
+    return [range(start, stop) for start, stop in pairwise(bounds)]

@@ -18,6 +18,8 @@ from locum.support.errors import UserError
 
 
 class Headed(Method):
+    """A method whose network has a body, and either one shared head or a head per site."""
+
     heads: Literal["shared", "per_site"] = "shared"
     split: int = Field(default=0, ge=0)
     """How many decoder stages belong to a head, besides the output layer."""
@@ -25,7 +27,8 @@ class Headed(Method):
     """A frozen body learns at the first site only."""
 
     def check(self, plan: Plan) -> None:
-        if self.split > (most := NETWORKS.make(plan.network).most_split):
+        most = NETWORKS.make(plan.network).most_split
+        if self.split > most:
             raise UserError(
                 f"method.split: is {self.split}, and a head can have {most} stages of this "
                 "network's decoder. Give at most that."
@@ -48,7 +51,7 @@ class Headed(Method):
         super().inherit(network, arrived, visit)
 
     def stages(self, network: nn.Module, visit: Visit) -> Sequence[Stage]:
-        return [Stage(self.learners(network, visit), lambda it: visit.task_loss(network, it))]
+        return [Stage(self.learners(network, visit), lambda batch: visit.task_loss(network, batch))]
 
     def bare(self, sites: int) -> MethodChoice | None:
         settings = self.model_dump(include={"heads", "split"} if self._branches(sites) else set())
@@ -61,7 +64,7 @@ class Headed(Method):
         return network.parts(self.split).head
 
     def learners(self, network: nn.Module, visit: Visit) -> list[nn.Parameter]:
-        """Other sites' heads stay as they are."""
+        """Returns the parameters that learn in this visit. Other sites' heads stay as they are."""
         if not visit.earlier:
             return list(network.parameters())
         if self.body == "frozen":

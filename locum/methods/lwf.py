@@ -28,31 +28,38 @@ class LwF(Penalised):
     balance: float = Field(default=0.3, gt=0)
     temperature: PositiveFloat = TEMPERATURE
     regression: float = Field(default=REGRESSION, ge=0)
-    """Weighs the squared error of logits against distillation."""
+    """The weight of the logits' squared error, relative to distillation."""
     warm_up: float = Field(default=0.1, ge=0, lt=1)
     """The share of the visit in which only the new head learns."""
 
     def stages(self, network: nn.Module, visit: Visit) -> Sequence[Stage]:
         has_heads = isinstance(network, Branched)
-        teacher, site = visit.arrived, visit.task.site
+        teacher = visit.arrived
+        site = visit.task.site
         if not teacher or not self.has_penalty or (has_heads and self.body == "frozen"):
             return super().stages(network, visit)
-        kept: dict[tuple[int, ...], list[Task]] = {}
-        for task in [it for it in visit.earlier if it.site != site] or visit.earlier:
-            kept.setdefault(task.labels, []).append(task)
-        tasks = [alike[0] for alike in kept.values()]
+        others = [task for task in visit.earlier if task.site != site]
+        by_labels: dict[tuple[int, ...], list[Task]] = {}
+        for task in others or visit.earlier:
+            by_labels.setdefault(task.labels, []).append(task)
+        tasks = [alike[0] for alike in by_labels.values()]
 
         def in_turn(step: int) -> tuple[Task, ...]:
-            tasks[:] = [alike[step % len(alike)] for alike in kept.values()]
+            tasks[:] = [alike[step % len(alike)] for alike in by_labels.values()]
             return tuple(tasks)
 
         def loss(batch: Batch) -> Tensor:
-            own, *olds = visit.logits(network, batch, site, *(task.site for task in tasks))
+            own, *earlier_logits = visit.logits(
+                network, batch, site, *(task.site for task in tasks)
+            )
             targets = visit.logits(teacher, batch, *(task.site for task in tasks))
-            drifts = [self.drift(*it, visit.task) for it in zip(olds, targets, tasks, strict=True)]
+            drifts = [
+                self.drift(logits, target, task, visit.task)
+                for logits, target, task in zip(earlier_logits, targets, tasks, strict=True)
+            ]
             # One head cannot both keep a label and learn that it is background.
             fit = visit.loss(own, batch, unknown=() if has_heads else visit.learnt)
-            return self.total(fit, torch.stack(drifts).mean(), [own, *olds])
+            return self.total(fit, torch.stack(drifts).mean(), [own, *earlier_logits])
 
         if not has_heads:
             return [Stage(self.learners(network, visit), loss, variant=in_turn)]
@@ -63,8 +70,14 @@ class LwF(Penalised):
         ]
 
     def drift(self, logits: Tensor, target: Tensor, earlier: Task, here: Task) -> Tensor:
-        settings = {"temperature": self.temperature, "regression": self.regression}
-        return drift(logits, target, earlier.labels, here.labels, **settings)
+        return drift(
+            logits,
+            target,
+            earlier.labels,
+            here.labels,
+            temperature=self.temperature,
+            regression=self.regression,
+        )
 
     def bare(self, sites: int) -> MethodChoice | None:
         """A first visit has no teacher."""

@@ -36,7 +36,8 @@ class MiB(Penalised):
                 biases[[0, *new]] = biases[0] - math.log(len(new) + 1)
 
     def stages(self, network: nn.Module, visit: Visit) -> Sequence[Stage]:
-        if not (teacher := visit.arrived):
+        teacher = visit.arrived
+        if not teacher:
             return super().stages(network, visit)
         learnt, new = visit.learnt, _new_labels(visit)
 

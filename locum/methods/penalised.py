@@ -20,7 +20,7 @@ class Penalised(Headed):
         return self.strength != 0
 
     def total(self, own: Tensor, penalty: Tensor, logits: Sequence[Tensor]) -> Tensor:
-        """For a penalty on these `logits`."""
+        """Adds a penalty to the site's own loss. Both must be functions of `logits`."""
         if self.strength is not None:
             return own + self.strength * penalty
         # A validation loss has no gradients, and must have one scale from check to check.

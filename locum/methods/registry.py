@@ -10,5 +10,5 @@ make_method = METHODS.make
 
 
 def with_defaults(choice: MethodChoice, document: Document) -> MethodChoice:
-    """The choice with every setting typed and spelt out, as the record needs it."""
+    """Returns the choice with every setting typed and spelt out, as the ledger needs it."""
     return MethodChoice(name=choice.name, **make_method(choice, document).model_dump(mode="json"))

@@ -17,11 +17,11 @@ class Rehearsal(Headed):
     consent: ClassVar[Lending | None] = "rehearsal"
 
     share: Fraction = 0.25
-    """Of each site's training cases, rounded up."""
+    """The share of each site's training cases that is lent, rounded up."""
 
     @property
     def borrowed_share(self) -> float:
-        """With a frozen body and separate heads, nothing could learn from them."""
+        """With a frozen body and separate heads, nothing could learn from borrowed cases."""
         return 0.0 if (self.heads, self.body) == ("per_site", "frozen") else self.share
 
     def stages(self, network: nn.Module, visit: Visit) -> Sequence[Stage]:

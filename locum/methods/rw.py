@@ -25,17 +25,19 @@ class RiemannianWalk(Anchored):
     """
 
     decay: float = Field(default=0.98, ge=0, lt=1)
-    """Of the moving average."""
+    """The decay of the moving average F."""
     damping: PositiveFloat = 0.1
-    """e, as a share of the mean divergence. No fixed number would suit every loss and rate."""
+    """The term e, as a share of the mean divergence. No fixed number suits every loss and rate."""
 
     def stages(self, network: nn.Module, visit: Visit) -> Sequence[Stage]:
         (stage,) = super().stages(network, visit)
         learners = set(stage.parameters)
-        watched = {name: it for name, it in self.protected(network).items() if it in learners}
+        protected = self.protected(network)
+        watched = {name: weight for name, weight in protected.items() if weight in learners}
         if not watched:
             return [stage]
-        path, pull = Path(watched, self.decay, self.damping), self.pull(network, visit)
+        path = Path(watched, self.decay, self.damping)
+        pull = self.pull(network, visit)
         visit.notes.update(path.state)
 
         def before_update(step: int) -> None:
@@ -43,17 +45,20 @@ class RiemannianWalk(Anchored):
             if pull:
                 pull(step)
 
-        return [replace(stage, before_update=before_update, state=path.state, variant=_settles)]
+        return [
+            replace(stage, before_update=before_update, state=path.state, variant=_is_score_due)
+        ]
 
     def measure(self, network: nn.Module, visit: Visit) -> Tensors:
-        if not (found := by_prefix(visit.notes)):
+        found = by_prefix(visit.notes)
+        if not found:
             return {}
         fisher = _with_mean_of_one(found["fisher"])
-        score = _with_mean_of_one({name: it.relu() for name, it in found["score"].items()})
+        score = _with_mean_of_one({name: raw.relu() for name, raw in found["score"].items()})
         return {name: fisher[name] + score[name] for name in fisher}
 
     def fold(self, memory: Tensors, measured: Tensors) -> Tensors:
-        return memory | {name: (it + memory.get(name, it)) / 2 for name, it in measured.items()}
+        return memory | {name: (new + memory.get(name, new)) / 2 for name, new in measured.items()}
 
     def bare(self, sites: int) -> MethodChoice | None:
         """A first visit has no anchor."""
@@ -61,21 +66,27 @@ class RiemannianWalk(Anchored):
 
 
 class Path:
-    """Follows weights through training."""
+    """Follows weights through training, and gathers their Fisher information F and score s."""
 
     def __init__(self, weights: dict[str, nn.Parameter], decay: float, damping: float) -> None:
         self._weights: list[Tensor] = list(weights.values())
         self._decay, self._damping = decay, damping
-        self._fisher, self._score, self._gain, self._gradient = (
-            [torch.zeros_like(it) for it in self._weights] for _ in range(4)
-        )
-        self._last, self._start = ([it.detach().clone() for it in self._weights] for _ in range(2))
+        self._fisher = [torch.zeros_like(weight) for weight in self._weights]
+        self._score = [torch.zeros_like(weight) for weight in self._weights]
+        self._gain = [torch.zeros_like(weight) for weight in self._weights]
+        self._gradient = [torch.zeros_like(weight) for weight in self._weights]
+        self._last = [weight.detach().clone() for weight in self._weights]
+        self._start = [weight.detach().clone() for weight in self._weights]
         parts = {
-            **{"fisher": self._fisher, "score": self._score, "gain": self._gain},
-            **{"gradient": self._gradient, "last": self._last, "start": self._start},
+            "fisher": self._fisher,
+            "score": self._score,
+            "gain": self._gain,
+            "gradient": self._gradient,
+            "last": self._last,
+            "start": self._start,
         }
         self.state = prefixed(
-            **{part: dict(zip(weights, its, strict=True)) for part, its in parts.items()}
+            **{part: dict(zip(weights, tensors, strict=True)) for part, tensors in parts.items()}
         )
 
     @torch.no_grad()
@@ -83,16 +94,17 @@ class Path:
         torch._foreach_sub_(self._last, self._weights)
         torch._foreach_addcmul_(self._gain, self._gradient, self._last)
         torch._foreach_copy_(self._last, self._weights)
-        if _settles(step):
-            self._settle()
+        if _is_score_due(step):
+            self._update_score()
         torch._foreach_copy_(self._gradient, gradients_of(self._weights))
         torch._foreach_mul_(self._fisher, self._decay)
         torch._foreach_addcmul_(self._fisher, self._gradient, self._gradient, 1 - self._decay)
 
-    def _settle(self) -> None:
-        ways = torch._foreach_sub(self._weights, self._start)
+    def _update_score(self) -> None:
+        moves = torch._foreach_sub(self._weights, self._start)
         divergences = [
-            it.square_().mul_(f).div_(2) for it, f in zip(ways, self._fisher, strict=True)
+            move.square_().mul_(fisher).div_(2)
+            for move, fisher in zip(moves, self._fisher, strict=True)
         ]
         torch._foreach_add_(divergences, self._damping * _mean(divergences))
         torch._foreach_addcdiv_(self._score, self._gain, divergences)
@@ -100,16 +112,16 @@ class Path:
         torch._foreach_copy_(self._start, self._weights)
 
 
-def _settles(step: int) -> bool:
+def _is_score_due(step: int) -> bool:
     return step % STEPS_PER_SCORE == 0
 
 
 def _mean(tensors: Collection[Tensor]) -> Tensor:
-    """Never 0, since it divides."""
-    total = torch.stack([it.sum() for it in tensors]).sum()
-    return (total / sum(it.numel() for it in tensors)).clamp(min=1e-30)
+    """Returns the mean of all elements. It is never 0, since callers divide by it."""
+    total = torch.stack([tensor.sum() for tensor in tensors]).sum()
+    return (total / sum(tensor.numel() for tensor in tensors)).clamp(min=1e-30)
 
 
 def _with_mean_of_one(tensors: Tensors) -> Tensors:
     mean = _mean(tensors.values())
-    return {name: it / mean for name, it in tensors.items()}
+    return {name: tensor / mean for name, tensor in tensors.items()}

@@ -1,4 +1,4 @@
-"""A scenario whose method and network have checked their own keys."""
+"""Loads a scenario, and lets its method and network check their own keys."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -19,7 +19,7 @@ def load(
     with_data: bool = True,
     recorded: MethodChoice | None = None,
 ) -> Scenario:
-    """What the scenario leaves unsaid about the method is as the run `recorded` it."""
+    """Loads a scenario. Method settings that it leaves out are those that the run `recorded`."""
 
     def resolved(given: Scenario, document: Document) -> MethodChoice:
         choice = given.method
@@ -37,10 +37,13 @@ def load(
 
 
 def missing_consent(scenario: Scenario, state: State | None = None) -> Iterator[str]:
-    """A site that has joined may withdraw its consent, and the run goes on without its cases."""
+    """Yields a message for each method that lacks a site's consent to move patient data.
+
+    A site that has joined may withdraw its consent, and the run goes on without its cases.
+    """
     for choice in (scenario.method, *(MethodChoice(name=name) for name in scenario.baselines)):
         consent = make_method(choice).consent
-        sites = [it.name for it in scenario.sites if it.trains and consent not in it.shares]
+        sites = [site.name for site in scenario.sites if site.trains and consent not in site.shares]
         if state and choice.name in (state.scenario.method.name, *state.scenario.baselines):
             sites = [name for name in sites if name not in state.sites]
         if consent and sites:

@@ -17,7 +17,7 @@ from locum.scenario.training import Plan, Task, in_order
 
 
 class Visitor:
-    """A method at a site. The site's own examples come last in `patches`."""
+    """Runs a method's visit at a site. The site's own examples come last in `patches`."""
 
     def __init__(
         self,
@@ -29,11 +29,13 @@ class Visitor:
         seed: int,
     ) -> None:
         *_, task = patches.examples
-        plan, device, site = patches.plan, patches.device, task.site
+        plan, device = patches.plan, patches.device
+        site = task.site
         arrived = (
             served_network(method, model.weights, plan, device, earlier, site) if model else None
         )
-        memory, random = model.memory if model else {}, np.random.default_rng(seed)
+        memory = model.memory if model else {}
+        random = np.random.default_rng(seed)
         self._method, self._seed = method, seed
         self.visit = Visit(task, tuple(earlier), arrived, memory, patches, random)
         torch.manual_seed(seed)
@@ -61,11 +63,11 @@ class Visitor:
             # Another package's method may decide anything in Python, which a recording would miss.
             may_record=type(self._method).__module__.startswith("locum."),
         )
-        snapshots = prefixed(**{str(step): it for step, it in outcome.snapshots.items()})
+        snapshots = prefixed(**{str(step): weights for step, weights in outcome.snapshots.items()})
         return Checkpoint(weights_of(self.network), snapshots=snapshots), outcome
 
     def measure(self, weights: Tensors) -> Tensors:
-        """With draws of its own, so that weights from another run's visit give the same result."""
+        """Measures with its own random draws, so weights from another run give the same result."""
         load_weights(self.network, weights)
         self.visit.random.bit_generator.state = np.random.PCG64([self._seed, 1]).state
         return self._method.measure(self.network.eval(), self.visit)
