@@ -27,12 +27,14 @@ NORM_GROUPS = 4
 
 
 def halvings_for(pixels: float) -> int:
-    """From a slice to its code."""
+    """Returns how often a slice's sides are halved on the way to its code."""
     return min(max(int(math.log2(pixels / CODE_SIZE) / 2), 1), 4)
 
 
 @dataclass(frozen=True)
 class Shape:
+    """The sizes from which ACLSeg's modules are built."""
+
     channels: int
     classes: int
     width: int
@@ -61,14 +63,16 @@ class Shared(nn.Module):
             *_layers(shape.channels, first, first, shared=True), shape.pool(0)
         )
         self.rest = nn.Sequential(
-            *(*_layers(first, second, second, shared=True), shape.pool(1)),
-            *(*_layers(second, wide, wide, shared=True), shape.pool(2)),
+            *_layers(first, second, second, shared=True),
+            shape.pool(1),
+            *_layers(second, wide, wide, shared=True),
+            shape.pool(2),
             *_layers(wide, wide, wide, shared=True),
         )
         self.pyramid = None if ablation == "basic" else _Pyramid(wide, first)
         self.project = _Projection(2 * first if self.pyramid else wide, shape, done=3)
         self.mix = nn.Linear(math.prod(shape.code), math.prod(shape.code))
-        # So that the code starts as a picture of the slice, which a short visit could not learn.
+        # The code starts as a picture of the slice, since a short visit could not learn one.
         nn.init.eye_(self.mix.weight)
 
     def forward(self, images: Tensor) -> Features:
@@ -78,7 +82,8 @@ class Shared(nn.Module):
             early = functional.avg_pool2d(early, early.shape[-1] // features.shape[-1])
             features = torch.cat([self.pyramid(features), early], dim=1)
         code = self.mix(self.project(features))
-        # As large as the discriminator's noise. Unbounded, the reversed gradient blows it up.
+        # The norm gives the code the scale of the discriminator's noise. Without a bound, the
+        # reversed gradient blows it up.
         return [images, functional.layer_norm(code, code.shape[1:])]
 
 
@@ -88,11 +93,14 @@ class TaskHead(nn.Module):
     def __init__(self, shape: Shape, labels: Sequence[int], ablation: Ablation) -> None:
         super().__init__()
         self._shape, self._labels, self._ablation = shape, list(labels), ablation
-        width, stride = shape.width, 2
+        width = shape.width
         self.private = nn.Sequential(
-            nn.Conv2d(shape.channels, 2 * width, 5, stride, padding=2, bias=False),
-            *(nn.BatchNorm2d(2 * width), nn.LeakyReLU(inplace=True), shape.pool(1)),
-            *(*_layers(2 * width, 4 * width), shape.pool(2)),
+            nn.Conv2d(shape.channels, 2 * width, 5, stride=2, padding=2, bias=False),
+            nn.BatchNorm2d(2 * width),
+            nn.LeakyReLU(inplace=True),
+            shape.pool(1),
+            *_layers(2 * width, 4 * width),
+            shape.pool(2),
             _Projection(4 * width, shape, done=3),
         )
         coarse, fine = 2 ** (shape.halvings // 2), 2 ** ((shape.halvings + 1) // 2)
@@ -110,7 +118,7 @@ class TaskHead(nn.Module):
         return self.decode(shared, self.private(images))
 
     def decode(self, shared: Tensor, private: Tensor) -> Tensor:
-        """The background's logit is 0, so that a task with one label has a sigmoid."""
+        """Returns logits. The background's is 0, so that a task with one label has a sigmoid."""
         parts = [shared * private, shared + private]
         fused = torch.stack(parts if self._ablation == "none" else [shared, private], dim=-1)
         leads = self.decoder(fused.view(-1, *self._shape.code, 2).movedim(-1, 1)).float()
@@ -130,7 +138,7 @@ class _Pyramid(nn.Module):
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
-        atrous = (nn.Conv2d(inputs, outputs, 3, padding=it, dilation=it) for it in DILATIONS)
+        atrous = (nn.Conv2d(inputs, outputs, 3, padding=rate, dilation=rate) for rate in DILATIONS)
         self.branches = nn.ModuleList([nn.Conv2d(inputs, outputs, 1), *atrous])
         self.whole = nn.Conv2d(inputs, outputs, 1)
         self.join = nn.Sequential(
@@ -147,7 +155,7 @@ class _Pyramid(nn.Module):
 
 
 class _Projection(nn.Sequential):
-    """To one channel on the code's grid, flattened."""
+    """Projects features to one channel on the code's grid, and flattens it."""
 
     def __init__(self, inputs: int, shape: Shape, *, done: int) -> None:
         super().__init__(shape.pool(done), nn.Conv2d(inputs, 1, 1), nn.Flatten())

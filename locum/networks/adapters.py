@@ -44,7 +44,7 @@ class Body(nn.Module):
         self.kernels = dict(network.named_parameters())
 
     def forward(self, images: Tensor) -> tuple["Body", Tensor]:
-        """Each site's adapter has a say in every layer, so nothing can be computed for all."""
+        """Passes the images on. An adapter changes every layer, so sites share no features."""
         return self, images
 
 
@@ -56,7 +56,7 @@ class Adapter(nn.Module):
 
     def __init__(self, weights: Mapping[str, Tensor], mixers: Mixers) -> None:
         super().__init__()
-        self._reach = mixers
+        self._factors = mixers
         self.own: dict[str, nn.Parameter] = {}
         self._statistics: list[str] = []
         for name in _own_names(weights):
@@ -80,7 +80,8 @@ class Adapter(nn.Module):
 
     def forward(self, features: tuple[Body, Tensor]) -> Tensor:
         body, images = features
-        if not (kernels := self._served):
+        kernels = self._served
+        if not kernels:
             with torch.autocast(images.device.type, enabled=False):
                 kernels = {
                     name: self._remixed(name, kernel) for name, kernel in body.kernels.items()
@@ -97,23 +98,23 @@ class Adapter(nn.Module):
         return logits
 
     def _remixed(self, name: str, kernel: Tensor) -> Tensor:
-        """As (outputs, taps, inputs), which with channels last needs no copy."""
+        """Mixes a kernel as (outputs, taps, inputs), which with channels last needs no copy."""
         kernel = kernel.movedim(1, -1)
         mixed = kernel.reshape(len(kernel), -1, kernel.shape[-1])
         if (mixer := self.mixers.get((name, "taps"))) is not None:
             mixers = mixer[:, 0].expand(len(mixed), -1, -1)
-            mixed = torch.baddbmm(mixed, mixers, mixed, alpha=self._reach.taps)
+            mixed = torch.baddbmm(mixed, mixers, mixed, alpha=self._factors.taps)
         if (mixer := self.mixers.get((name, "inputs"))) is not None:
             rows = mixed.flatten(0, 1)
-            mixed = torch.addmm(rows, rows, mixer[:, 0], alpha=self._reach.inputs)
+            mixed = torch.addmm(rows, rows, mixer[:, 0], alpha=self._factors.inputs)
         if (mixer := self.mixers.get((name, "outputs"))) is not None:
             rows = mixed.reshape(len(kernel), -1)
-            mixed = torch.addmm(rows, mixer[:, 0], rows, alpha=self._reach.outputs)
+            mixed = torch.addmm(rows, mixer[:, 0], rows, alpha=self._factors.outputs)
         return mixed.reshape(kernel.shape).movedim(-1, 1)
 
 
 class Adapted(Branched):
-    """Every adapter starts as the network's own parts, and mixes nothing."""
+    """A body with an adapter per site. Each starts as the network's own parts, mixing nothing."""
 
     def __init__(self, network: Network, mixers: Mixers, tasks: Sequence[Task], site: str) -> None:
         weights = tensors_of(network)
@@ -126,11 +127,15 @@ class Adapted(Branched):
 
 
 def adapted_weights(plain: Tensors, mixers: Mixers, sites: Iterable[str]) -> Tensors:
-    """A plain network's weights, as an `Adapted` that gives its masks at all these sites."""
-    weights = {f"body.unet.{name}": it for name, it in plain.items() if not _is_own(name, it)}
+    """Converts a plain network's weights to an `Adapted`'s, with the same masks at all `sites`."""
+    weights = {
+        f"body.unet.{name}": tensor for name, tensor in plain.items() if not _is_own(name, tensor)
+    }
     for site in sites:
         adapter = tensors_of(Adapter(plain, mixers))
-        weights |= {f"heads.{head_key(site)}.{name}": it.detach() for name, it in adapter.items()}
+        weights |= {
+            f"heads.{head_key(site)}.{name}": tensor.detach() for name, tensor in adapter.items()
+        }
     return weights
 
 
@@ -139,27 +144,29 @@ def _is_own(name: str, tensor: Tensor) -> bool:
 
 
 def _own_names(weights: Mapping[str, Tensor]) -> list[str]:
-    return sorted(name for name, it in weights.items() if _is_own(name, it))
+    return sorted(name for name, tensor in weights.items() if _is_own(name, tensor))
 
 
 def _blank_mixers(
     weights: Mapping[str, Tensor], budget: float
 ) -> Iterator[tuple[tuple[str, str], Tensor]]:
-    """The smallest first, as many as the budget holds. Those are the layers nearest the image."""
-    room = budget * sum(it.numel() for it in weights.values())
+    """Yields zeroed mixers within the budget, smallest first: the layers nearest the image."""
+    room = budget * sum(tensor.numel() for tensor in weights.values())
     room -= sum(weights[name].numel() for name in _own_names(weights))
     wanted = []
     for name, kernel in weights.items():
         if not _is_own(name, kernel) and kernel.is_floating_point():
             sizes = {"outputs": len(kernel), "inputs": kernel.shape[1]}
-            sizes |= {"taps": kernel[0, 0].numel()} if 3 in kernel.shape[2:] else {}
+            if 3 in kernel.shape[2:]:
+                sizes["taps"] = kernel[0, 0].numel()
             wanted += [(size, mode != "outputs", name, mode) for mode, size in sizes.items()]
     for size, _, name, mode in sorted(wanted):
-        if (room := room - size**2) >= 0:
+        room -= size**2
+        if room >= 0:
             # With three axes it is a kernel to the optimiser, which then uses Muon.
             yield (name, mode), torch.zeros(size, 1, size)
 
 
 def _stored(*words: str) -> str:
-    """A parameter's name has no dot."""
+    """Joins words into a parameter's name, which may not contain a dot."""
     return "_".join(words).replace(".", "_")

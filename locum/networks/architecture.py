@@ -28,22 +28,25 @@ class Architecture(Settings):
         "learning_rate": 0.003,
         "weight_decay": 0.01,
     }
-    """Takes the place of the preset's settings, which suit only some networks."""
+    """Settings that replace the preset's, which suit only some networks."""
     fewest_steps: ClassVar[int] = 200
-    """A visit takes these even if the network is too large for the preset's budget."""
+    """A visit takes this many steps even if the network is too large for the preset's budget."""
 
     def build(self, plan: Plan) -> nn.Module:
-        """A module from `plan.channels` to `plan.classes` logits, which ends in a convolution."""
+        """Builds a module from `plan.channels` to `plan.classes` logits.
+
+        The module must end in a convolution.
+        """
         raise NotImplementedError
 
     @property
     def divisor(self) -> int:
-        """Each side of an image that it takes is a multiple of this."""
+        """Each side of the network's input must be a multiple of this."""
         return 16
 
     @property
     def takes_cells(self) -> bool:
-        """Whether the planner may have it work on blocks of voxels."""
+        """Whether the planner may have the network work on cells: small blocks of voxels."""
         return False
 
     @property
@@ -64,15 +67,15 @@ class Architecture(Settings):
         return Foreign(self.build(plan))
 
     def described_as(self, name: str) -> NetworkChoice:
-        """What a plan records of it."""
+        """Returns the name and arguments that a plan records."""
         return NetworkChoice(name=name, **self.model_dump(mode="json", exclude_none=True))
 
     def divisors(self, axes: Array) -> tuple[int, ...]:
-        """`axes` says of z, y and x whether the network sees each."""
+        """Returns the divisor for z, y and x. `axes` says whether the network sees each."""
         return tuple(self.divisor if is_seen else 1 for is_seen in axes)
 
     def fitted(self, view: View, preset: Preset, patch: Array | None) -> tuple[Self, Array]:
-        """Itself with any arguments that depend on the data, and the patch if none is given."""
+        """Returns itself with any arguments that depend on the data, and the patch to use."""
         if patch is not None:
             return self, patch
         divisors = np.array(self.divisors(view.axes))
@@ -83,7 +86,7 @@ class Architecture(Settings):
         return self, patch
 
     def checked_work(self, plan: Plan) -> float:
-        """Its multiplications on one patch, found by a trial that refuses what cannot work."""
+        """Counts the multiplications on one patch, in a trial that refuses what cannot work."""
         sizes = [plan.patch[axis] for axis in plan.network_axes]
         try:
             return _trial(self.build(plan), torch.zeros(1, plan.channels, *sizes), plan.classes)
@@ -111,6 +114,7 @@ def _trial(module: nn.Module, images: Tensor, classes: int) -> float:
     logits = module(images)
     if not (last and last[0] is last_convolution(module)[1] and last[1] is logits):
         raise ValueError("its output is not that of its last convolution")
-    if logits.shape != (expected := (1, classes, *images.shape[2:])):
+    expected = (1, classes, *images.shape[2:])
+    if logits.shape != expected:
         raise ValueError(f"its output has the shape {tuple(logits.shape)}, and not {expected}")
     return work

@@ -13,7 +13,7 @@ from locum.scenario.training import Task, teachers
 
 
 def head_key(site: str) -> str:
-    """A site may be called 'train', which a module cannot."""
+    """Prefixes the name, since a site may be called 'train' and a submodule may not."""
     return f"at_{site}"
 
 
@@ -22,7 +22,7 @@ def has_heads(weights: Tensors) -> bool:
 
 
 def by_head(weights: Tensors) -> dict[str | None, Tensors]:
-    """By `head_key`, and under None what belongs to no head."""
+    """Groups weights by `head_key`. Those that belong to no head are under None."""
     parts: dict[str | None, Tensors] = {}
     for name, tensor in weights.items():
         key = name.split(".")[1] if name.startswith("heads.") else None
@@ -31,7 +31,10 @@ def by_head(weights: Tensors) -> dict[str | None, Tensors]:
 
 
 def routes(tasks: Sequence[Task], site: str) -> dict[str, list[int]]:
-    """A label comes from `site`'s own head if that has learnt it, else from the newest that has."""
+    """Returns the labels that each head supplies, by the head's site.
+
+    A label comes from `site`'s own head if that has learnt it, else from the newest that has.
+    """
     found: dict[str, list[int]] = {}
     for label, teacher in teachers(tasks, site).items():
         found.setdefault(teacher, []).append(label)
@@ -53,7 +56,7 @@ class Branched(nn.Module):
         return self.heads[head_key(site)]
 
     def forward(self, images: Tensor, *sites: str) -> Tensor:
-        """The logits of the named sites' heads, one batch after another, or else of all labels."""
+        """Returns the named sites' logits, batch after batch, or else the heads' combined ones."""
         features = self.body(images)
         outputs: list[Tensor] = [self.head(site)(features) for site in sites or self._routes]
         if len(outputs) == 1:
@@ -65,13 +68,13 @@ class Branched(nn.Module):
         combined = torch.full(outputs[0].shape, NEVER, device=outputs[0].device)
         combined[:, 0] = 0
         for logits, labels in zip(outputs, self._routes.values(), strict=True):
-            others = [it for it in range(1, logits.shape[1]) if it not in labels]
+            others = [label for label in range(1, logits.shape[1]) if label not in labels]
             scores = regrouped(logits.float(), labels, into_background=others)
             combined[:, labels] = scores[:, 1:] - scores[:, :1]
         return combined
 
 
 def branched(network: Network, split: int, tasks: Sequence[Task], site: str) -> Branched:
-    """Every head starts as a copy of the network's own."""
+    """Splits a network into a body and a head per task. Each starts as the network's head."""
     body, head = network.parts(split)
     return Branched(body, lambda _: deepcopy(head), tasks, site)

@@ -14,11 +14,14 @@ NEVER = -30.0
 def regrouped(
     scores: Tensor, kept: Sequence[int], *, into_background: Sequence[int] = ()
 ) -> Tensor:
-    """Logits or log-probabilities of the background, with more classes added to it, and `kept`."""
+    """Keeps the background and the `kept` classes of logits or log-probabilities.
+
+    The probability of the classes in `into_background` is added to the background's.
+    """
     if len(kept) + 1 == scores.shape[1]:
         return scores
     classes = scores.unbind(1)
     background = classes[0]
     if into_background:
-        background = torch.stack([classes[it] for it in (0, *into_background)]).logsumexp(0)
-    return torch.stack([background, *(classes[it] for it in kept)], dim=1)
+        background = torch.stack([classes[label] for label in (0, *into_background)]).logsumexp(0)
+    return torch.stack([background, *(classes[label] for label in kept)], dim=1)

@@ -80,7 +80,8 @@ class DynUNet(Architecture):
                 "network: filters, kernel_size and strides differ in length. Give one per stage."
             )
         topology = planned_topology(view, preset, patch, min(depths, default=None))
-        widest, stages = preset.most_features[view.dimensions - 2], range(len(topology.strides))
+        widest = preset.most_features[view.dimensions - 2]
+        stages = range(len(topology.strides))
         planned = {
             "filters": [min(preset.width * 2**stage, widest) for stage in stages],
             "kernel_size": topology.kernels,
@@ -124,7 +125,7 @@ class AttentionUnet(Architecture):
 
     channels: Widths = (16, 32, 64, 128)
     strides: Strides = (2, 2, 2)
-    """MONAI has no default for these two."""
+    """MONAI has no default for `channels` and `strides`."""
     dropout: Dropout = 0.0
 
     @property
@@ -142,7 +143,7 @@ class UNet(Architecture):
 
     channels: Widths = (16, 32, 64, 128)
     strides: Strides = (2, 2, 2)
-    """MONAI has no default for these two."""
+    """MONAI has no default for `channels` and `strides`."""
     num_res_units: int = Field(default=0, ge=0, le=8)
     norm: Norm = "instance"
     dropout: Dropout = 0.0
@@ -152,8 +153,9 @@ class UNet(Architecture):
         return math.prod(self.strides)
 
     def build(self, plan: Plan) -> nn.Module:
-        """MONAI's ends in no plain convolution, so it has no layer that could be a site's head."""
-        width, kind = self.channels[0], nn.Conv2d if plan.dimensions == 2 else nn.Conv3d
+        """Adds a convolution to be a site's head, since MONAI's UNet ends in no plain one."""
+        width = self.channels[0]
+        kind = nn.Conv2d if plan.dimensions == 2 else nn.Conv3d
         trunk = _built("UNet", plan, out_channels=width, **self.model_dump())
         return nn.Sequential(trunk, kind(width, plan.classes, 1))
 

@@ -11,7 +11,7 @@ Convolution = nn.Conv2d | nn.Conv3d
 
 
 class Parts(NamedTuple):
-    """A network in two. They share its weights, and `head(body(images))` gives its logits."""
+    """A network's two parts. They share its weights, and `head(body(images))` gives its logits."""
 
     body: nn.Module
     head: nn.Module
@@ -24,7 +24,7 @@ class Network(nn.Module):
     """The last layer, which has a weight and a bias for each class."""
 
     def parts(self, split: int) -> Parts:
-        """The head has the output layer, and the last `split` stages of the decoder."""
+        """Splits off a head: the output layer, and the last `split` stages of the decoder."""
         raise NotImplementedError
 
 
@@ -49,7 +49,7 @@ class Foreign(Network):
 
 
 def last_convolution(module: nn.Module) -> tuple[str, Convolution]:
-    """The one that was registered last, and its name."""
+    """Returns the name and module of the convolution that was registered last."""
     for name, layer in reversed(list(module.named_modules())):
         if isinstance(layer, Convolution):
             return name, layer

@@ -12,7 +12,7 @@ NETWORKS = Registry(Architecture, "network")
 
 
 def build_network(plan: Plan) -> Network:
-    """The plan's network, with fresh weights."""
+    """Builds the plan's network, with fresh weights."""
     return NETWORKS.make(plan.network).network(plan)
 
 
@@ -23,7 +23,7 @@ def chosen_architecture(scenario: Scenario) -> Architecture:
 
 
 def checked_choice(scenario: Scenario, document: Document) -> NetworkChoice:
-    """The scenario's network, with its arguments typed."""
+    """Checks the scenario's network, and returns it with its arguments typed."""
     choice = scenario.network
     given = NETWORKS.make(choice, document).model_dump(mode="json", exclude_unset=True)
     for key in UNetSettings.model_fields:

@@ -32,8 +32,10 @@ def copy_into(tensors: Tensors, values: Mapping[str, Tensor]) -> None:
 
 
 def prefixed(**parts: Tensors) -> Tensors:
-    """Several dictionaries as one, under 'part/name'."""
-    return {f"{part}/{name}": it for part, named in parts.items() for name, it in named.items()}
+    """Merges dictionaries into one, with keys of the form 'part/name'."""
+    return {
+        f"{part}/{name}": tensor for part, named in parts.items() for name, tensor in named.items()
+    }
 
 
 def by_prefix(tensors: Tensors) -> dict[str, Tensors]:

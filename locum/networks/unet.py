@@ -20,7 +20,7 @@ TRANSPOSED: dict[int, Any] = {2: nn.ConvTranspose2d, 3: nn.ConvTranspose3d}
 
 
 class InstanceNorm(nn.Module):
-    """Instance norm that keeps channels last. PyTorch's copies its input twice to lose that."""
+    """Instance norm that keeps channels last. PyTorch's leaves that layout, at two copies."""
 
     def __init__(self, num_features: int) -> None:
         super().__init__()
@@ -38,7 +38,8 @@ class InstanceNorm(nn.Module):
 class OutputLayer(nn.Linear):
     """A 1x1 convolution as a matrix product, which is faster and leaves classes first.
 
-    It has a row for each class and each voxel of a `cell`, so its logits are that much finer.
+    A `cell` is the block of voxels that one place in the features stands for. The layer has a row
+    for each class and each voxel of a cell, so its logits have the image's resolution.
     """
 
     def __init__(self, features: int, classes: int, cell: Sequence[int]) -> None:
@@ -57,7 +58,8 @@ class OutputLayer(nn.Linear):
         places = features.movedim(1, -1).flatten(0, -2)
         logits = torch.addmm(self.bias[:, None], self.weight, places.T)
         batch, _, *shape = features.shape
-        logits, axes = logits.view(self.classes, *self.cell, batch, *shape), len(shape)
+        logits = logits.view(self.classes, *self.cell, batch, *shape)
+        axes = len(shape)
         # From (class, dz, dy, dx, batch, z, y, x) to (batch, class, z, dz, y, dy, x, dx).
         order = [index for axis in range(axes) for index in (axes + 2 + axis, 1 + axis)]
         fine = [size * voxels for size, voxels in zip(shape, self.cell, strict=True)]
@@ -76,7 +78,7 @@ class UNet(Network):
         super().__init__()
         first = Block(channels, widths[0], kernels[0], strides[0], takes_cells=True)
         *middle, last = map(Block, widths, widths[1:], kernels[1:], strides[1:])
-        self.input_block = self._entrance(first)
+        self.input_block = self._input_stage(first)
         self.downsamples, self.bottleneck = nn.ModuleList(middle), last
         ascent = map(_JoinSkip, widths[:0:-1], widths[-2::-1], kernels[-2::-1], strides[:0:-1])
         self.upsamples = nn.ModuleList(self._decoder(list(ascent)))
@@ -101,7 +103,7 @@ class UNet(Network):
     def encoder(self) -> list[nn.Module]:
         return [self.input_block, *self.downsamples, self.bottleneck]
 
-    def _entrance(self, block: "Block") -> nn.Module:
+    def _input_stage(self, block: "Block") -> nn.Module:
         return block
 
     def _decoder(self, stages: list["_JoinSkip"]) -> Sequence[nn.Module]:
@@ -114,11 +116,11 @@ class SlimUNet(UNet):
     The decoder adds each skip instead of joining it, which halves its work.
     """
 
-    def _entrance(self, block: "Block") -> nn.Module:
+    def _input_stage(self, block: "Block") -> nn.Module:
         return nn.Sequential(block.conv1, block.norm1, block.lrelu)
 
     def _decoder(self, stages: list["_JoinSkip"]) -> Sequence[nn.Module]:
-        return [_AddSkip(it, convolve=it is not stages[-1]) for it in stages]
+        return [_AddSkip(stage, convolve=stage is not stages[-1]) for stage in stages]
 
 
 class _Body(nn.Module):
@@ -152,13 +154,14 @@ class Block(nn.Module):
         *,
         takes_cells: bool = False,
     ) -> None:
-        """To be centred on a cell of two voxels, a kernel needs one tap more."""
+        """`takes_cells` adds a tap to the first kernel, to centre it on a cell of two voxels."""
         super().__init__()
-        kind, same = CONVOLUTIONS[len(kernel)], [size // 2 for size in kernel]
+        kind = CONVOLUTIONS[len(kernel)]
+        padding = [size // 2 for size in kernel]
         wider = [size + step - 1 for size, step in zip(kernel, stride, strict=True)]
         first = wider if takes_cells else kernel
-        self.conv1 = _named(kind(inputs, outputs, first, stride, same, bias=False))
-        self.conv2 = _named(kind(outputs, outputs, kernel, 1, same, bias=False))
+        self.conv1 = _named(kind(inputs, outputs, first, stride, padding, bias=False))
+        self.conv2 = _named(kind(outputs, outputs, kernel, 1, padding, bias=False))
         self.lrelu = nn.LeakyReLU(SLOPE, inplace=True)
         self.norm1, self.norm2 = InstanceNorm(outputs), InstanceNorm(outputs)
 
@@ -185,7 +188,8 @@ class _AddSkip(nn.Module):
         super().__init__()
         self.kernel = block.transp_conv.get_parameter("conv.weight")
         layers = block.conv_block
-        self.finish = nn.Sequential(*[layers.conv2] * convolve, layers.norm2, layers.lrelu)
+        convolutions = [layers.conv2] if convolve else []
+        self.finish = nn.Sequential(*convolutions, layers.norm2, layers.lrelu)
 
     def forward(self, features: Tensor, skip: Tensor) -> Tensor:
         finished: Tensor = self.finish(add_upsampled(skip, features, self.kernel))
@@ -193,12 +197,12 @@ class _AddSkip(nn.Module):
 
 
 def _named(convolution: nn.Module) -> nn.Module:
-    """Stored models have this level in their weights' names."""
+    """Wraps a convolution as 'conv', a level that stored models have in their weights' names."""
     return nn.Sequential(OrderedDict(conv=convolution))
 
 
 def encoded(images: Tensor, stages: Iterable[nn.Module]) -> Features:
-    """Each stage's output, the deepest last."""
+    """Returns each stage's output, the deepest last."""
     features = [images]
     for stage in stages:
         features.append(stage(features[-1]))
@@ -206,7 +210,7 @@ def encoded(images: Tensor, stages: Iterable[nn.Module]) -> Features:
 
 
 def decoded(features: Features, stages: Iterable[nn.Module]) -> Features:
-    """The skips that are left, and the last stage's output."""
+    """Returns the skips that are left, and then the last stage's output."""
     *skips, deepest = features
     for stage in stages:
         deepest = stage(deepest, skips.pop())
@@ -214,7 +218,10 @@ def decoded(features: Features, stages: Iterable[nn.Module]) -> Features:
 
 
 def add_upsampled(skip: Tensor, features: Tensor, kernel: Tensor) -> Tensor:
-    """A transposed convolution whose stride is its size is one matrix product, and faster so."""
+    """Upsamples `features` by a transposed convolution with `kernel`, and adds `skip`.
+
+    The stride equals the kernel's size, so one matrix product does it, and faster.
+    """
     axes = features.ndim - 2
     blocks = features.movedim(1, -1) @ kernel.movedim(1, -1).flatten(1)
     blocks = blocks.view(*blocks.shape[:-1], *kernel.shape[2:], -1)

@@ -32,7 +32,7 @@ class LocumUNet(UNetSettings, Architecture):
 
     @property
     def stages(self) -> Stages:
-        """They are known once it is fitted."""
+        """The stages' sizes, which are known only after `fitted`."""
         assert self.features and self.kernels and self.strides
         return Stages(self.features, self.kernels, self.strides)
 
@@ -55,7 +55,8 @@ class LocumUNet(UNetSettings, Architecture):
     def network(self, plan: Plan) -> UNet:
         features, kernels, strides = self.stages
         kind = SlimUNet if self.slim else UNet
-        seen_kernels, seen_strides = map(plan.along_network_axes, (kernels, strides))
+        seen_kernels = plan.along_network_axes(kernels)
+        seen_strides = plan.along_network_axes(strides)
         return kind(plan.channels, plan.classes, features, seen_kernels, seen_strides)
 
     def divisors(self, axes: Array) -> tuple[int, ...]:
@@ -80,15 +81,16 @@ class LocumUNet(UNetSettings, Architecture):
         return fitted, rounded_up(topology.patch, fitted.divisors(view.axes))
 
     def for_patch(self, patch: tuple[int, ...]) -> Self:
-        """Itself without the strides that do not divide another patch."""
-        size, strides = np.array(patch), []
+        """Returns a copy without the strides that do not divide another patch."""
+        size = np.array(patch)
+        strides = []
         for stride in self.stages.strides:
             strides.append(np.where(size % np.multiply(stride, 2) == 0, stride, 1).tolist())
             size = size // strides[-1]
         return self.model_validate(dict(self) | {"strides": strides})
 
     def checked_work(self, plan: Plan) -> float:
-        """This is a slim one's, from a formula, since it needs no trial."""
+        """Estimates the work by a slim U-Net's formula, since this network needs no trial."""
         features, kernels, strides = self.stages
         shrinkage = accumulate(map(math.prod, strides), mul)
         places = [math.prod(plan.patch) / factor for factor in shrinkage]
