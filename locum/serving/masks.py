@@ -36,7 +36,7 @@ def write_masks(
     device: str,
     written: Callable[[Case, Path], None] | None,
 ) -> Predicted:
-    """An image that cannot be read is reported at the end, after the others have their masks."""
+    """Writes the masks. An unreadable image is reported last, once the others have theirs."""
     problems = Problems()
     cases = find_inputs(images, card.channels[site], problems)
     refuse_garbled_names([out, *(path for case in cases for path in case.files)])
@@ -78,7 +78,7 @@ def _targets(
 ) -> list[Path]:
     if out.exists() and not out.is_dir():
         raise UserError(f"{out}: is a file. Give a folder for --out.")
-    # By inode, which also recognises an input behind a link or in another letter case.
+    # An inode also identifies an input behind a link or in another letter case.
     inputs = {_inode(path) for case in cases for path in case.files}
     claimed: dict[str, Case] = {}
     targets = []
@@ -89,7 +89,8 @@ def _targets(
         if dicom_seg:
             with problems.gathering():
                 _check_referable(first)
-        if (other := claimed.setdefault(target.name.casefold(), case)) is not case:
+        other = claimed.setdefault(target.name.casefold(), case)
+        if other is not case:
             problems.append(
                 f"{case.path}: would get the same mask file as {other.path}. "
                 "Predict them into separate folders."

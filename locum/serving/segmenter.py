@@ -22,17 +22,20 @@ from locum.support.errors import UserError
 
 
 class Segmenter:
+    """A model version, loaded and ready to segment one site's cases."""
+
     def __init__(self, card: Card, model: bytes, *, site: str, device: str = "auto") -> None:
         self._plan, self._channels = card.plan, card.channels[site]
         self._pruned = card.pruned_at(site)
         self._device = Device.choose(device, card.precision)
-        method, weights = make_method(card.method), Checkpoint.from_bytes(model).weights
+        method = make_method(card.method)
+        weights = Checkpoint.from_bytes(model).weights
         self.network = served_network(method, weights, card.plan, self._device, card.tasks, site)
         # An adapter swaps its weights into the shared body, and model servers use threads.
         self._lock = threading.Lock()
 
     def __call__(self, case: Case, withheld: Collection[str]) -> tuple[Array, Grid]:
-        """A mask per time frame, on the image's own grid, without the `withheld` labels."""
+        """Returns a mask per time frame and the image's grid, without the `withheld` labels."""
         try:
             masks, grid = self._segment(case)
         except (MemoryError, RuntimeError) as error:
@@ -44,13 +47,15 @@ class Segmenter:
         return masks, grid
 
     def _segment(self, case: Case) -> tuple[Array, Grid]:
-        scan, plan = read_image(case), self._plan
-        grid, turn = scan.grid, Reorientation.to_standard(scan.grid)
-        standard = turn.grid(grid)
+        scan = read_image(case)
+        plan = self._plan
+        grid = scan.grid
+        reorientation = Reorientation.to_standard(scan.grid)
+        standard = reorientation.grid(grid)
         if cause := misfit(standard.shape, standard.spacing, plan):
             raise UserError(f"{case.path}: {cause}")
         frames = [
-            prepare(turn.apply(frame), standard.spacing, plan)
+            prepare(reorientation.apply(frame), standard.spacing, plan)
             for frame in frames_of(case, scan.voxels, self._channels)
         ]
         del scan
@@ -58,4 +63,4 @@ class Segmenter:
             masks = [segment(self.network, frame, plan, self._device) for frame in frames]
         for mask in masks:
             prune(mask, self._pruned, standard.spacing)
-        return turn.undo(np.stack(masks)), grid
+        return reorientation.undo(np.stack(masks)), grid

@@ -16,7 +16,7 @@ from locum.scenario.training import Plan
 
 @torch.inference_mode()
 def segment(network: nn.Module, prepared: Prepared, plan: Plan, device: Device) -> Array:
-    """A label map on the original grid, from overlapping windows with Gaussian weights."""
+    """Returns a label map on the original grid, from overlapping windows with Gaussian weights."""
     shape = prepared.image.shape[1:]
     window = _window(shape, plan)
     padded = np.maximum(shape, window)
@@ -37,27 +37,27 @@ def segment(network: nn.Module, prepared: Prepared, plan: Plan, device: Device) 
         logits = device.run(network, images.view(len(batch), -1, *seen_shape))
         for box, scores in zip(batch, logits, strict=True):
             totals[:, *box].addcmul_(scores.view(-1, *window), weights)
-    for axis, (size, wide) in enumerate(zip(padded, window, strict=True)):
-        totals /= _coverage(size, wide, plan.overlap).to(device.where).view(-1, *[1] * (2 - axis))
+    for axis, (size, width) in enumerate(zip(padded, window, strict=True)):
+        totals /= _coverage(size, width, plan.overlap).to(device.where).view(-1, *[1] * (2 - axis))
     return restore(totals[:, *inner].cpu().numpy(), prepared)
 
 
 def windows_for(shape: tuple[int, ...], plan: Plan) -> list[Box]:
     spans = (
-        [slice(start, start + wide) for start in _starts(max(size, wide), wide, plan.overlap)]
-        for size, wide in zip(shape, _window(shape, plan), strict=True)
+        [slice(start, start + width) for start in _starts(max(size, width), width, plan.overlap)]
+        for size, width in zip(shape, _window(shape, plan), strict=True)
     )
     return list(product(*spans))
 
 
-def _starts(size: int, wide: int, overlap: float) -> list[int]:
-    """Evenly spread, from one end to the other."""
-    count = math.ceil((size - wide) / max(wide * (1 - overlap), 1)) + 1
-    return [round(start) for start in np.linspace(0, size - wide, count)]
+def _starts(size: int, width: int, overlap: float) -> list[int]:
+    """Returns the windows' starts along one axis, evenly spread from end to end."""
+    count = math.ceil((size - width) / max(width * (1 - overlap), 1)) + 1
+    return [round(start) for start in np.linspace(0, size - width, count)]
 
 
 def _window(shape: tuple[int, ...], plan: Plan) -> tuple[int, ...]:
-    """The patch, stretched over an axis that would otherwise need nearly equal windows."""
+    """Returns the patch's size, stretched over an axis that would need nearly equal windows."""
     return tuple(
         math.ceil(size / step) * step if 1 < patch < size <= patch * plan.stretch else patch
         for size, patch, step in zip(shape, plan.patch, plan.divisors, strict=True)
@@ -70,8 +70,8 @@ def _is_blank(window: Array) -> bool:
     return bool((bits == bits[:, :1, :1, :1]).all())
 
 
-def _bell(wide: int) -> Tensor:
-    return torch.exp(-0.5 * ((torch.arange(wide) - (wide - 1) / 2) / (wide / 8)) ** 2)
+def _bell(width: int) -> Tensor:
+    return torch.exp(-0.5 * ((torch.arange(width) - (width - 1) / 2) / (width / 8)) ** 2)
 
 
 @lru_cache(maxsize=8)
@@ -79,9 +79,9 @@ def _gaussian(window: tuple[int, ...], where: torch.device) -> Tensor:
     return reduce(lambda outer, bell: outer[..., None] * bell, map(_bell, window)).to(where)
 
 
-def _coverage(size: int, wide: int, overlap: float) -> Tensor:
-    """The sum of all windows' weights along one axis. They factorise, so no volume holds them."""
+def _coverage(size: int, width: int, overlap: float) -> Tensor:
+    """Sums all windows' weights along one axis. They factorise, so no volume need hold them."""
     total = torch.zeros(size)
-    for start in _starts(size, wide, overlap):
-        total[start : start + wide] += _bell(wide)
+    for start in _starts(size, width, overlap):
+        total[start : start + width] += _bell(width)
     return total
