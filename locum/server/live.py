@@ -122,8 +122,11 @@ class LiveCoordinator:
                 is_met = site in state.online and self._met.get(site) == node
                 if not (is_met or self._work_setbacks.pauses(site, node)):
                     self._attempt(partial(self._meet, site, node))
-                is_due = site in state.sites and not self._order_setbacks.pauses(site, node)
-                if is_due and not self._attempt(partial(self._deliver_order, site, node)):
+                if site not in state.sites or self._order_setbacks.pauses(site, node):
+                    continue
+                if self._attempt(partial(self._deliver_order, site, node)):
+                    self._order_setbacks.pop(site, None)
+                else:
                     self._order_setbacks.add(site, node)
         finally:
             self._is_attending = False
