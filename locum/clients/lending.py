@@ -44,8 +44,9 @@ def unwrap(parcel: bytes, folder: Path) -> int:
     """Stores a parcel's cases under its hash, so none replaces another's. Returns their count."""
     arrays = safetensors.numpy.load(parcel)
     count = len(arrays) // len(ARRAYS)
+    digest = hashlib.sha256(parcel).hexdigest()
     for index in range(count):
-        sample = CachedSample(folder / hashlib.sha256(parcel).hexdigest() / f"{index:06}")
+        sample = CachedSample(folder / digest / f"{index:06}")
         sample.save({name: arrays[f"{index}.{name}"] for name in ARRAYS})
     return count
 
