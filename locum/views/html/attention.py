@@ -32,9 +32,10 @@ def answer(state: State, status: Status, results: Results) -> Iterator[str]:
         words += f", with a test Dice of {figure(*dice.values())} at {next(iter(dice))}"
     yield f"{words}."
     partial = results.summary.partial.get("final_dice")
-    if (final := partial or results.summary.final_dice) is not None:
+    final = results.summary.final_dice if partial is None else partial
+    if final is not None:
         words = f"The travelling model, version {results.final_version}, has {figure(final)}"
-        if partial:
+        if partial is not None:
             words += " at the sites where it was measured"
         if (bwt := results.summary.bwt) is None:
             yield f"{words}."
