@@ -13,7 +13,7 @@ from locum.audit.study import StudyIndex
 from locum.support.errors import RunError, UserError, listing
 from locum.support.ports import LOOPBACK, listens
 from locum.views.mlflow.opening import view_of
-from locum.views.mlflow.tracking import cause_of, team_server, tracking_uri
+from locum.views.mlflow.tracking import cause_of, team_server, tracking_uri, without_login
 
 if TYPE_CHECKING:
     from locum.views.mlflow.store import MlflowStore
@@ -48,7 +48,7 @@ def _page(run: Path) -> str:
 def serving(run: Path, *, port: int) -> Iterator[str]:
     """Serve on loopback, and yield the address once it answers. A team's server already does."""
     if (address := team_server()) and address.startswith("http"):
-        yield f"{address.rstrip('/')}/{_page(run)}"
+        yield f"{without_login(address).rstrip('/')}/{_page(run)}"
         return
     if listens(port):
         raise UserError(f"Port {port} is in use. Choose another with --port.")
