@@ -32,7 +32,7 @@ DEVICE = "device"
 UNTIL = "until"
 SITES = "sites"
 PARTITION = "partition-id"
-PATIENCE = "hours-per-request"
+HOURS_PER_REQUEST = "hours-per-request"
 
 PREVIEW_SIDE = 384
 """The longest side that a preview may have, in pixels."""
@@ -215,7 +215,7 @@ class Serve(Request[Served]):
     recalled: tuple[Digest, ...]
 
 
-def about(state: State, site: str) -> dict[str, Any]:
+def work_fields(state: State, site: str) -> dict[str, Any]:
     """Returns the fields that every `Work` request to this site has."""
     known = state.sites[site]
     return {

@@ -14,7 +14,7 @@ from locum.imaging.inputs import find_inputs
 from locum.networks.heads import Branched
 from locum.serving.segmenter import Segmenter
 from locum.support.errors import Problems, UserError, listing, suggestion
-from locum.views.mlflow.standing import Standing
+from locum.views.mlflow.current_card import CurrentCard
 
 RELOAD = "Load the site's own alias again."
 
@@ -23,12 +23,12 @@ class Model:
     def __init__(self, folder: Path) -> None:
         card = Card.read(folder / FILE_NAME)
         self._weights = ModelStore(folder).get(card.model)
-        self._standing = Standing(folder, card)
+        self._current = CurrentCard(folder, card)
         self._segmenters: dict[str, Segmenter] = {}
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> list[Array]:
         """Returns a mask per image, as (z, y, x) or (y, x), given a path, a list or a column."""
-        card = self._standing.card()
+        card = self._current.card()
         params = params or {}
         if card.recall is not None:
             raise UserError(f"Version {card.version} was recalled ({card.recall}). {RELOAD}")

@@ -10,7 +10,7 @@ from locum.audit.ledger import Ledger
 from locum.scenario.loading import load_scenario
 from locum.sim.output import claimed
 from locum.sim.resuming import lost_visits, purge_changed_offline_sites, refuse_changes_to_the_past
-from locum.sim.runtimes import Runtime, federate
+from locum.sim.runtimes import Runtime, run_apps
 from locum.support.errors import RunError
 from locum.support.users import current_user
 from locum.views.html.writing import report
@@ -51,7 +51,7 @@ def run(
             ledger.append(facts.VisitRequested(site=site, user=current_user()))
         try:
             client = reuse.with_baselines if wanted.baselines else None
-            federate(folder, device, until=until, client=client, runtime=runtime)
+            run_apps(folder, device, until=until, client=client, runtime=runtime)
         except RunError:
             with suppress(OSError, RunError):  # It must not hide why the run failed.
                 report(folder)

@@ -178,7 +178,7 @@ class CasesPurged(Settings):
     purpose: Consent
 
 
-class Point(Settings):
+class TrajectoryPoint(Settings):
     """One point of a validation trajectory: Dice after so many steps of a visit."""
 
     step: int
@@ -200,7 +200,7 @@ class Training(Settings):
     steps: int
     seconds: float
     environment: dict[str, str]
-    trajectory: tuple[Point, ...]
+    trajectory: tuple[TrajectoryPoint, ...]
     traffic: tuple[Traffic, ...]
     one_piece: OnePiece = Field(default_factory=dict)
 

@@ -77,7 +77,7 @@ def public_keys_in(given: str) -> list[str]:
     return [key.public_bytes_raw().hex() for key in found]
 
 
-class Head(Settings):
+class LedgerHead(Settings):
     """How far a ledger had got when this machine last wrote to it."""
 
     format: int = 1
@@ -96,21 +96,21 @@ class Head(Settings):
             draft.write_text(self.model_dump_json(), encoding="utf-8")
 
 
-def heads_at(folder: Path) -> list[Head]:
+def heads_at(folder: Path) -> list[LedgerHead]:
     return _read(f"{_place(folder)}-*.json")
 
 
-def heads_of(run: str) -> list[Head]:
+def heads_of(run: str) -> list[LedgerHead]:
     """Return a run's heads from every folder, since the run may have been copied or moved."""
     return _read(f"*-{run[:16]}.json")
 
 
-def _read(pattern: str) -> list[Head]:
+def _read(pattern: str) -> list[LedgerHead]:
     heads = []
     for path in sorted(_heads().glob(pattern)):
         # A power cut can leave the file empty, and then it says nothing.
         if content := path.read_bytes():
-            heads.append(Head.model_validate_json(content))
+            heads.append(LedgerHead.model_validate_json(content))
     return heads
 
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from locum.audit import facts, keys
 from locum.audit.facts import Entry, Fact
 from locum.audit.state import State
-from locum.audit.store import close_patient_data
+from locum.audit.store import make_patient_data_private
 from locum.audit.stored import refuse_newer
 from locum.support.errors import RunError, UserError, refuse_garbled_names
 from locum.support.files import write_durably
@@ -53,7 +53,7 @@ class Ledger:
         self._locked = False
         self.refresh()
         if self.entries:
-            close_patient_data(run)
+            make_patient_data_private(run)
 
     @classmethod
     def open(cls, run: Path, *, every_signature: bool = False) -> "Ledger":
@@ -70,7 +70,7 @@ class Ledger:
         assert self._state
         return self._state
 
-    def holds(self, head: keys.Head) -> bool:
+    def holds(self, head: keys.LedgerHead) -> bool:
         return head.index <= len(self.entries) and self.entries[head.index - 1].hash == head.hash
 
     def refresh(self) -> None:
@@ -192,7 +192,7 @@ class Ledger:
             file.flush()
             os.fsync(file.fileno())
         self.refresh()
-        head = keys.Head(
+        head = keys.LedgerHead(
             folder=self.run.resolve(),
             run=self.entries[0].hash,
             index=len(self.entries),

@@ -8,7 +8,7 @@ from locum.audit import facts
 from locum.audit.facts import Entry
 
 
-class Deployment(NamedTuple):
+class ServingChange(NamedTuple):
     """From this entry on, the site served this version, or nothing."""
 
     version: int | None
@@ -28,7 +28,7 @@ class SiteState:
     """The site was rolled back, and takes no newer version by itself until it is released."""
     applied: tuple[int | None, tuple[int, ...]] = (None, ())
     """The version and the recalls that a deployed site has stored."""
-    history: list[Deployment] = field(default_factory=list)
+    history: list[ServingChange] = field(default_factory=list)
     has_served: set[int] = field(default_factory=set)
     """The versions that the site has served, except those that were recalled."""
     scores: dict[int, facts.VersionScored] = field(default_factory=dict)
@@ -59,7 +59,7 @@ class SiteState:
         return sorted(version for version in self.has_served if version < (self.version or 0))
 
     def serve(self, version: int | None, reason: str, entry: Entry) -> None:
-        self.history.append(Deployment(version, reason, entry.day))
+        self.history.append(ServingChange(version, reason, entry.day))
         if version:
             self.has_served.add(version)
         self.awaiting = {number for number in self.awaiting if number > (version or 0)}

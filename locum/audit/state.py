@@ -19,7 +19,7 @@ class State:
     is_deployed: bool = False
     keys: dict[str, str] = field(default_factory=dict)
     """The public key of each site that may connect."""
-    every_key: set[str] = field(default_factory=set)
+    keys_ever_enrolled: set[str] = field(default_factory=set)
     """Every key that was ever enrolled, including those that were revoked."""
     day: date | None = None
     events: int = 0
@@ -216,7 +216,7 @@ class State:
                 self.sites[fact.site].applied = fact.version, fact.recalled
             case facts.SiteEnrolled():
                 self.keys[fact.site] = fact.key
-                self.every_key.add(fact.key)
+                self.keys_ever_enrolled.add(fact.key)
             case facts.SiteRevoked():
                 del self.keys[fact.site]
                 if fact.site in self.sites:

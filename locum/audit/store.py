@@ -11,7 +11,7 @@ SITES_FOLDER = "sites"
 SHARED_FOLDER = "shared"
 
 
-def close_patient_data(folder: Path) -> None:
+def make_patient_data_private(folder: Path) -> None:
     """Make a run's or a study's patient data private to its owner, however it came to be open."""
     make_private(folder / SITES_FOLDER)
     make_private(folder / SHARED_FOLDER)

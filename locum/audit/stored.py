@@ -13,7 +13,8 @@ from locum.support.files import write_durably
 class Stored(Settings):
     """The content of a JSON file.
 
-    A later format only adds fields with defaults, so earlier files are read as they are.
+    Earlier formats are read without being rewritten: a later one adds fields with defaults, or
+    has a validator that migrates them.
     """
 
     format: int = 1

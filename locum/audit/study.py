@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from locum.audit.store import close_patient_data
+from locum.audit.store import make_patient_data_private
 from locum.audit.stored import Stored
 from locum.scenario.fields import Identifier, Settings
 
@@ -43,7 +43,7 @@ class StudyIndex(Stored):
 
     @classmethod
     def open(cls, folder: Path) -> "StudyIndex":
-        close_patient_data(folder)
+        make_patient_data_private(folder)
         return cls.read(folder / FILE_NAME, "Delete it, and run `compare` again")
 
     def save(self, folder: Path) -> None:

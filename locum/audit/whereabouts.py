@@ -7,7 +7,7 @@ from locum.audit.stored import Stored
 FILE_NAME = "whereabouts.json"
 
 
-class Whereabouts(Stored):
+class CardSource(Stored):
     run: Path | None = None
     """The run's folder, if MLflow is the run's own."""
     card: str | None = None

@@ -15,7 +15,7 @@ from locum.support.errors import listing
 Found = Sequence[tuple[Case, Finding]]
 
 
-def odd_ones_out(found: Found) -> Iterator[str]:
+def inconsistent_cases(found: Found) -> Iterator[str]:
     traits: dict[str, Callable[[Case, Finding], object]] = {
         "the channel files": lambda case, _: [*case.images] if len(case.images) > 1 else "-",
         "a channel count of": lambda _, finding: len(finding.channels),

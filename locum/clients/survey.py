@@ -4,13 +4,13 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from locum.clients.cache import purge
-from locum.clients.checks import odd_ones_out, repeated_scans
+from locum.clients.checks import inconsistent_cases, repeated_scans
 from locum.clients.findings import examine
 from locum.clients.folder import SiteFolder, SiteSettings, load
 from locum.clients.inventory import Inventory, Item
 from locum.clients.split import Split, draw_split, extend_split, refuse_empty_subsets
 from locum.imaging.case import Subset
-from locum.imaging.label_checks import Marked, check_labels
+from locum.imaging.label_checks import SampleMarks, check_labels
 from locum.imaging.layouts import find_cases
 from locum.support.errors import Problems, UserError, listing
 
@@ -33,9 +33,9 @@ def survey(
         examined = examine(collection, settings, folder, problems)
         found = [(case, finding) for case, _, findings in examined for finding in findings]
         if found:
-            problems.extend([*odd_ones_out(found), *repeated_scans(found)])
+            problems.extend([*inconsistent_cases(found), *repeated_scans(found)])
             marked = [
-                Marked(case, finding.marks, finding.measured.labels) for case, finding in found
+                SampleMarks(case, finding.marks, finding.measured.labels) for case, finding in found
             ]
             mapping = check_labels(marked, settings.alignment, settings.name, problems)
         scans = {

@@ -10,7 +10,7 @@ from typing import Any
 import docker
 from docker.types import DeviceRequest, Mount
 
-from locum.deploy.image import UNPRIVILEGED
+from locum.deploy.image import CONTAINER_UID
 from locum.deploy.services import Service, container_user
 from locum.support.errors import RunError, UserError
 from locum.support.progress import say
@@ -25,7 +25,7 @@ def start(name: str, context: Path, services: Sequence[Service]) -> None:
         base = {"BASE": base_image} if base_image else {}
         image, _ = client.images.build(path=str(context), tag=name.lower(), buildargs=base, rm=True)
         stop(name)
-        hand_over(services)
+        give_to_container_user(services)
         for service in services:
             client.networks.create(service.name, labels={LABEL: name})
             mounts = [Mount(str(path), str(path), "bind", read_only=True) for path in service.reads]
@@ -77,7 +77,7 @@ def stop(name: str) -> None:
             network.remove()
 
 
-def hand_over(services: Sequence[Service]) -> None:
+def give_to_container_user(services: Sequence[Service]) -> None:
     """When run as root, give the folders to the containers' user.
 
     Of the read-only folders only the first, a site's kit, changes owner, and never the data.
@@ -86,7 +86,7 @@ def hand_over(services: Sequence[Service]) -> None:
         folders = {path for service in services for path in (*service.writes, *service.reads[:1])}
         for folder in folders:
             for path in (folder, *folder.rglob("*")):
-                os.chown(path, UNPRIVILEGED, UNPRIVILEGED, follow_symlinks=False)
+                os.chown(path, CONTAINER_UID, CONTAINER_UID, follow_symlinks=False)
 
 
 def _label_filter(name: str) -> dict[str, str]:

@@ -97,7 +97,7 @@ def prepare_compose(folder: Path) -> Path:
 
 def _prepare_containers(home: CoordinatorFolder) -> list[Service]:
     """Write this machine's Compose file, and create the files that containers would race for."""
-    from locum.deploy.containers import hand_over
+    from locum.deploy.containers import give_to_container_user
     from locum.views.mlflow.opening import view_of
 
     services = coordinator_services(home)
@@ -105,7 +105,7 @@ def _prepare_containers(home: CoordinatorFolder) -> list[Service]:
     view_of(home.run).sync()
     for lock in (home.lock, home.run / COORDINATOR_LOCK, home.run / WRITER_LOCK):
         lock.touch()
-    hand_over(services)
+    give_to_container_user(services)
     return services
 
 

@@ -20,7 +20,7 @@ from locum.scenario.document import write_yaml
 from locum.scenario.schema import Scenario, Site
 from locum.scenario.timeline import arrivals
 from locum.scenario.validation import first_cause
-from locum.server.interventions import signed
+from locum.server.interventions import reason_and_user
 from locum.support.errors import Problems, UserError, refuse_garbled_names, suggestion
 from locum.support.files import refuse_unless_empty
 from locum.support.users import current_user
@@ -130,7 +130,7 @@ def add(
         state = ledger.state
         if site in state.keys:
             raise UserError(f"Site '{site}' is enrolled. To change its key, revoke it first.")
-        if key in state.every_key:
+        if key in state.keys_ever_enrolled:
             raise UserError(
                 f"{public_key}: was enrolled before. Each site needs a new key of its own."
             )
@@ -165,7 +165,7 @@ def revoke(folder: Path, site: str, *, reason: str) -> None:
         keys = ledger.state.keys
         if site not in keys:
             raise UserError(f"No site '{site}' is enrolled. {suggestion(site, keys)}")
-        ledger.append(facts.SiteRevoked(site=site, **signed(reason)))
+        ledger.append(facts.SiteRevoked(site=site, **reason_and_user(reason)))
         if site in ledger.state.sites:
             purge(ledger, site)
 

@@ -135,11 +135,11 @@ def start(folder: Path, *, simulate: Simulator, docker: bool = False, device: st
 
 def prepare_compose(folder: Path, *, simulate: Simulator, device: str = "auto") -> Path:
     """Returns the Compose file, written for this machine's paths."""
-    from locum.deploy.containers import hand_over
+    from locum.deploy.containers import give_to_container_user
 
     kit = Kit.open(folder)
     with _locked(kit):
-        hand_over([_service(kit, *_survey(kit, simulate), device)])
+        give_to_container_user([_service(kit, *_survey(kit, simulate), device)])
     return kit.compose
 
 

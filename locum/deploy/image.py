@@ -8,7 +8,7 @@ from wheel.wheelfile import WheelFile
 
 from locum import LIBRARIES, __version__
 
-UNPRIVILEGED = 10001
+CONTAINER_UID = 10001
 DOCKERFILE = f"""\
 ARG BASE=python:3.12-slim
 FROM ${{BASE}}
@@ -16,7 +16,7 @@ COPY *.whl constraints.txt /tmp/locum/
 RUN python -m pip install --no-cache-dir --constraint /tmp/locum/constraints.txt /tmp/locum/*.whl
 # PyTorch asks for the user's name, which a bare number lacks.
 ENV HOME=/tmp USER=locum
-USER {UNPRIVILEGED}
+USER {CONTAINER_UID}
 """
 WHEEL = "Wheel-Version: 1.0\nGenerator: locum\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 

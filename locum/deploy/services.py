@@ -8,7 +8,7 @@ from typing import Any
 
 from locum.audit.keys import configuration_folder
 from locum.deploy.folders import CoordinatorFolder, Kit
-from locum.deploy.image import UNPRIVILEGED
+from locum.deploy.image import CONTAINER_UID
 from locum.scenario.document import write_yaml
 from locum.support.ports import LOOPBACK
 from locum.support.switches import SWITCHES
@@ -33,7 +33,7 @@ class Service:
 
 def container_user() -> str:
     """The user that containers run as: the caller, so both can use the folders, but never root."""
-    return f"{os.getuid()}:{os.getgid()}" if os.getuid() else f"{UNPRIVILEGED}:{UNPRIVILEGED}"
+    return f"{os.getuid()}:{os.getgid()}" if os.getuid() else f"{CONTAINER_UID}:{CONTAINER_UID}"
 
 
 def coordinator_services(home: CoordinatorFolder) -> list[Service]:

@@ -62,7 +62,9 @@ def _watch(link: SuperLink, gateway: Gateway, ledger: Ledger, hours: float) -> N
 
     enrol()
     gateway.superlink_port = link.port
-    run = link.start_run({protocol.RUN_FOLDER: str(ledger.run), protocol.PATIENCE: str(hours)})
+    run = link.start_run(
+        {protocol.RUN_FOLDER: str(ledger.run), protocol.HOURS_PER_REQUEST: str(hours)}
+    )
     has_started = False
     while link.process.poll() is None:
         if is_locked(ledger.run / COORDINATOR_LOCK):

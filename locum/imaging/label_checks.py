@@ -11,7 +11,7 @@ from locum.imaging.scan import Mark
 from locum.support.errors import Problems, listing
 
 
-class Marked(NamedTuple):
+class SampleMarks(NamedTuple):
     """The marks in one sample's mask files, and the values in its aligned mask."""
 
     case: Case
@@ -29,7 +29,7 @@ class Mapping:
 
 
 def check_labels(
-    samples: Sequence[Marked], alignment: Alignment, site: str, problems: Problems
+    samples: Sequence[SampleMarks], alignment: Alignment, site: str, problems: Problems
 ) -> Mapping:
     uses: dict[str | None, dict[Mark, list[Case]]] = defaultdict(lambda: defaultdict(list))
     for case, marks, _ in samples:
@@ -70,7 +70,7 @@ def check_labels(
 
 
 def _check_presence(
-    samples: Sequence[Marked], alignment: Alignment, label: str, problems: Problems
+    samples: Sequence[SampleMarks], alignment: Alignment, label: str, problems: Problems
 ) -> None:
     """Reports a label that is empty in every mask, or that some cases' named structures lack.
 

@@ -104,7 +104,7 @@ class ACLSeg(Method):
         assert isinstance(network, Branched)
         sites = [task.site for task in visit.patches.examples]
         known = list(dict.fromkeys([*(task.site for task in visit.earlier), *sites]))
-        adversary = Adversary(len(known), visit)
+        adversary = Discriminator(len(known), visit)
 
         def loss(batch: Batch) -> Tensor:
             head = network.head(batch.task.site)
@@ -165,7 +165,7 @@ def difference_loss(shared: Tensor, private: Tensor) -> Tensor:
     return (functional.normalize(shared) @ functional.normalize(private).T).square().mean()
 
 
-class Adversary:
+class Discriminator:
     """The discriminator. It tells tasks' shared codes apart, and from noise, which is class 0."""
 
     def __init__(self, tasks: int, visit: Visit) -> None:

@@ -82,7 +82,9 @@ def omega(state: State) -> Omega | None:
             own = state.sites[site].scores
             return own.get(version) if version else baseline_scores(state, "joint", site)
 
-        return whole_mean([dice_of(scores(site), label) for site, label in sorted(set(cells))])
+        return mean_if_complete(
+            [dice_of(scores(site), label) for site, label in sorted(set(cells))]
+        )
 
     def share(version: int, cells: list[tuple[str, str]]) -> float | None:
         return _ratio(mean(version, cells), mean(None, cells))
@@ -98,9 +100,9 @@ def omega(state: State) -> Omega | None:
                 "final": share(state.newest.version, cells),
             }
     return Omega(
-        base=whole_mean([share(stages[index], tasks[0]) for index in later]),
-        new=whole_mean([share(stages[index], tasks[index]) for index in later]),
-        all=whole_mean([share(stages[index], seen[index]) for index in later]),
+        base=mean_if_complete([share(stages[index], tasks[0]) for index in later]),
+        new=mean_if_complete([share(stages[index], tasks[index]) for index in later]),
+        all=mean_if_complete([share(stages[index], seen[index]) for index in later]),
         dice=mean(state.newest.version, seen[-1]),
         ideal_dice=mean(None, seen[-1]),
         labels=labels,
@@ -133,7 +135,7 @@ def dice_of(scores: Scores | None, label: str | None = None) -> float | None:
     return scores.test.get(label) if label else scores.dice
 
 
-def whole_mean(values: list[float | None]) -> float | None:
+def mean_if_complete(values: list[float | None]) -> float | None:
     """Returns the mean, or None if any value is missing."""
     return None if None in values else mean_of_measured(values)
 

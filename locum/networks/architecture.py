@@ -11,7 +11,7 @@ from locum.imaging.context import View
 from locum.imaging.geometry import Array
 from locum.imaging.presets import Preset
 from locum.imaging.topology import fitted_patch, rounded_up
-from locum.networks.network import Foreign, Network, last_convolution
+from locum.networks.network import Network, WrappedNetwork, last_convolution
 from locum.scenario.fields import Settings
 from locum.scenario.training import NetworkChoice, Plan
 from locum.support.errors import UserError
@@ -64,7 +64,7 @@ class Architecture(Settings):
         return 0
 
     def network(self, plan: Plan) -> Network:
-        return Foreign(self.build(plan))
+        return WrappedNetwork(self.build(plan))
 
     def described_as(self, name: str) -> NetworkChoice:
         """Returns the name and arguments that a plan records."""

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from locum.networks.logits import NEVER, regrouped
 from locum.networks.network import Network
 from locum.networks.tensors import Tensors
-from locum.scenario.training import Task, teachers
+from locum.scenario.training import Task, label_sources
 
 
 def head_key(site: str) -> str:
@@ -36,7 +36,7 @@ def routes(tasks: Sequence[Task], site: str) -> dict[str, list[int]]:
     A label comes from `site`'s own head if that has learnt it, else from the newest that has.
     """
     found: dict[str, list[int]] = {}
-    for label, teacher in teachers(tasks, site).items():
+    for label, teacher in label_sources(tasks, site).items():
         found.setdefault(teacher, []).append(label)
     return found
 

@@ -28,7 +28,7 @@ class Network(nn.Module):
         raise NotImplementedError
 
 
-class Foreign(Network):
+class WrappedNetwork(Network):
     """Another package's module, which is taken apart before its last convolution."""
 
     def __init__(self, module: nn.Module) -> None:

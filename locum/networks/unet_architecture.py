@@ -18,7 +18,7 @@ from locum.scenario.training import Plan, Triple, UNetSettings, divisors_of
 from locum.support.errors import UserError
 
 
-class Stages(NamedTuple):
+class StageSizes(NamedTuple):
     features: tuple[int, ...]
     kernels: tuple[Triple, ...]
     strides: tuple[Triple, ...]
@@ -31,10 +31,10 @@ class LocumUNet(UNetSettings, Architecture):
     fewest_steps: ClassVar[int] = 10
 
     @property
-    def stages(self) -> Stages:
+    def stages(self) -> StageSizes:
         """The stages' sizes, which are known only after `fitted`."""
         assert self.features and self.kernels and self.strides
-        return Stages(self.features, self.kernels, self.strides)
+        return StageSizes(self.features, self.kernels, self.strides)
 
     @property
     def takes_cells(self) -> bool:

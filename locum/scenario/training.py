@@ -142,7 +142,7 @@ class UNetSettings(Settings):
 
 
 class PlanSettings(UNetSettings):
-    """Overrides. What is left out is derived from the first site, and from what is given."""
+    """Overrides for the plan. What is left out is derived from them and from the first site."""
 
     dimensions: int | None = Field(default=None, ge=2, le=3)
     normalisation: OneOrMore[Normalisation] | None = None
@@ -207,11 +207,11 @@ def pruned_labels(
 
     Those are the labels that are one piece in the masks of the site that taught them.
     """
-    found = teachers(tasks, site).items()
+    found = label_sources(tasks, site).items()
     return tuple(label for label, teacher in found if label in one_piece.get(teacher, ()))
 
 
-def teachers(tasks: Sequence[Task], site: str) -> dict[int, str]:
+def label_sources(tasks: Sequence[Task], site: str) -> dict[int, str]:
     """Return each label's teacher: `site` if it has taught it, else the newest site that has."""
     own_last = sorted(tasks, key=lambda task: task.site == site)
     by_label = {label: task.site for task in own_last for label in task.labels}

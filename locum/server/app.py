@@ -25,7 +25,7 @@ def main(grid: Grid, context: Context) -> None:
     with FileLock(run / COORDINATOR_LOCK):
         ledger = Ledger.open(run)
         if ledger.state.is_deployed:
-            hours = float(context.run_config[protocol.PATIENCE])
+            hours = float(context.run_config[protocol.HOURS_PER_REQUEST])
             LiveCoordinator(ledger, grid, hours_per_request=hours).run()
         else:
             _simulate(ledger, grid, context)

@@ -82,7 +82,9 @@ class Baselines:
             )
             return
         digest = self._store.put(Checkpoint(trained.weights).to_bytes())
-        fact = facts.BaselineTrained(baseline=name, method=method, model=digest, **turn.account())
+        fact = facts.BaselineTrained(
+            baseline=name, method=method, model=digest, **turn.training_fields()
+        )
         self._ledger.append(fact)
         say(f"  the {name} baseline trained at {site} in {duration(fact.seconds)}")
 

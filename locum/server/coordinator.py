@@ -14,7 +14,7 @@ from locum.methods.registry import make_method
 from locum.scenario.timeline import timeline
 from locum.server import previews
 from locum.server.baselines import Baselines
-from locum.server.events import count_cases, happen
+from locum.server.events import apply_moment, count_cases
 from locum.server.gate import decide_waiting
 from locum.server.lending import Lender, purge
 from locum.server.link import Link
@@ -72,7 +72,7 @@ class Coordinator:
                 if state.day != until:
                     self._ledger.append(facts.ClockAdvanced(), day=until)
                 break
-            happen(coming[0], self._ledger, self._link)
+            apply_moment(coming[0], self._ledger, self._link)
         if self._divergences:
             raise self._divergences[0]
 
@@ -151,7 +151,7 @@ class Coordinator:
                 trigger=state.due[waiting[-1]],
                 turns=waiting,
                 model=self._store.put_version(trained.to_bytes()),
-                **turn.account(),
+                **turn.training_fields(),
             )
             ledger.append(version)
         say(f"  version {version.version} trained at {site} in {duration(version.seconds)}")

@@ -15,7 +15,7 @@ from locum.support.users import current_user
 SCRIPTED = "scripted in the scenario"
 
 
-def happen(moment: Moment, ledger: Ledger, link: Link) -> None:
+def apply_moment(moment: Moment, ledger: Ledger, link: Link) -> None:
     """Each moment becomes exactly one entry, so the ledger knows how far the timeline has got."""
     site = moment.site
     when = f" on {moment.day}" if moment.day else ""

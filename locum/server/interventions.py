@@ -22,13 +22,13 @@ def rollback(ledger: Ledger, *, site: str, to: int | None, reason: str) -> facts
             f"served: {listing(sorted(site_state.has_served))}. `locum recall` withdraws a version."
         )
     ModelStore(ledger.run).get(ledger.state.versions[to].model)
-    return facts.RolledBack(site=site, version=to, **signed(reason))
+    return facts.RolledBack(site=site, version=to, **reason_and_user(reason))
 
 
 def release(ledger: Ledger, *, site: str, reason: str) -> facts.Released:
     if not ledger.state.site(site).pinned:
         raise UserError(f"Site '{site}' is not pinned, so there is nothing to release.")
-    return facts.Released(site=site, **signed(reason))
+    return facts.Released(site=site, **reason_and_user(reason))
 
 
 def approve(ledger: Ledger, *, site: str, version: int, reason: str) -> facts.Approved:
@@ -45,7 +45,7 @@ def approve(ledger: Ledger, *, site: str, version: int, reason: str) -> facts.Ap
     if objection := objection_to(ledger.state, site, version):
         raise UserError(f"Version {version} cannot be approved at '{site}': {objection}.")
     ModelStore(ledger.run).get(model)
-    return facts.Approved(site=site, version=version, **signed(reason))
+    return facts.Approved(site=site, version=version, **reason_and_user(reason))
 
 
 def recall(ledger: Ledger, *, version: int, reason: str) -> facts.Recalled:
@@ -53,14 +53,14 @@ def recall(ledger: Ledger, *, version: int, reason: str) -> facts.Recalled:
     state.version(version)
     affected = state.with_descendants({version})
     versions = [number for number in affected if number not in state.recalled]
-    return facts.Recalled(versions=tuple(versions), **signed(reason))
+    return facts.Recalled(versions=tuple(versions), **reason_and_user(reason))
 
 
 def trust(ledger: Ledger, *, key: str, reason: str) -> facts.KeyTrusted:
-    return facts.KeyTrusted(key=key, **signed(reason))
+    return facts.KeyTrusted(key=key, **reason_and_user(reason))
 
 
-def signed(reason: str) -> dict[str, Any]:
+def reason_and_user(reason: str) -> dict[str, Any]:
     """Checks the reason, and returns the fields that say who gave an order and why."""
     if not reason.strip():
         raise UserError("--reason is empty. Say why, since an auditor will ask.")

@@ -70,7 +70,7 @@ class Lender:
         parcel_count = 1  # Each reply gives the real number.
         while index < parcel_count:
             request = protocol.Lend(
-                **protocol.about(self._state, site),
+                **protocol.work_fields(self._state, site),
                 purpose=self.purpose,
                 share=self._share,
                 seed=seed,

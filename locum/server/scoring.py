@@ -83,7 +83,7 @@ def score_at(
 
     requests = {
         site: protocol.Score(
-            **protocol.about(state, site),
+            **protocol.work_fields(state, site),
             method=bare or method,
             visited=tuple(chosen_method.needs(tasks, site)),
             site=site,

@@ -64,7 +64,7 @@ class Turn:
         self._data_digests = {name: state.sites[name].holdings.digest for name in self._lenders}
         self._one_piece = dict(one_piece)
         self.traffic: list[facts.Traffic] = []
-        self._trajectory: list[facts.Point] = []
+        self._trajectory: list[facts.TrajectoryPoint] = []
 
     def train(
         self,
@@ -84,7 +84,7 @@ class Turn:
             earlier = in_order(earlier, [self.site])
         points = 0 if span else self._trajectory_points
         snapshot_steps = {math.ceil(steps * point / points) for point in range(1, points + 1)}
-        fields = protocol.about(state, site)
+        fields = protocol.work_fields(state, site)
         fields["recipe"] = state.recipe.model_copy(update={"steps": steps})
         request = protocol.Train(
             **fields,
@@ -124,7 +124,7 @@ class Turn:
     def visited(self) -> tuple[str, ...]:
         return in_order(self.earlier, [*self._data_digests, self.site])
 
-    def account(self) -> dict[str, Any]:
+    def training_fields(self) -> dict[str, Any]:
         """Returns the fields of a `facts.Training`, except for the model."""
         return {
             "site": self.site,
@@ -166,4 +166,4 @@ class Turn:
                 sites.remove(failure.site)
         self.traffic += [answer.traffic for answer in answers.values()]
         dice = {site: answer.body.validation_dice for site, answer in answers.items()}
-        self._trajectory.append(facts.Point(step=step, validation=dice))
+        self._trajectory.append(facts.TrajectoryPoint(step=step, validation=dice))

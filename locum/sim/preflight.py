@@ -57,7 +57,7 @@ def preflight(scenario: Scenario, run: Path, state: State | None = None) -> Pref
     start = None
     if not planned:
         with problems.gathering():
-            planned, start = planned_for(scenario, inventories)
+            planned, start = plan_and_start(scenario, inventories)
     if planned:
         for name, inventory in inventories.items():
             problems.extend(misfits(inventory, planned.plan, name))
@@ -66,7 +66,7 @@ def preflight(scenario: Scenario, run: Path, state: State | None = None) -> Pref
     return Preflight(inventories, sites, planned.plan, planned.recipe, start)
 
 
-def planned_for(
+def plan_and_start(
     scenario: Scenario, inventories: Mapping[str, Inventory]
 ) -> tuple[PlanFixed | None, Start | None]:
     """Returns the plan, and the model that the scenario starts from, if any.

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 Runtime = Literal["local", "ray"]
 
 
-def federate(
+def run_apps(
     run: Path,
     device: str,
     *,

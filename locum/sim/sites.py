@@ -16,7 +16,7 @@ from locum.imaging.case import Case, Collection
 from locum.imaging.fingerprint import measure
 from locum.imaging.formats.nifti import write_nifti
 from locum.imaging.geometry import Array, Grid
-from locum.imaging.label_checks import Marked, check_labels
+from locum.imaging.label_checks import SampleMarks, check_labels
 from locum.imaging.labels import Alignment
 from locum.imaging.layouts import find_cases
 from locum.imaging.samples import read_samples
@@ -122,7 +122,7 @@ class _Writer:
 
     def copy(self, collection: Collection, problems: Problems) -> Source:
         """Write real cases through the site's scanner, with labels aligned and channels picked."""
-        marked: dict[str, Marked] = {}
+        marked: dict[str, SampleMarks] = {}
         is_ct: list[tuple[bool, ...]] = []
 
         def copy_case(case: Case) -> list[Row]:
@@ -131,7 +131,7 @@ class _Writer:
                 for sample in read_samples(case, collection, self._alignment):
                     name = case.name if sample.frame is None else f"{case.name}_t{sample.frame}"
                     measured = measure(sample)
-                    marked[name] = Marked(case, sample.marks, measured.labels)
+                    marked[name] = SampleMarks(case, sample.marks, measured.labels)
                     is_ct.append(measured.is_ct)
                     grouped = collection.grouping or sample.frame is not None
                     row = self._write(name, sample.image, sample.mask, sample.grid)

@@ -21,8 +21,8 @@ from locum.scenario.schema import MethodChoice, Scenario
 from locum.server.origin import Start, record, start_of
 from locum.sim.cluster import cluster
 from locum.sim.output import claimed
-from locum.sim.preflight import Preflight, planned_for, preflight
-from locum.sim.runtimes import Runtime, federate
+from locum.sim.preflight import Preflight, plan_and_start, preflight
+from locum.sim.runtimes import Runtime, run_apps
 from locum.studies import reuse
 from locum.support.errors import Problems, RunError, UserError, listing, suggestion
 from locum.support.files import digest_of, write_durably
@@ -78,7 +78,7 @@ def compare(
         found = preflight(entrants[0].scenario, folder)
         # Each plan is from the scenario's own first site, whatever the order. All are made first,
         # so that no refusal comes after hours of training.
-        plans = [planned_for(entrant.scenario, found.inventories) for entrant in entrants]
+        plans = [plan_and_start(entrant.scenario, found.inventories) for entrant in entrants]
         trials = [
             _start(folder, entrant, order, base.seed + seed, *planned, found)
             for seed, order, (entrant, planned) in product(
@@ -208,7 +208,7 @@ def _finish(run: Path, *, study: Path, device: str) -> str | None:
     """
     say(f"Starting {run.name}")
     try:
-        federate(run, device, common=study, client=reuse.in_a_study)
+        run_apps(run, device, common=study, client=reuse.in_a_study)
     except RunError as error:
         return str(error)
     lost = Ledger.open(run).state.lost

@@ -102,7 +102,7 @@ def compare_runs(folder: Path) -> Comparison:
         small |= {name for name, count in tested.items() if count < FEW_PATIENTS}
         if outcome := outcome_of(trial, state):
             outcomes.append(outcome)
-    rows, pairs = summed_up(outcomes)
+    rows, pairs = summarise(outcomes)
     unfinished = len(study.trials) - len(outcomes)
     return Comparison(
         study.name, rows, pairs, outcomes, unfinished, sorted(simulated), sorted(small)
@@ -133,7 +133,7 @@ def outcome_of(trial: Trial, state: State) -> Outcome | None:
     return Outcome(trial.entrant, **fields, figures=figures, is_partial=bool(partial))
 
 
-def summed_up(outcomes: Sequence[Outcome]) -> tuple[list[Row], list[Pair]]:
+def summarise(outcomes: Sequence[Outcome]) -> tuple[list[Row], list[Pair]]:
     groups: dict[str, list[Outcome]] = {}
     for outcome in outcomes:
         groups.setdefault(outcome.entrant, []).append(outcome)

@@ -13,9 +13,9 @@ from locum.metrics.transfer import (
     baseline_scores,
     dice_of,
     first_visits,
+    mean_if_complete,
     omega,
     transfers,
-    whole_mean,
 )
 
 DiceBySite = dict[str, float | None]
@@ -185,4 +185,6 @@ def _summary(
         for key, values in figures.items()
         if None in values and (mean := mean_of_measured(values)) is not None
     }
-    return Summary(**{key: whole_mean(values) for key, values in figures.items()}, partial=partial)
+    return Summary(
+        **{key: mean_if_complete(values) for key, values in figures.items()}, partial=partial
+    )

@@ -11,7 +11,7 @@ from torch import nn, tensor
 from locum.learning.checkpoint import Checkpoint
 from locum.learning.schedules import Plateau
 from locum.methods import rw
-from locum.methods.aclseg import ACLSeg, Adversary, difference_loss
+from locum.methods.aclseg import ACLSeg, Discriminator, difference_loss
 from locum.methods.ewc import EWC
 from locum.methods.lwf import LwF
 from locum.methods.mib import MiB, unbiased_distillation
@@ -121,7 +121,7 @@ def test_the_difference_loss_is_the_mean_squared_cosine():
 
 
 def test_the_discriminator_learns_task_from_noise_and_its_gradient_is_reversed():
-    adversary = Adversary(2, visitor(ACLSeg(), None, SAME[:1]).visit)
+    adversary = Discriminator(2, visitor(ACLSeg(), None, SAME[:1]).visit)
     code = torch.full((2, 64), 0.5, requires_grad=True)
     plain = nn.functional.cross_entropy(adversary.network(code), torch.full([2], 2))
     ours = adversary.loss(code, 2)

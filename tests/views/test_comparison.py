@@ -1,6 +1,6 @@
 import pytest
 
-from locum.views.comparison import Outcome, summed_up
+from locum.views.comparison import Outcome, summarise
 
 
 def outcomes(entrant, test, validation=0.5):
@@ -18,7 +18,7 @@ def outcomes(entrant, test, validation=0.5):
 
 
 def test_settings_are_chosen_on_validation_and_methods_compared_in_pairs():
-    rows, pairs = summed_up(
+    rows, pairs = summarise(
         [
             *outcomes("ewc lucky", [0.99, 0.99, 0.99], validation=0.4),
             *outcomes("ewc honest", [0.52, 0.71, 0.93]),
@@ -41,5 +41,5 @@ def test_settings_are_chosen_on_validation_and_methods_compared_in_pairs():
 
 
 def test_one_pair_gives_no_verdict():
-    _, (pair,) = summed_up([*outcomes("x", [0.9]), *outcomes("y", [0.1])])
+    _, (pair,) = summarise([*outcomes("x", [0.9]), *outcomes("y", [0.1])])
     assert pair.verdict is None

@@ -227,9 +227,9 @@ def test_a_view_that_cannot_be_opened_is_kept_and_rebuilt(run, finished, locum, 
 def test_a_database_that_cannot_be_written_is_not_called_damaged(run):
     """A moved run's paths are rewritten, and no file may grow, as on a full disk."""
     script = (
-        "import pathlib, resource, sys; from locum.views.mlflow.database import mend_database;"
+        "import pathlib, resource, sys; from locum.views.mlflow.database import repair_database;"
         "resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0));"
-        "mend_database(pathlib.Path(sys.argv[1]), 'file:///moved/artifacts')"
+        "repair_database(pathlib.Path(sys.argv[1]), 'file:///moved/artifacts')"
     )
     done = subprocess.run([sys.executable, "-c", script, run / "mlflow.db"], capture_output=True)
     assert b"sqlite3.OperationalError" in done.stderr

@@ -26,7 +26,7 @@ MOVES = [
 DAMAGE = (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_ERROR)
 
 
-def mend_database(path: Path, artifacts: str) -> None:
+def repair_database(path: Path, artifacts: str) -> None:
     """Points the database at `artifacts`, or sets it aside if this MLflow cannot open it.
 
     The ledger can fill a new one.

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 from locum.audit.study import StudyIndex
 
 if TYPE_CHECKING:
-    from locum.views.mlflow.store import MlflowStore
+    from locum.views.mlflow.view import MlflowView
 
 
-def view_of(folder: Path, *, repairs: bool = True) -> "MlflowStore":
+def view_of(folder: Path, *, repairs: bool = True) -> "MlflowView":
     from locum.views.mlflow.run_view import RunView
     from locum.views.mlflow.study_view import StudyView
 

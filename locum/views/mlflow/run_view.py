@@ -21,18 +21,18 @@ from mlflow.utils.file_utils import local_file_uri_to_path
 from locum.audit import card, facts, whereabouts
 from locum.audit.ledger import Ledger
 from locum.audit.model_store import ModelStore
-from locum.audit.whereabouts import Whereabouts
+from locum.audit.whereabouts import CardSource
 from locum.support.errors import RunError
 from locum.support.files import write_durably
 from locum.views.mlflow.expected import ENTRY_TAG, expected
-from locum.views.mlflow.store import MlflowStore, every_page, has_other_params
 from locum.views.mlflow.tracking import tracking_uri
+from locum.views.mlflow.view import MlflowView, every_page, has_other_params
 from mlflow import pyfunc
 
 RUN_TAG = "locum.run"
 
 
-class RunView(MlflowStore):
+class RunView(MlflowView):
     def __init__(self, run: Path, *, repairs: bool = True) -> None:
         super().__init__(run, repairs=repairs)
         self._ledger = Ledger(run)
@@ -70,7 +70,7 @@ class RunView(MlflowStore):
         ]
         unknown = [f"its version {number} is not in the ledger" for number in foreign]
         yield from (*unknown, *misnumbered)
-        self.unmended = unknown + misnumbered if unknown else []
+        self.unrepaired = unknown + misnumbered if unknown else []
         if self._repairs and misnumbered and not unknown:
             self._register_again(name, [registered[entry.hash] for entry in entries])
         self._shown = count
@@ -220,7 +220,7 @@ class RunView(MlflowStore):
             wanted, found = Path(scratch, "wanted"), Path(scratch, "found")
             _write_model(wanted, model_card)
             address = f"{run.info.artifact_uri}/model/data/{card.FILE_NAME}"
-            source = Whereabouts(card=address) if self.is_remote else Whereabouts(run=self._folder)
+            source = CardSource(card=address) if self.is_remote else CardSource(run=self._folder)
             source.write(wanted / "data" / whereabouts.FILE_NAME)
             if self.is_thorough or not files.list_artifacts("model/data/models"):
                 if self.is_remote:

@@ -6,14 +6,14 @@ from pathlib import Path
 from locum.audit.ledger import FILE_NAME, Ledger
 from locum.audit.study import StudyIndex, Trial
 from locum.views.comparison import outcome_of
-from locum.views.mlflow.store import MlflowStore, every_page, has_other_params
+from locum.views.mlflow.view import MlflowView, every_page, has_other_params
 from locum.views.trials import settings_of
 
 TRIAL_TAG = "locum.trial"
 NAME_TAG = "mlflow.runName"
 
 
-class StudyView(MlflowStore):
+class StudyView(MlflowView):
     def __init__(self, folder: Path, *, repairs: bool = True) -> None:
         super().__init__(folder, repairs=repairs)
         self._shown: set[tuple[str, str, int]] = set()

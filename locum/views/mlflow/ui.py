@@ -16,19 +16,19 @@ from locum.views.mlflow.opening import view_of
 from locum.views.mlflow.tracking import cause_of, team_server, tracking_uri, without_login
 
 if TYPE_CHECKING:
-    from locum.views.mlflow.store import MlflowStore
+    from locum.views.mlflow.view import MlflowView
 
 
 def sync(run: Path) -> None:
     """Restore MLflow from the record."""
-    if unmended := _synced(run).unmended:
+    if unrepaired := _synced(run).unrepaired:
         raise RunError(
-            f"MLflow still differs from the ledger: {listing(unmended)}. Delete the model versions "
-            "that Locum did not register, and sync again."
+            f"MLflow still differs from the ledger: {listing(unrepaired)}. Delete the model "
+            "versions that Locum did not register, and sync again."
         )
 
 
-def _synced(run: Path) -> "MlflowStore":
+def _synced(run: Path) -> "MlflowView":
     if not StudyIndex.is_in(run):
         Ledger.open(run)
     try:

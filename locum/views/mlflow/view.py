@@ -11,7 +11,7 @@ from filelock import FileLock
 from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 
 from locum.support.errors import listing
-from locum.views.mlflow.database import mend_database
+from locum.views.mlflow.database import repair_database
 from locum.views.mlflow.tracking import DATABASE, team_server, tracking_uri
 from mlflow import MlflowClient
 
@@ -21,7 +21,7 @@ logging.getLogger("alembic").setLevel(logging.WARNING)
 BATCH = 100
 
 
-class MlflowStore:
+class MlflowView:
     """A view in MLflow. It finds differences from the record, and with `repairs` fixes them."""
 
     def __init__(self, folder: Path, *, repairs: bool = True) -> None:
@@ -31,7 +31,7 @@ class MlflowStore:
         self.is_thorough = True
         """Whether stored weights are fetched and compared, which a run has no time for."""
         self.experiment = ""
-        self.unmended: list[str] = []
+        self.unrepaired: list[str] = []
         """The differences that a sync leaves, since mending them would delete someone's work."""
         self._artifacts = (self._folder / "artifacts").as_uri()
         # A run that is only compared may be read-only.
@@ -50,7 +50,7 @@ class MlflowStore:
         # Two processes that create one database at once break it.
         with self._lock:
             if self._repairs and not self.is_remote:
-                mend_database(self._folder / DATABASE, self._artifacts)
+                repair_database(self._folder / DATABASE, self._artifacts)
             self._client = MlflowClient(tracking_uri(self._folder), tracking_uri(self._folder))
 
     def differences(self) -> list[str]:

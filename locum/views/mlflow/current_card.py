@@ -9,12 +9,12 @@ import mlflow
 from locum.audit import whereabouts
 from locum.audit.card import Card
 from locum.audit.ledger import Ledger
-from locum.audit.whereabouts import Whereabouts
+from locum.audit.whereabouts import CardSource
 from locum.support.errors import RunError
 from locum.views.mlflow.tracking import cause_of
 
 
-class Standing:
+class CurrentCard:
     """Keeps a loaded version's card up to date, so that a later recall is noticed."""
 
     def __init__(self, folder: Path, card: Card) -> None:
@@ -22,9 +22,9 @@ class Standing:
         self._card = card
         self._server = mlflow.get_tracking_uri()
         if (folder / whereabouts.FILE_NAME).exists():
-            self._source = Whereabouts.read(folder / whereabouts.FILE_NAME)
+            self._source = CardSource.read(folder / whereabouts.FILE_NAME)
         else:  # It was stored with a card of format 1, in RUN/artifacts/ID/artifacts/model/data.
-            self._source = Whereabouts(run=folder.joinpath(*[".."] * 5).resolve())
+            self._source = CardSource(run=folder.joinpath(*[".."] * 5).resolve())
         self._ledger: Ledger | None = None
         self._lock = threading.Lock()
 
