@@ -1,5 +1,6 @@
 """A deployment's commands and coordinator, with nodes that connect inside this process."""
 
+import math
 import shutil
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from locum import __version__, protocol
 from locum.audit.ledger import Ledger
 from locum.clients.app import app
 from locum.clients.client import SiteClient
+from locum.clients.serving import ServedModel
 from locum.learning.checkpoint import Checkpoint
 from locum.server import live
 from locum.sim.grid import LocalGrid
@@ -228,6 +230,25 @@ def test_a_bad_reply_is_not_used_and_stops_no_other_site(
         assert causes == [cause] and not discarded
     else:
         assert causes == [] and discarded
+
+
+def test_failed_orders_long_ago_delay_no_later_one(deployment, network, locum, monkeypatch):
+    monkeypatch.setattr(live, "RETRY_PAUSES", (0, math.inf))
+    network.connect("a")
+    network.connect("b")
+    apply, failures = ServedModel.apply, []
+
+    def fails_if_told(*arguments):
+        if failures:
+            raise failures.pop()
+        return apply(*arguments)
+
+    monkeypatch.setattr(ServedModel, "apply", fails_if_told)
+    for version in (1, 2):
+        failures.append(OSError("The disk was away."))
+        locum("approve", deployment.run, "--site", "a", "--version", version, "--reason", "Seen")
+        network.step()
+        assert deployment.status()["status"]["sites"]["a"]["applied_version"] == version
 
 
 def test_another_version_of_locum_is_refused(deployment, network, monkeypatch, capsys):
