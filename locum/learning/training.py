@@ -1,17 +1,14 @@
 """The one training loop. Methods shape it through stages, and never edit it."""
 
-import math
 import time
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 
 import torch
 from torch import Tensor, nn
 
 from locum.learning.optimiser import Optimiser
 from locum.learning.patches import Batch, Stream
-from locum.learning.recording import MOST_VOXELS, Recorder
 from locum.learning.resuming import ResumeFile
 from locum.learning.schedules import Linear, Plateau
 from locum.networks.network import set_learning
@@ -35,9 +32,8 @@ class Stage:
     """Factors on the learning rate, by parameter."""
     undecayed: Sequence[nn.Parameter] = ()
     """Parameters without weight decay, which would wear away what they have learnt elsewhere."""
-    variant: Callable[[int], Hashable] = lambda step: None
-    """A hook that gets the step's number before the loss, and makes that step's choices. Steps
-    with equal results must run the same operations, since a GPU may record one and repeat it."""
+    before_step: Callable[[int], None] | None = None
+    """A hook that gets the step's number before the loss, and makes that step's choices."""
 
 
 @dataclass(frozen=True)
@@ -58,12 +54,9 @@ def train(
     span: range | None = None,
     snapshots_at: Collection[int] = (),
     resume_file: ResumeFile | None = None,
-    may_record: bool = False,
 ) -> Outcome:
     """Train in place. `span` picks some of the recipe's steps, at their own rates."""
     recipe, device = stream.patches.recipe, stream.patches.device
-    voxels = recipe.batch_size * math.prod(stream.patches.plan.patch)
-    records = may_record and device.is_gpu and voxels <= MOST_VOXELS
     span = span or range(recipe.steps)
     recent = torch.zeros((), device=device.where)
     learning_rate = torch.zeros_like(recent)  # A tensor, so that no step has a constant in it.
@@ -85,8 +78,6 @@ def train(
             parameter.requires_grad_(True)
         set_learning(network, set(stage.parameters))
         optimiser = Optimiser(stage.parameters, recipe, stage.rates, stage.undecayed)
-        learn = partial(_learn, stage, optimiser, learning_rate)
-        recorder = Recorder(learn, device.where) if records else None
         schedule = (
             Plateau(network, stage.loss, stream.patches, whole)
             if recipe.schedule == "plateau"
@@ -109,9 +100,7 @@ def train(
             if (rate := schedule.rate(step)) is None:
                 break
             learning_rate.fill_(recipe.learning_rate * rate)
-            batch = next(stream)
-            variant = stage.variant(step)
-            loss = recorder.take(batch, step, variant) if recorder else learn(batch, step)
+            loss = _learn(stage, optimiser, learning_rate, next(stream), step)
             taken += 1
             # The loss stays on the device, since reading it would make the host wait at every step.
             recent.lerp_(loss, max(1 / int(taken), 0.05))
@@ -128,6 +117,8 @@ def train(
 
 
 def _learn(stage: Stage, optimiser: Optimiser, rate: Tensor, batch: Batch, step: int) -> Tensor:
+    if stage.before_step:
+        stage.before_step(step)
     loss = stage.loss(batch)
     loss.backward()
     if stage.before_update:

@@ -127,7 +127,7 @@ class ACLSeg(Method):
         mixing = network.body.get_parameter("mix.weight")
         rates[mixing] *= MIXING_RATE[visit.patches.recipe.optimiser]
         stage = Stage([*shared, *own], loss, 1, adversary.learn, adversary.state, rates)
-        return [replace(stage, variant=adversary.prepare)]
+        return [replace(stage, before_step=adversary.prepare)]
 
     @torch.no_grad()
     def measure(self, network: nn.Module, visit: Visit) -> Tensors:
@@ -191,13 +191,12 @@ class Discriminator:
             seen={"codes": self._codes, "tasks": self._tasks},
         )
 
-    def prepare(self, step: int) -> int:
-        """Draws the noise where it is due, and returns the step's slot."""
+    def prepare(self, step: int) -> None:
+        """Draws the noise where it is due."""
         slot = step % STEPS_PER_DISCRIMINATOR_STEP
         if slot == STEPS_PER_DISCRIMINATOR_STEP - 1:
             noise = self._random.standard_normal(self._noise.shape, np.float32)
             self._noise.copy_(self._device.receive(torch.from_numpy(noise)))
-        return slot
 
     def loss(self, shared: Tensor, task: int) -> Tensor:
         """Returns a loss with a reversed gradient, so the shared module learns to hide the task."""

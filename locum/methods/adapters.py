@@ -1,5 +1,4 @@
 from collections.abc import Sequence
-from dataclasses import replace
 
 from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
@@ -111,8 +110,7 @@ class Adapters(Method):
                 moved = drift(logits, target, earlier.labels, visit.task.labels)
                 (self.distillation * moved).backward()
 
-        stage = Stage(list(rates), loss, before_update=replay, rates=rates, undecayed=body)
-        return [replace(stage, variant=replayed)]
+        return [Stage(list(rates), loss, before_update=replay, rates=rates, undecayed=body)]
 
     def bare(self, sites: int) -> MethodChoice | None:
         return FINE_TUNING

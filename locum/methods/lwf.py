@@ -44,9 +44,8 @@ class LwF(Penalised):
             by_labels.setdefault(task.labels, []).append(task)
         tasks = [alike[0] for alike in by_labels.values()]
 
-        def in_turn(step: int) -> tuple[Task, ...]:
+        def in_turn(step: int) -> None:
             tasks[:] = [alike[step % len(alike)] for alike in by_labels.values()]
-            return tuple(tasks)
 
         def loss(batch: Batch) -> Tensor:
             own, *earlier_logits = visit.logits(
@@ -62,11 +61,11 @@ class LwF(Penalised):
             return self.total(fit, torch.stack(drifts).mean(), [own, *earlier_logits])
 
         if not has_heads:
-            return [Stage(self.learners(network, visit), loss, variant=in_turn)]
+            return [Stage(self.learners(network, visit), loss, before_step=in_turn)]
         head = list(self.head(network, site).parameters())
         return [
             Stage(head, lambda batch: visit.task_loss(network, batch), share=self.warm_up),
-            Stage(list(network.parameters()), loss, share=1 - self.warm_up, variant=in_turn),
+            Stage(list(network.parameters()), loss, share=1 - self.warm_up, before_step=in_turn),
         ]
 
     def drift(self, logits: Tensor, target: Tensor, earlier: Task, here: Task) -> Tensor:

@@ -45,9 +45,7 @@ class RiemannianWalk(Anchored):
             if pull:
                 pull(step)
 
-        return [
-            replace(stage, before_update=before_update, state=path.state, variant=_is_score_due)
-        ]
+        return [replace(stage, before_update=before_update, state=path.state)]
 
     def measure(self, network: nn.Module, visit: Visit) -> Tensors:
         found = by_prefix(visit.notes)

@@ -60,8 +60,6 @@ class Visitor:
             span=span,
             snapshots_at=snapshots_at,
             resume_file=resume_file,
-            # Another package's method may decide anything in Python, which a recording would miss.
-            may_record=type(self._method).__module__.startswith("locum."),
         )
         snapshots = prefixed(**{str(step): weights for step, weights in outcome.snapshots.items()})
         return Checkpoint(weights_of(self.network), snapshots=snapshots), outcome

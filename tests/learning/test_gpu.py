@@ -31,16 +31,6 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is 
 METHODS = [Sequential(), EWC(samples=2), RiemannianWalk(), LwF(), MiB(), ACLSeg(), Adapters()]
 
 
-@pytest.fixture
-def launches(monkeypatch):
-    """The recordings that the GPU has repeated."""
-    launched, replay = [], torch.cuda.CUDAGraph.replay
-    monkeypatch.setattr(
-        torch.cuda.CUDAGraph, "replay", lambda graph: (launched.append(graph), replay(graph))
-    )
-    return launched
-
-
 def test_a_step_never_waits_for_the_host_and_agrees_with_the_cpu():
     gpu, plan, recipe = Device.choose("cuda"), small_plan(), small_recipe(augment=5)
     network = build_network(plan)
@@ -73,29 +63,13 @@ def test_float32_keeps_all_its_bits():
 
 @pytest.mark.parametrize("tasks", [SAME, GROWING], ids=["same", "growing"])
 @pytest.mark.parametrize("method", METHODS, ids=lambda method: type(method).__name__)
-def test_recorded_steps_learn_what_single_steps_do(method, tasks, launches, monkeypatch):
-    model, gpu = travel(method, tasks[:2])[-1], Device.choose("cuda", "float32")
-    monkeypatch.setattr(torch.backends.cudnn, "benchmark", False)
-    monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
-
-    def learnt():
-        guest = visitor(method, model, tasks, device=gpu, steps=45, augment=2)
-        return guest.train()[0].weights
-
-    recorded = learnt()
-    count = len(launches)
-    assert count > 30
-    monkeypatch.setattr("locum.learning.training.MOST_VOXELS", 0)
-    torch.testing.assert_close(recorded, learnt(), atol=1e-4, rtol=1e-4)
-    assert len(launches) == count
-
-
-def test_another_packages_method_is_not_recorded(launches):
-    class Own(Sequential):
-        pass
-
-    visitor(Own(), None, SAME[:1], device=Device.choose("cuda"), steps=6).train()
-    assert not launches
+def test_a_method_learns_what_it_does_on_the_cpu(method, tasks):
+    model = travel(method, tasks[:2])[-1]
+    on_gpu, on_cpu = (
+        visitor(method, model, tasks, device=device, steps=10, augment=2).train()[1].loss
+        for device in (Device.choose("cuda", "float32"), CPU)
+    )
+    assert on_gpu == pytest.approx(on_cpu, rel=0.2)
 
 
 @pytest.mark.parametrize("runtime", ["local", pytest.param("ray", marks=pytest.mark.slow)])
