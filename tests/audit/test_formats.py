@@ -9,14 +9,14 @@ import torch
 from locum.audit.card import Card
 from locum.audit.study import StudyIndex
 from locum.audit.verification import Seal
-from locum.clients.serving import Order
+from locum.clients.serving import ServingOrder
 from locum.clients.split import Split
 from locum.deploy.folders import Connection
 from locum.learning.checkpoint import Checkpoint
 from locum.support.errors import UserError
 
 
-@pytest.mark.parametrize("kind", [Card, Connection, Order, Seal, Split, StudyIndex])
+@pytest.mark.parametrize("kind", [Card, Connection, ServingOrder, Seal, Split, StudyIndex])
 def test_a_newer_file_asks_for_an_upgrade(kind, tmp_path):
     file = tmp_path / "stored.json"
     file.write_text(json.dumps({"format": 99}))

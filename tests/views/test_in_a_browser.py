@@ -5,11 +5,11 @@ from datetime import date, timedelta
 from random import Random
 
 import pytest
-from tests.reporting.test_report import HOSTILE
 
 from locum.audit import facts
 from locum.views.html.writing import report
 from tests.records import TRAFFIC, add_baseline, add_version, started
+from tests.views.test_report import HOSTILE
 
 pytestmark = pytest.mark.slow
 
