@@ -60,9 +60,11 @@ def commands(text):
 def desk(tmp_path, monkeypatch):
     """A folder with what the manual names. A file there called demo hides the shipped one."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(PRESETS, "quick", PRESETS["quick"]._replace(work=(10, 20), width=4))
+    monkeypatch.setitem(PRESETS, "quick", PRESETS["quick"]._replace(work=(10, 20), width=8))
     demo = shipped_scenarios()["demo"].read_text().replace("cases: 24", "cases: 3")
-    Path("demo").write_text(re.sub("training:.*", "training: {steps: 2}\ngate: false", demo))
+    Path("demo").write_text(
+        re.sub("training:.*", "training: {steps: 2}\ngate: false\nnetwork: {width: 2}", demo)
+    )
     for seed, site in enumerate(["north", "south", "west"]):
         paired_site(tmp_path / "data" / site, seed=seed)
     Path("colleague.pem").write_bytes(keys.as_pem("ab" * 32))

@@ -30,7 +30,7 @@ def test_init_then_check_then_run(tmp_path, locum, initialised):
         "3 training, 1 validation",
         "file only",
         "foreground <- 255",
-        "2D U-Net",
+        "2D unet",
         "take about",
     ):
         assert words in checked

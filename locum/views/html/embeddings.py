@@ -8,6 +8,7 @@ import safetensors.numpy
 from locum.imaging.geometry import Array
 from locum.views.html.plot import Axis, Plot, Point, Series
 
+CODES = "memory/codes"
 PARTS = ("shared", "private")
 OUTLINE_POINTS = 48
 DEVIATIONS = 2
@@ -15,12 +16,14 @@ DEVIATIONS = 2
 
 def embeddings(model: bytes, colours: Mapping[str, str]) -> list[Plot]:
     """Plots the codes. If the method works, sites' shared codes overlap and private ones do not."""
+    if CODES.encode() not in model:  # Most methods measure none.
+        return []
     tensors = safetensors.numpy.load(model)
     plots = []
     for part in PARTS:
         moments = {}
         for site in colours:
-            key = f"memory/codes/{site}/{part}"
+            key = f"{CODES}/{site}/{part}"
             if f"{key}/mean" in tensors:
                 moments[site] = (tensors[f"{key}/mean"], tensors[f"{key}/covariance"])
         if moments:
