@@ -31,7 +31,7 @@ each_page = pytest.mark.parametrize("name", PAGES)
 
 # These serve until they are stopped, or need Ray or real scans. Here they are only parsed.
 NOT_RUN = r"locum (ui|deploy (up|down|status)|site (check|start|predict|log)|approve deployment)"
-NOT_RUN += r"|.*--runtime ray|locum compare (heart|retina)|locum run (heart|headneck)"
+NOT_RUN += r"|.*--runtime ray|locum compare (heart|retina|headneck)|locum run (heart|headneck)"
 MINE = "locum init data/north data/south"
 # What a page takes for granted.
 BEFORE = {

@@ -260,6 +260,7 @@ def test_a_teams_server_catches_up_after_an_outage(
         check_repair(run, locum, before)
         locum("rollback", run, "--site", "north", "--reason", "doubt", mlflow=True)
         model = loaded(run, "north")
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{port}")  # Loading unset it.
         assert np.array_equal(model.predict(noise)[0], predicted(run, "north"))
         locum("recall", run, "--version", 1, "--reason", "wrong", mlflow=True)
         with pytest.raises(UserError, match="was recalled"):
