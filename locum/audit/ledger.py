@@ -23,7 +23,7 @@ from locum.support.files import write_durably
 from locum.support.users import current_user
 
 FORMAT = 2
-"""Each format only adds facts and fields with defaults, so earlier lines are read as they are."""
+"""Earlier lines are never rewritten. Their missing fields have defaults, and `Plan` migrates."""
 FILE_NAME = "ledger.jsonl"
 WRITER_LOCK = ".ledger.lock"
 COORDINATOR_LOCK = ".coordinator.lock"

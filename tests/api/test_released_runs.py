@@ -11,7 +11,10 @@ import numpy as np
 import pytest
 from ruamel.yaml import YAML
 
+from locum.audit.facts import PlanFixed
+from locum.audit.ledger import Ledger
 from locum.metrics.masks import dice
+from locum.views.mlflow.expected import expected
 from locum.views.mlflow.tracking import tracking_uri
 from mlflow import pyfunc
 from tests.making import blob, facts, models, paired_site, read, write
@@ -88,6 +91,17 @@ def test_its_mlflow_models_load_before_and_after_a_sync(released, locum, monkeyp
     monkeypatch.setenv("MLFLOW_TRACKING_URI", tracking_uri(run))
     (mask,) = pyfunc.load_model("models:/adapters@east").predict(image, params={"site": "east"})
     assert is_as_released(mask, released, "adapters", "east", 2)
+
+
+def test_a_ct_plan_keeps_the_param_that_mlflow_has_for_it(released):
+    ledger = Ledger.open(released / "adapters")
+    window = {"low": -100.0, "high": 300.0, "mean": 40.0, "deviation": 50.0}
+    stored = [json.loads(line)["fact"] for line in ledger.path.read_text().splitlines()]
+    (planned,) = (fact for fact in stored if fact["kind"] == "plan_fixed")
+    planned["plan"]["normalisation"] = [window]
+    ledger.state.planned = PlanFixed.model_validate(planned)
+    entry = next(entry for entry in ledger.entries if entry.fact.kind == "version_trained")
+    assert expected(ledger.state, entry).params["plan.normalisation"] == str((window,))
 
 
 def test_an_export_verifies(released, locum):

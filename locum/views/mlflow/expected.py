@@ -79,10 +79,11 @@ def expected(state: State, entry: Entry) -> Expected:
         "plan": state.plan,
         "gate": scenario.gate,
     }
+    # A param can never change, so it shows only what was recorded, and no later release's defaults.
     params = {
         f"{part}.{key}": value
         for part, settings in parts.items()
-        for key, value in settings.model_dump().items()
+        for key, value in settings.model_dump(exclude_unset=True).items()
     }
     params |= {**version.environment, "seed": scenario.seed, "split_seed": scenario.split_seed}
     return Expected(
