@@ -16,7 +16,7 @@ from locum.scenario.fields import Settings
 from locum.scenario.training import NetworkChoice, Plan
 from locum.support.errors import UserError
 
-# Norms, activations and the loss wait for memory, as long as for this many multiplications.
+# What norms, activations and the loss cost per output value, counted in multiplications.
 OTHER_WORK_PER_FEATURE = 200
 
 
@@ -28,7 +28,7 @@ class Architecture(Settings):
         "learning_rate": 0.003,
         "weight_decay": 0.01,
     }
-    """Settings that replace the preset's, which suit only some networks."""
+    """The `training` settings that replace the preset's, whose Muon suits only some networks."""
     fewest_steps: ClassVar[int] = 200
     """A visit takes this many steps even if the network is too large for the preset's budget."""
 
@@ -56,6 +56,7 @@ class Architecture(Settings):
 
     @property
     def voxels_per_cell(self) -> int:
+        """How many voxels the fitted network takes in as one place."""
         return 1
 
     @property
@@ -64,11 +65,18 @@ class Architecture(Settings):
         return 0
 
     def network(self, plan: Plan) -> Network:
+        """Returns the built module in the form that the methods work with."""
         return WrappedNetwork(self.build(plan))
 
     def described_as(self, name: str) -> NetworkChoice:
         """Returns the name and arguments that a plan records."""
-        return NetworkChoice(name=name, **self.model_dump(mode="json", exclude_none=True))
+        fields = type(self).model_fields
+        arguments = {
+            key: value
+            for key, value in self.model_dump(mode="json").items()
+            if value is not None or fields[key].default is not None
+        }
+        return NetworkChoice(name=name, **arguments)
 
     def divisors(self, axes: Array) -> tuple[int, ...]:
         """Returns the divisor for z, y and x. `axes` says whether the network sees each."""
@@ -87,32 +95,41 @@ class Architecture(Settings):
 
     def checked_work(self, plan: Plan) -> float:
         """Counts the multiplications on one patch, in a trial that refuses what cannot work."""
-        sizes = [plan.patch[axis] for axis in plan.network_axes]
+        patch = [plan.patch[axis] for axis in plan.network_axes]
+        work = self._tried(plan, patch, "Change its arguments, or plan.patch")
+        if plan.stretch > 1:  # A window may then be larger than the patch.
+            stretched = [patch[0] + plan.divisors[plan.network_axes[0]], *patch[1:]]
+            self._tried(plan, stretched, "Correct its divisor, or set plan.stretch to 1")
+        return work
+
+    def _tried(self, plan: Plan, sizes: list[int], remedy: str) -> float:
         try:
             return _trial(self.build(plan), torch.zeros(1, plan.channels, *sizes), plan.classes)
         except Exception as error:  # Another package's module may raise anything.
             raise UserError(
                 f"network: {plan.network.name} does not work on a patch of {sizes}: "
-                f"{str(error).rstrip('.')}. Change its arguments, or plan.patch."
+                f"{str(error).rstrip('.')}. {remedy}."
             ) from error
 
 
 @torch.no_grad()
 def _trial(module: nn.Module, images: Tensor, classes: int) -> float:
     work = 0.0
-    last: tuple[nn.Module, Tensor] | None = None
+    last_layer: nn.Module | None = None
+    last_output: Tensor | None = None
 
     def count(layer: nn.Module, inputs: object, output: Tensor) -> None:
-        nonlocal work, last
+        nonlocal work, last_layer, last_output
         per_output = layer.get_parameter("weight")[0].numel()
         work += output.numel() * (per_output + OTHER_WORK_PER_FEATURE)
-        last = layer, output
+        last_layer, last_output = layer, output
 
     for layer in module.modules():
         if isinstance(layer, nn.Conv2d | nn.Conv3d | nn.Linear):
             layer.register_forward_hook(count)
     logits = module(images)
-    if not (last and last[0] is last_convolution(module)[1] and last[1] is logits):
+    _, output_layer = last_convolution(module)
+    if last_layer is not output_layer or last_output is not logits:
         raise ValueError("its output is not that of its last convolution")
     expected = (1, classes, *images.shape[2:])
     if logits.shape != expected:

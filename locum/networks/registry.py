@@ -37,4 +37,4 @@ def checked_choice(scenario: Scenario, document: Document) -> NetworkChoice:
             )
         if key in given:
             raise UserError(f"{place}: '{key}' is under both 'plan' and 'network'. Remove one.")
-    return NetworkChoice(name=choice.name, **given)
+    return choice.model_copy(update=given)

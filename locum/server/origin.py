@@ -12,7 +12,7 @@ from locum.methods.registry import make_method
 from locum.networks.tensors import tensors_of
 from locum.scenario.amendment import amendments
 from locum.scenario.schema import Scenario
-from locum.scenario.training import NetworkChoice, PlanSettings, Task
+from locum.scenario.training import PlanSettings, Task
 from locum.support.errors import Problems, UserError, listing
 from locum.support.users import current_user
 
@@ -88,7 +88,7 @@ def _misfits(
     if scenario.plan != PlanSettings():
         yield "brings its own plan. Remove 'plan'."
     given, theirs = scenario.network.model_dump(), plan.network.model_dump()
-    if scenario.network != NetworkChoice() and not given.items() <= theirs.items():
+    if scenario.network.model_fields_set and not given.items() <= theirs.items():
         yield f"brings its own network, {plan.network.name}. Remove 'network'."
     method = make_method(scenario.method)
     their_method = start.provenance.method

@@ -140,6 +140,31 @@ class EndsInSoftmax(Architecture):
         return nn.Sequential(nn.Conv2d(plan.channels, plan.classes, 1), nn.Softmax(1))
 
 
+class TakesOnlyThePatch(Architecture):
+    dropout: float | None = 0.1
+
+    def build(self, plan):
+        return nn.Sequential(
+            nn.LayerNorm(plan.patch[1:]), nn.Conv2d(plan.channels, plan.classes, 1)
+        )
+
+
+def test_an_argument_that_is_switched_off_is_recorded_so():
+    assert TakesOnlyThePatch(dropout=None).described_as("fixed").model_extra == {"dropout": None}
+
+
+def test_a_run_that_starts_from_another_takes_its_network_and_no_other(locum, tmp_path):
+    network = {"name": "monai.SegResNet", **SMALL["monai.SegResNet"]}
+    keys = {"training": {"steps": 1}, "gate": False}
+    scenario = scenario_file(tmp_path, sites_in(tmp_path, "a"), network=network, **keys)
+    locum("run", scenario, "--out", tmp_path / "first")
+    scenario = scenario_file(tmp_path, sites_in(tmp_path, "b"), start_from="first", **keys)
+    command = ("run", scenario, "--out", tmp_path / "second")
+    assert "brings its own network" in locum(*command, "--set", "network=unet", expect=2).err
+    locum(*command)
+    assert Ledger.open(tmp_path / "second").state.plan.network.name == "monai.SegResNet"
+
+
 @pytest.mark.parametrize(
     ("keys", "cause"),
     [
@@ -153,12 +178,14 @@ class EndsInSoftmax(Architecture):
         ({"network": {"width": 4}, "plan": {"width": 8}}, "under both"),
         ({"network": "monai.UNet", "method": {"name": "lwf", "split": 1}}, "can have 0 stages"),
         ({"network": "monai.BasicUNet", "plan": {"patch": [40, 40]}}, "must be a multiple of"),
-        ({"network": "softmax"}, "not that of its last convolution"),
+        ({"network": "EndsInSoftmax"}, "not that of its last convolution"),
+        ({"network": "TakesOnlyThePatch"}, "set plan.stretch to 1"),
     ],
 )
 def test_check_refuses_what_cannot_work(keys, cause, locum, tmp_path, monkeypatch):
-    entry = EntryPoint("softmax", f"{__name__}:EndsInSoftmax", "locum.networks")
-    monkeypatch.setitem(NETWORKS.installed, entry.name, entry)
+    for name in ("EndsInSoftmax", "TakesOnlyThePatch"):
+        entry = EntryPoint(name, f"{__name__}:{name}", "locum.networks")
+        monkeypatch.setitem(NETWORKS.installed, name, entry)
     scenario = scenario_file(tmp_path, sites_in(tmp_path, "a"), **keys)
     error = locum("check", scenario, expect=2).err
     assert cause in error
