@@ -20,35 +20,35 @@ from locum.support.files import replacing, write_durably
 HEAD = re.compile(r"weights/heads\.([^.]+)\.")
 
 
-class _Parts(Stored):
+class _Manifest(Stored):
     """The parts that give a model's safetensors file when they are joined in this order."""
 
     parts: tuple[Digest, ...]
 
 
 class ModelStore(Store):
-    def __init__(self, run: Path) -> None:
-        super().__init__(run / "models")
+    def __init__(self, parent: Path) -> None:
+        super().__init__(parent / "models")
 
     def put_version(self, content: bytes) -> str:
-        """Store a safetensors file in parts if it has heads, and else whole."""
+        """Store a version in parts if it has heads. `put` stores any content whole."""
         if not (cuts := _cuts(content)):
             return self.put(content)
         parts = []
         for start, end in pairwise([0, *cuts, len(content)]):
             part = content[start:end]
             parts.append(hashlib.sha256(part).hexdigest())
-            path = self._part(parts[-1])
+            path = self._part_path(parts[-1])
             if not path.is_file() or path.read_bytes() != part:
                 write_durably(path, part)
         digest = hashlib.sha256(content).hexdigest()
-        _Parts(parts=tuple(parts)).write(self._list_of_parts(digest))
+        _Manifest(parts=tuple(parts)).write(self._manifest_path(digest))
         return digest
 
     def link(self, digest: str, into: "ModelStore") -> None:
         """Give another store on the same disk this model, without a second copy."""
-        self.get(digest)
-        for stale in (into.path(digest), into._list_of_parts(digest)):
+        self.get(digest)  # A damaged model is refused.
+        for stale in (into.path(digest), into._manifest_path(digest)):
             stale.unlink(missing_ok=True)
         for path in self._files(digest):
             target = into.folder / path.relative_to(self.folder)
@@ -59,28 +59,31 @@ class ModelStore(Store):
     def get(self, digest: str) -> bytes:
         if not self._is_in_parts(digest):
             return super().get(digest)
-        content = b"".join(read_checked(path, path.name) for path in self._parts(digest))
-        refuse_changed(self._list_of_parts(digest), content, digest)
+        content = b"".join(read_checked(path, path.name) for path in self._part_paths(digest))
+        refuse_changed(self._manifest_path(digest), content, digest)
         return content
 
     def _files(self, digest: str) -> list[Path]:
         if not self._is_in_parts(digest):
             return [self.path(digest)]
-        return [*self._parts(digest), self._list_of_parts(digest)]
+        return [*self._part_paths(digest), self._manifest_path(digest)]
 
     def _is_in_parts(self, digest: str) -> bool:
-        return self._list_of_parts(digest).is_file()
+        """A whole file counts first, so that one from an export can replace damaged parts."""
+        return self._manifest_path(digest).is_file() and not self.path(digest).is_file()
 
-    def _parts(self, digest: str) -> list[Path]:
+    def _part_paths(self, digest: str) -> list[Path]:
         try:
-            return [self._part(part) for part in _Parts.read(self._list_of_parts(digest)).parts]
+            return [
+                self._part_path(part) for part in _Manifest.read(self._manifest_path(digest)).parts
+            ]
         except UserError as error:
             raise RunError(str(error)) from None
 
-    def _part(self, digest: str) -> Path:
+    def _part_path(self, digest: str) -> Path:
         return self.folder / "parts" / digest
 
-    def _list_of_parts(self, digest: str) -> Path:
+    def _manifest_path(self, digest: str) -> Path:
         return self.folder / f"{digest}.json"
 
 
@@ -98,4 +101,5 @@ def _cuts(content: bytes) -> list[int]:
 
     if not any(map(head_of, starts)):
         return []
-    return [data_start + next(tensors)[0] for _, tensors in groupby(starts, head_of)]
+    firsts = (next(tensors) for _, tensors in groupby(starts, head_of))
+    return [data_start + offset for offset, _ in firsts]

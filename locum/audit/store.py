@@ -25,9 +25,6 @@ class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def has(self, digest: str) -> bool:
-        return self.path(digest).is_file()
-
     def path(self, digest: str) -> Path:
         return self.folder / f"{digest}.safetensors"
 

@@ -57,6 +57,14 @@ def test_any_changed_or_missing_file_is_named(tmp_path):
         path.write_bytes(content)
 
 
+def test_a_whole_file_from_an_export_replaces_damaged_parts(tmp_path):
+    store = ModelStore(tmp_path)
+    digest = store.put_version(model(2))
+    next(tmp_path.glob("models/parts/*")).unlink()
+    store.path(digest).write_bytes(model(2))
+    assert store.get(digest) == model(2)
+
+
 def test_mlflow_holds_no_second_copy_and_mends_a_lost_one(locum, tmp_path):
     run = tmp_path / "run"
     scenario = scenario_file(tmp_path, sites_in(tmp_path, "ab"), training={"steps": 2})
