@@ -46,7 +46,7 @@ class ResumeFile:
             stream.random.bit_generator.state = self._progress.random
             stream.positions = self._progress.positions
 
-    def keep(self, step: int, live: Tensors, stream: Stream) -> None:
+    def save_if_due(self, step: int, live: Tensors, stream: Stream) -> None:
         if time.monotonic() - self._saved >= SECONDS_BETWEEN_SAVES:
             random = dict(stream.random.bit_generator.state)
             progress = _Progress(step=step, random=random, positions=stream.positions)

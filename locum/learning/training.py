@@ -15,6 +15,8 @@ from locum.networks.network import set_learning
 from locum.networks.tensors import Tensors, copy_into, prefixed, tensors_of, weights_of
 from locum.support.progress import track
 
+LOSS_SMOOTHING = 0.05
+
 
 @dataclass(frozen=True)
 class Stage:
@@ -55,22 +57,22 @@ def train(
     snapshots_at: Collection[int] = (),
     resume_file: ResumeFile | None = None,
 ) -> Outcome:
-    """Train in place. `span` picks some of the recipe's steps, at their own rates."""
+    """Train in place. `span` picks some steps, each at the rate that it has in a whole visit."""
     recipe, device = stream.patches.recipe, stream.patches.device
     span = span or range(recipe.steps)
-    recent = torch.zeros((), device=device.where)
-    learning_rate = torch.zeros_like(recent)  # A tensor, so that no step has a constant in it.
+    recent_loss = torch.zeros((), device=device.where)
+    learning_rate = torch.zeros_like(recent_loss)  # On the device, like all else in a step.
     taken = torch.zeros((), dtype=torch.int64)
     seconds = torch.zeros((), dtype=torch.float64)
     snapshots = {step: weights_of(network) for step in snapshots_at}
     resumed = resume_file.step if resume_file else 0
     start = 0
-    shares = 0.0
+    share_done = 0.0
     for stage in stages:
-        shares += stage.share
-        whole = range(start, round(recipe.steps * shares))
-        start = whole.stop
-        steps = range(max(whole.start, span.start, resumed), min(whole.stop, span.stop))
+        share_done += stage.share
+        stage_steps = range(start, round(recipe.steps * share_done))
+        start = stage_steps.stop
+        steps = range(max(stage_steps.start, span.start, resumed), min(stage_steps.stop, span.stop))
         if not steps:
             continue
         network.requires_grad_(False)
@@ -79,23 +81,23 @@ def train(
         set_learning(network, set(stage.parameters))
         optimiser = Optimiser(stage.parameters, recipe, stage.rates, stage.undecayed)
         schedule = (
-            Plateau(network, stage.loss, stream.patches, whole)
+            Plateau(network, stage.loss, stream.patches, stage_steps)
             if recipe.schedule == "plateau"
-            else Linear(whole)
+            else Linear(stage_steps)
         )
-        live = {
-            "recent": recent,
+        resumable = {
+            "recent_loss": recent_loss,
             "taken": taken,
             "seconds": seconds,
             **prefixed(network=tensors_of(network), stage=stage.state),
             **prefixed(optimiser=optimiser.state, schedule=schedule.state),
             **prefixed(**{f"snapshot{step}": weights for step, weights in snapshots.items()}),
         }
-        if resume_file and resumed in whole:
-            resume_file.restore(live, stream)
+        if resume_file and resumed in stage_steps:
+            resume_file.restore(resumable, stream)
         for step in track(steps, title, len(steps)):
             if resume_file:
-                resume_file.keep(step, live, stream)
+                resume_file.save_if_due(step, resumable, stream)
             began = time.perf_counter()
             if (rate := schedule.rate(step)) is None:
                 break
@@ -103,17 +105,17 @@ def train(
             loss = _learn(stage, optimiser, learning_rate, next(stream), step)
             taken += 1
             # The loss stays on the device, since reading it would make the host wait at every step.
-            recent.lerp_(loss, max(1 / int(taken), 0.05))
+            recent_loss.lerp_(loss, max(1 / int(taken), LOSS_SMOOTHING))
             seconds += time.perf_counter() - began
             if int(taken) in snapshots:
                 copy_into(snapshots[int(taken)], tensors_of(network))
         schedule.finish()
     began = time.perf_counter()
-    mean_loss = float(recent)  # This waits for the steps that a GPU has yet to finish.
+    final_loss = float(recent_loss)  # This waits for the steps that a GPU has yet to finish.
     seconds += time.perf_counter() - began
     network.requires_grad_(True)
     reached = {step: weights for step, weights in snapshots.items() if step <= taken}
-    return Outcome(mean_loss, int(taken), float(seconds), reached)
+    return Outcome(final_loss, int(taken), float(seconds), reached)
 
 
 def _learn(stage: Stage, optimiser: Optimiser, rate: Tensor, batch: Batch, step: int) -> Tensor:

@@ -1,7 +1,8 @@
 """A network whose kernels all sites share, and that each site remixes with an adapter of its own.
 
-A kernel has three modes: its outputs, its taps and its inputs. An adapter multiplies each by a
-square matrix near the identity, and so moves every weight with a few percent as many numbers.
+A kernel has three axes, or *modes*: its output channels, its *taps* (its positions in space) and
+its input channels. An adapter multiplies each by a *mixer*, a square matrix near the identity, and
+so moves every weight with a few percent as many numbers.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -25,7 +26,7 @@ class Mixers(Settings):
     """How an adapter remixes kernels. Records that name none were made with these defaults."""
 
     budget: Fraction = 0.094
-    """An adapter's share of the network's weights. The rest of a tenth is for their names."""
+    """An adapter's share of the network's weights. With their names it stays under a tenth."""
     outputs: PositiveFloat = 0.4
     inputs: PositiveFloat = 0.4
     taps: PositiveFloat = 0.2
@@ -63,16 +64,16 @@ class Adapter(nn.Module):
             copy = weights[name].detach().clone()
             if isinstance(weights[name], nn.Parameter):
                 self.own[name] = nn.Parameter(copy)
-                self.register_parameter(_stored(name), self.own[name])
+                self.register_parameter(_parameter_name(name), self.own[name])
             else:
                 self._statistics.append(name)
-                self.register_buffer(_stored(name), copy)
+                self.register_buffer(_parameter_name(name), copy)
         self.mixers = {
             key: nn.Parameter(blank) for key, blank in _blank_mixers(weights, mixers.budget)
         }
         for key, parameter in self.mixers.items():
-            self.register_parameter(_stored(*key), parameter)
-        self._served: Tensors = {}
+            self.register_parameter(_parameter_name(*key), parameter)
+        self._cached_kernels: Tensors = {}
 
     @property
     def output_layer(self) -> list[nn.Parameter]:
@@ -80,7 +81,7 @@ class Adapter(nn.Module):
 
     def forward(self, features: tuple[Body, Tensor]) -> Tensor:
         body, images = features
-        kernels = self._served
+        kernels = self._cached_kernels
         if not kernels:
             with torch.autocast(images.device.type, enabled=False):
                 kernels = {
@@ -88,11 +89,11 @@ class Adapter(nn.Module):
                 }
         # A frozen network segments thousands of windows with the same kernels.
         if torch.is_inference_mode_enabled() and not self.output_layer[0].requires_grad:
-            self._served = kernels
+            self._cached_kernels = kernels
         # Batch norm must gather no statistics for a site that is only replayed.
         if body.unet.training != self.training:
             body.train(self.training)
-        statistics = {name: self.get_buffer(_stored(name)) for name in self._statistics}
+        statistics = {name: self.get_buffer(_parameter_name(name)) for name in self._statistics}
         weights = kernels | self.own | statistics
         logits: Tensor = functional_call(body.unet, weights, images, tie_weights=False)
         return logits
@@ -102,8 +103,8 @@ class Adapter(nn.Module):
         kernel = kernel.movedim(1, -1)
         mixed = kernel.reshape(len(kernel), -1, kernel.shape[-1])
         if (mixer := self.mixers.get((name, "taps"))) is not None:
-            mixers = mixer[:, 0].expand(len(mixed), -1, -1)
-            mixed = torch.baddbmm(mixed, mixers, mixed, alpha=self._factors.taps)
+            per_output = mixer[:, 0].expand(len(mixed), -1, -1)
+            mixed = torch.baddbmm(mixed, per_output, mixed, alpha=self._factors.taps)
         if (mixer := self.mixers.get((name, "inputs"))) is not None:
             rows = mixed.flatten(0, 1)
             mixed = torch.addmm(rows, rows, mixer[:, 0], alpha=self._factors.inputs)
@@ -150,16 +151,17 @@ def _own_names(weights: Mapping[str, Tensor]) -> list[str]:
 def _blank_mixers(
     weights: Mapping[str, Tensor], budget: float
 ) -> Iterator[tuple[tuple[str, str], Tensor]]:
-    """Yields zeroed mixers within the budget, smallest first: the layers nearest the image."""
+    """Yields zeroed mixers within the budget, the smallest first."""
     room = budget * sum(tensor.numel() for tensor in weights.values())
     room -= sum(weights[name].numel() for name in _own_names(weights))
     wanted = []
     for name, kernel in weights.items():
         if not _is_own(name, kernel) and kernel.is_floating_point():
             sizes = {"outputs": len(kernel), "inputs": kernel.shape[1]}
-            if 3 in kernel.shape[2:]:
+            if 3 in kernel.shape[2:]:  # Smaller kernels only resample.
                 sizes["taps"] = kernel[0, 0].numel()
             wanted += [(size, mode != "outputs", name, mode) for mode, size in sizes.items()]
+    # Of mixers of one size, those of outputs come first.
     for size, _, name, mode in sorted(wanted):
         room -= size**2
         if room >= 0:
@@ -167,6 +169,6 @@ def _blank_mixers(
             yield (name, mode), torch.zeros(size, 1, size)
 
 
-def _stored(*words: str) -> str:
+def _parameter_name(*words: str) -> str:
     """Joins words into a parameter's name, which may not contain a dot."""
     return "_".join(words).replace(".", "_")

@@ -43,6 +43,7 @@ class Turn:
         lender: Lender | None = None,
         is_baseline: bool = False,
     ) -> None:
+        """`one_piece` has the labels that each earlier site's masks show as one piece."""
         self._state, self._link, self._method, self._lender = state, link, method, lender
         self._trajectory_points = 0 if is_baseline else state.scenario.analysis.trajectory
         self.site, self.earlier = site, earlier
@@ -54,10 +55,10 @@ class Turn:
         self._lenders = lender.sites(besides=site) if lender else []
         if not pools:
             self._lenders = [name for name in earlier if name in self._lenders]
-        turns = 1
-        if pools:
-            turns = sum(1 + state.sites[name].deliveries for name in (site, *self._lenders))
-        self.steps = state.recipe.steps * turns
+        budgets = 1
+        if pools:  # Pooled training gets the steps of every visit that it replaces.
+            budgets = sum(1 + state.sites[name].deliveries for name in (site, *self._lenders))
+        self.steps = state.recipe.steps * budgets
         visits = 0 if is_baseline else state.sites[site].visits
         self._seed = seed_for(state.scenario.seed, site, visits)
         self._replies: list[protocol.Trained] = []
@@ -75,6 +76,7 @@ class Turn:
         steps: int | None = None,
         span: range | None = None,
     ) -> Checkpoint:
+        """Has a site train the model, checks its reply, and adds that to the turn's account."""
         state = self._state
         site = at or self.site
         method = method or self._method
@@ -100,12 +102,14 @@ class Turn:
         self.traffic.append(answer.traffic)
         trained = checked_model(request, model, answer.payload)
         if answer.body.loss is None or not trained.is_finite():
-            if state.is_deployed and site != self.site:  # It must not cost another site's turn.
+            # A site that only helps in this turn is set aside, and the turn is tried again.
+            if state.is_deployed and site != self.site:
                 raise SiteFailure(site, "sent values that are not finite")
             raise Diverged(site)
         if request.plan.prune:
             for task in (*(loan.task for loan in request.loans), request.task):
                 found = answer.body.one_piece.get(task.site, ())
+                # Borrowed cases are only a sample, so they never overrule their own site.
                 if task == request.task or task.site not in self._one_piece:
                     self._one_piece[task.site] = tuple(sorted({*found} & {*task.labels}))
         snapshots = {int(step): weights for step, weights in by_prefix(trained.snapshots).items()}
@@ -117,6 +121,7 @@ class Turn:
         return Checkpoint(trained.weights, trained.memory)
 
     def observe(self, weights: Tensors) -> None:
+        """Adds a point to the trajectory once the steps have reached the next one."""
         if self._taken * self._trajectory_points >= self.steps * (len(self._trajectory) + 1):
             self._add_point(self._taken, weights, self._method, self.visited)
 
