@@ -38,7 +38,7 @@ def estimates() -> Iterator[Row]:
 
 @stage
 def estimate(name: str) -> Figures:
-    return {"seconds": check(source_of(name)).seconds}
+    return {"seconds": check(source_of(name)).whole_seconds}
 
 
 @stage

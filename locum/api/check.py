@@ -1,5 +1,6 @@
 """Check a scenario without training, and say what a run would do."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,11 @@ from locum.scenario.schema import Scenario
 from locum.sim.estimate import expected_seconds
 from locum.sim.preflight import Preflight, preflight
 
+# A run imports PyTorch first, and waits for MLflow last.
+START_AND_END_SECONDS = 6
+# It checks each case, preprocesses it, and measures the distances between masks.
+PASSES_OVER_CASES = 3
+
 
 @dataclass(frozen=True)
 class Checked:
@@ -22,14 +28,23 @@ class Checked:
     device: str
     seconds: float
     """The expected time for training and scoring, from a dry run of the method on this machine."""
+    reading_seconds: float
+    """How long it took to read every case once."""
+
+    @property
+    def whole_seconds(self) -> float:
+        """The expected time for a whole run."""
+        return START_AND_END_SECONDS + PASSES_OVER_CASES * self.reading_seconds + self.seconds
 
 
 def check(scenario: str | Path, *, overrides: Sequence[str] = (), device: str = "auto") -> Checked:
     loaded = load(scenario, overrides)
     Device.choose(device)
+    began = time.perf_counter()
     with TemporaryDirectory(prefix="locum-") as scratch:
         found = preflight(loaded, Path(scratch))
+    reading = time.perf_counter() - began
     where = Device.choose(device, found.recipe.precision)
     seconds = expected_seconds(loaded, found, where)
     own_network = make_method(loaded.method).own_network
-    return Checked(loaded, found, own_network, where.description()["device"], seconds)
+    return Checked(loaded, found, own_network, where.description()["device"], seconds, reading)

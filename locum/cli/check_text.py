@@ -28,7 +28,7 @@ def check_text(checked: "Checked") -> str:
     if found.plan.reasons:
         parts.append("Why this plan\n" + "\n".join(f"  {reason}" for reason in found.plan.reasons))
     parts.append(
-        f"No problems found. Training and scoring should take about {duration(checked.seconds)} "
+        f"No problems found. A run should take about {duration(checked.whole_seconds)} "
         f"on {checked.device}."
     )
     return "\n\n".join(parts)
