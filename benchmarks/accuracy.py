@@ -10,7 +10,7 @@ from benchmarks.peer import peer_dice, peer_training
 
 PRESETS = ("quick", "standard")
 SEEDS = (0, 1, 2)
-PEER_STEPS = {"acdc": 500, "hippocampus": 300}
+PEER_STEPS = {"acdc": 500}
 OWN_STEPS = (25, 50, 100, 200, 400, 800)
 
 
