@@ -60,6 +60,9 @@ class ParcelStore(Store):
         self._shared = run / SHARED_FOLDER
         super().__init__(self._shared / site / purpose)
 
+    def has(self, digest: str) -> bool:
+        return self.path(digest).is_file()
+
     def create(self) -> None:
         make_private_folder(self._shared)
 

@@ -127,9 +127,9 @@ def _trial(module: nn.Module, images: Tensor, classes: int) -> float:
     for layer in module.modules():
         if isinstance(layer, nn.Conv2d | nn.Conv3d | nn.Linear):
             layer.register_forward_hook(count)
-    logits = module(images)
+    logits: Tensor = module(images)
     _, output_layer = last_convolution(module)
-    if last_layer is not output_layer or last_output is not logits:
+    if last_layer is not output_layer or logits is not last_output:
         raise ValueError("its output is not that of its last convolution")
     expected = (1, classes, *images.shape[2:])
     if logits.shape != expected:
