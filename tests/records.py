@@ -6,6 +6,7 @@ import json
 from locum.audit import facts
 from locum.audit.ledger import Ledger
 from locum.audit.model_store import ModelStore
+from locum.audit.recorded_scenario import RecordedScenario
 from locum.scenario.schema import Scenario
 from locum.scenario.training import in_order
 from locum.server.gate import decide_waiting
@@ -23,7 +24,9 @@ def started(folder, sites, judges=(), joined=None, **keys):
         **keys,
     )
     ledger = Ledger(folder)
-    ledger.append(facts.RunStarted(scenario=scenario, locum="0", user="tester"))
+    ledger.append(
+        facts.RunStarted(scenario=RecordedScenario.of(scenario), locum="0", user="tester")
+    )
     for name, annotated in list(sites.items())[:joined]:
         holdings = facts.Holdings(
             digest="",

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from locum.audit import facts
 from locum.audit.ledger import Ledger
+from locum.audit.recorded_scenario import public
 from locum.scenario.loading import load_scenario
 from locum.sim.output import claimed
 from locum.sim.resuming import lost_visits, purge_changed_offline_sites, refuse_changes_to_the_past
@@ -43,9 +44,9 @@ def run(
         wanted = load(scenario, overrides, recorded=state.scenario.method if state else None)
         Device.choose(device)
         if state:
-            refuse_changes_to_the_past(ledger, wanted.public(), until)
+            refuse_changes_to_the_past(ledger, public(wanted), until)
         lost = lost_visits(state, repeat)
-        record(ledger, wanted.public(), preflight(wanted, folder, state).start)
+        record(ledger, wanted, preflight(wanted, folder, state).start)
         purge_changed_offline_sites(ledger)
         for site in lost:
             ledger.append(facts.VisitRequested(site=site, user=current_user()))

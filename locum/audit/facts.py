@@ -5,9 +5,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from locum.audit.recorded_scenario import RecordedScenario
 from locum.audit.scores import Scores
 from locum.scenario.fields import Settings
-from locum.scenario.schema import Baseline, MethodChoice, Scenario
+from locum.scenario.schema import Baseline, MethodChoice
 from locum.scenario.source import Consent
 from locum.scenario.training import Plan, Recipe, Task
 
@@ -55,7 +56,7 @@ class Holdings(Settings):
 
 class RunStarted(Settings):
     kind: Literal["run_started"] = "run_started"
-    scenario: Scenario
+    scenario: RecordedScenario
     locum: str
     user: str
     deployed: bool = False
@@ -64,7 +65,7 @@ class RunStarted(Settings):
 
 class ScenarioAmended(Settings):
     kind: Literal["scenario_amended"] = "scenario_amended"
-    scenario: Scenario
+    scenario: RecordedScenario
     changes: tuple[str, ...]
     user: str
     replans: bool = False

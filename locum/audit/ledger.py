@@ -222,10 +222,9 @@ class Ledger:
             raise self._broken("has a false signature, so it was rewritten")
 
     def _accept(self, entry: Entry) -> None:
-        if isinstance(entry.fact, facts.RunStarted) and self._state is None:
-            self._state = State(entry.fact.scenario)
         try:
-            self.state.apply(entry)
+            self._state = self._state or State.before(entry)
+            self._state.apply(entry)
         except (LookupError, ValueError, AssertionError):
             raise self._broken("contradicts those before it") from None
         self.entries.append(entry)

@@ -47,6 +47,12 @@ class State:
     """By version, each label that a gate has judged, and whether any gate has passed it."""
     _learnt: dict[int, set[str]] = field(default_factory=dict)
 
+    @classmethod
+    def before(cls, first: Entry) -> "State":
+        """Return the empty state of the run that this entry starts."""
+        assert isinstance(first.fact, facts.RunStarted)
+        return cls(first.fact.scenario.restored())
+
     @property
     def plan(self) -> Plan:
         assert self.planned
@@ -224,7 +230,7 @@ class State:
             case facts.RunStarted():
                 self.is_deployed = fact.deployed
             case facts.ScenarioAmended():
-                self.scenario = fact.scenario
+                self.scenario = fact.scenario.restored()
                 if fact.replans:
                     self._replan()
             case facts.StartedFrom():

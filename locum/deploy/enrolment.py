@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from locum import __version__
 from locum.audit import facts
 from locum.audit.ledger import FAILURE_FILE, Ledger
+from locum.audit.recorded_scenario import RecordedScenario, public
 from locum.deploy.certificates import make_site_key, read_public_key
 from locum.deploy.folders import Connection, CoordinatorFolder, Kit
 from locum.deploy.image import write_context
@@ -61,10 +62,10 @@ def init(
     home.run.mkdir()
     ledger = Ledger(home.run)
     started = facts.RunStarted(
-        scenario=wanted.public(), locum=__version__, user=current_user(), deployed=True
+        scenario=RecordedScenario.of(wanted), locum=__version__, user=current_user(), deployed=True
     )
     ledger.append(started)
-    record(ledger, wanted.public(), start)
+    record(ledger, wanted, start)
     for site in wanted.sites:
         kit = _write_kit(home, wanted, site)
         if not own_keys:
@@ -78,7 +79,7 @@ def amend(folder: Path, scenario: str | Path, *, overrides: Sequence[str] = ()) 
     from locum.server.lending import purge
 
     ledger = Ledger.open(CoordinatorFolder.open(folder).run)
-    wanted = _deployed(load(scenario, overrides, with_data=False)).public()
+    wanted = public(_deployed(load(scenario, overrides, with_data=False)))
     with ledger.writing():
         state = ledger.state
         recorded = state.scenario
@@ -102,7 +103,10 @@ def amend(folder: Path, scenario: str | Path, *, overrides: Sequence[str] = ()) 
         amended = recorded.model_copy(update={key: getattr(wanted, key) for key in AMENDABLE})
         ledger.append(
             facts.ScenarioAmended(
-                scenario=amended, changes=tuple(changes), user=current_user(), replans=True
+                scenario=RecordedScenario.of(amended),
+                changes=tuple(changes),
+                user=current_user(),
+                replans=True,
             )
         )
         for name in state.sites:
@@ -147,7 +151,9 @@ def add(
         if is_new:
             changes = (f"added '{site}'",)
             ledger.append(
-                facts.ScenarioAmended(scenario=scenario, changes=changes, user=current_user())
+                facts.ScenarioAmended(
+                    scenario=RecordedScenario.of(scenario), changes=changes, user=current_user()
+                )
             )
         if kit and not (key or own_key):
             key = make_site_key(kit.key)

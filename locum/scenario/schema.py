@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     BeforeValidator,
@@ -27,7 +27,7 @@ from locum.scenario.fields import (
     plain,
 )
 from locum.scenario.simulation import Simulation
-from locum.scenario.source import PRIVATE_KEYS, Source
+from locum.scenario.source import Source
 from locum.scenario.training import NetworkChoice, PlanSettings, TrainingSettings
 from locum.support.errors import suggestion
 
@@ -149,14 +149,6 @@ class Scenario(Settings):
             for label in site.labels:
                 if label not in self.labels:
                     yield index, label, suggestion(label, self.labels)
-
-    def public(self) -> "Scenario":
-        """Return the scenario without its private keys, for the coordinator and the ledger."""
-        hidden: dict[str, Any] = {
-            key: {"__all__": set(PRIVATE_KEYS)} for key in ("sites", "events")
-        }
-        hidden["start_from"] = {"run"}
-        return Scenario.model_validate(self.model_dump(exclude=hidden))
 
 
 def _refuse_repeats(names: Iterable[str]) -> None:

@@ -21,11 +21,6 @@ Consent = Literal["previews", "rehearsal", "pooling"]
 Lending = Literal["rehearsal", "pooling"]
 """The consents under which whole cases leave a site."""
 
-# These can hold paths, patients' ids or structures named after them, so no record has them.
-PRIVATE_KEYS = frozenset(
-    {"data", "images", "masks", "table", "where", "patient", "split", "labels", "drop"}
-)
-
 
 class Source(Settings):
     data: Path | None = None

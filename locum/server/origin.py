@@ -7,6 +7,7 @@ from locum import __version__
 from locum.audit import facts
 from locum.audit.ledger import Ledger
 from locum.audit.model_store import ModelStore
+from locum.audit.recorded_scenario import RecordedScenario
 from locum.learning.checkpoint import Checkpoint
 from locum.methods.registry import make_method
 from locum.networks.tensors import tensors_of
@@ -28,12 +29,12 @@ class Start:
 
 def record(ledger: Ledger, scenario: Scenario, start: Start | None) -> None:
     """Begin a ledger, or amend it. Each step is skipped if it is on record."""
-    user = current_user()
+    user, stored = current_user(), RecordedScenario.of(scenario)
     if not ledger.entries:
-        ledger.append(facts.RunStarted(scenario=scenario, locum=__version__, user=user))
-    elif scenario.model_dump() != (recorded := ledger.state.scenario).model_dump():
-        changes = tuple(amendments(recorded, scenario))
-        ledger.append(facts.ScenarioAmended(scenario=scenario, changes=changes, user=user))
+        ledger.append(facts.RunStarted(scenario=stored, locum=__version__, user=user))
+    elif stored != RecordedScenario.of(ledger.state.scenario):
+        changes = tuple(amendments(ledger.state.scenario, stored.restored()))
+        ledger.append(facts.ScenarioAmended(scenario=stored, changes=changes, user=user))
     if start and not ledger.state.planned:
         ModelStore(ledger.run).put(start.model)
         ledger.append(start.provenance)

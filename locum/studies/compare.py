@@ -10,6 +10,7 @@ from pathlib import Path
 from locum import __version__
 from locum.audit import facts
 from locum.audit.ledger import Ledger
+from locum.audit.recorded_scenario import public
 from locum.audit.store import REPORT_FILE
 from locum.audit.study import StudyIndex, Trial
 from locum.learning.device import Device
@@ -174,7 +175,7 @@ def _start(
     The folder is named by a hash of all its inputs, so that a change never resumes an old run.
     """
     assert planned, "The preflight has read every site."
-    scenario = design.reordered(entrant.scenario, order).model_copy(update={"seed": seed}).public()
+    scenario = public(design.reordered(entrant.scenario, order).model_copy(update={"seed": seed}))
     data = {name: inventory.digest for name, inventory in found.inventories.items()}
     inputs = {"data": digest_of(data)[:8]}
     if code := METHODS.code_digest(scenario.method):

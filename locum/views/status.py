@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from locum.audit.facts import Entry, RunStarted
+from locum.audit.facts import Entry
 from locum.audit.state import State
 
 NOTABLE_DROP = 0.01
@@ -61,8 +61,7 @@ class Status:
 
 def state_on(day: date, entries: Sequence[Entry]) -> State:
     """Returns the state at the end of a day: a simulated day if the run has dates, else in UTC."""
-    assert isinstance(entries[0].fact, RunStarted)
-    state = State(entries[0].fact.scenario)
+    state = State.before(entries[0])
     is_simulated = entries[-1].simulated_date is not None
     for entry in entries:
         if entry.day_on(simulated_clock=is_simulated) > day:

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from locum.api import interventions
 from locum.audit import facts, keys
 from locum.audit.ledger import Ledger
+from locum.audit.recorded_scenario import public
 from locum.scenario.loading import load_scenario
 from locum.server.origin import record
 from locum.support.errors import RunError, UserError
@@ -85,7 +86,7 @@ def test_a_scenario_is_refused_or_read_back_equal(tmp_path_factory, data, text):
         container[key] = text
     (folder / "scenario.yaml").write_text(json.dumps(content))
     try:
-        scenario = load_scenario(folder / "scenario.yaml", overrides, with_data=False).public()
+        scenario = public(load_scenario(folder / "scenario.yaml", overrides, with_data=False))
     except UserError:
         return
     record(Ledger(folder), scenario, None)

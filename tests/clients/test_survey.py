@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from locum.audit.recorded_scenario import RecordedScenario
 from locum.clients.folder import SiteSettings
 from locum.clients.split import draw_split
 from locum.imaging.case import SUBSETS, Case
@@ -185,5 +186,5 @@ def test_a_jpeg_mask_must_be_black_and_white(tmp_path, value):
 
 def test_names_of_structures_stay_out_of_the_record():
     site = {"name": "a", "data": "a", "labels": {"organ": "organ_SMITH"}, "drop": "bolus_JONES"}
-    public = Scenario(name="s", labels="organ", sites=[site]).public().model_dump_json()
+    public = RecordedScenario.of(Scenario(name="s", labels="organ", sites=[site])).model_dump_json()
     assert "SMITH" not in public and "JONES" not in public

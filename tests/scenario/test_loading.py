@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from locum.audit.recorded_scenario import RecordedScenario
 from locum.methods.scenario import load
 from locum.scenario.loading import shipped_scenarios
 from locum.scenario.schema import Scenario
@@ -115,7 +116,7 @@ def test_limits(loaded, text):
 
 def test_the_public_scenario_has_no_path_or_patient(loaded):
     scenario = loaded(CLEAN, "sites.NO.patient=Smith", "sites.NO.where={PatientID: Jones}")
-    text = scenario.public().model_dump_json()
+    text = RecordedScenario.of(scenario).model_dump_json()
     assert not any(word in text for word in ("scans", "Smith", "Jones"))
     assert "lesion" in text
 

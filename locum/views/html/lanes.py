@@ -63,8 +63,7 @@ class Lanes:
 
 
 def lanes_of(entries: Sequence[facts.Entry]) -> Lanes:
-    assert isinstance(entries[0].fact, facts.RunStarted)
-    state = State(entries[0].fact.scenario)
+    state = State.before(entries[0])
     lanes = Lanes({}, [])
     is_simulated = entries[-1].simulated_date is not None
     arriving = None

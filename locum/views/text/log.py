@@ -48,7 +48,8 @@ def log_text(entries: Sequence[facts.Entry]) -> str:
 def sentence(entry: facts.Entry) -> str:
     match fact := entry.fact:
         case facts.RunStarted():
-            return f"{fact.user} started '{fact.scenario.name}' with {fact.scenario.method.name}"
+            method = fact.scenario.method["name"]
+            return f"{fact.user} started '{fact.scenario.name}' with {method}"
         case facts.ScenarioAmended():
             return f"{fact.user} amended the scenario: {listing(fact.changes)}"
         case facts.StartedFrom():
