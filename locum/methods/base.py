@@ -110,6 +110,14 @@ class Method(Settings):
     own_network: ClassVar[str | None] = None
     """The name of the method's own network, if it uses one in place of the scenario's."""
 
+    starts_afresh: ClassVar[bool] = False
+    """Whether each site's model owes nothing to another's."""
+
+    @final
+    @property
+    def pools(self) -> bool:
+        return self.consent == "pooling"
+
     @property
     def borrowed_share(self) -> float:
         """The share of each other site's training cases that trains beside a site's own."""

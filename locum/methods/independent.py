@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from typing import ClassVar
 
 from torch import nn
 
@@ -13,6 +14,8 @@ from locum.scenario.training import Plan, Task
 
 class Independent(Method):
     """A separate model per site, trained from scratch: it neither forgets nor transfers."""
+
+    starts_afresh: ClassVar[bool] = True
 
     def network(self, plan: Plan, tasks: Sequence[Task], site: str) -> nn.Module:
         if len(tasks) == 1:

@@ -1,6 +1,7 @@
-"""Models that a run is measured against. They have its network, and are never served."""
+"""A method that runs beside the scenario's, to be measured against. Its models are never served.
 
-from collections import Counter
+It shares the run's ledger, so that the cases which it moves are on the signed record too.
+"""
 
 from locum.audit import facts
 from locum.audit.ledger import Ledger
@@ -15,91 +16,83 @@ from locum.server.turn import Diverged, Turn
 from locum.support.progress import duration, say
 
 
-class Baselines:
-    def __init__(self, ledger: Ledger, link: Link) -> None:
-        self._ledger, self._state, self._link = ledger, ledger.state, link
-        self._store = ModelStore(ledger.run)
-        self._pool = Lender(ledger, link, "pooling", 1.0)
+class BaselineRun:
+    def __init__(self, name: Baseline, ledger: Ledger, link: Link) -> None:
+        self._name, self._ledger, self._state, self._link = name, ledger, ledger.state, link
+        self._method = method = make_method(MethodChoice(name=name))
+        self._pool = Lender(ledger, link, "pooling", 1.0) if method.pools else None
 
     def catch_up(self) -> None:
-        """Trains and scores the baselines that are due at the sites that have arrived."""
-        state = self._state
-        if not state.planned:
-            return
-        if "joint" in state.scenario.baselines:
+        """Takes the turns that are due at the sites that have arrived, and scores the models."""
+        if self._pool:
             self._pool.collect()
-        for name in state.scenario.baselines:
-            trained = Counter(model.site for model in state.baselines_of(name))
-            trained.update(visit.site for visit in state.failed_baselines if visit.baseline == name)
-            for site in state.trainers(online=True):
-                turns = {"independent": 1, "fedavg": 1 + state.sites[site].deliveries}
-                if trained[site] < turns.get(name, 0):
-                    self._train(name, site)
+        else:
+            taken = [model.site for model in self._models] + self._failures
+            for site in self._state.trainers(online=True):
+                deliveries = 0 if self._method.starts_afresh else self._state.sites[site].deliveries
+                if taken.count(site) <= deliveries:
+                    self._train(site)
         self._score()
 
     def finish(self) -> None:
-        """Trains and scores the joint baseline, once no site is still to come."""
+        """Trains on pooled cases, once no site is still to come."""
         state = self._state
-        if "joint" in state.scenario.baselines and state.planned and (site := state.host):
-            pooled = self._pool.sites(besides="")
+        if self._pool and state.host and not self._failures:
+            pooled = [*self._pool.sites(besides=""), state.host]
             data = {name: state.sites[name].holdings.digest for name in pooled}
-            data[site] = state.sites[site].holdings.digest
-            has_failed = any(visit.baseline == "joint" for visit in state.failed_baselines)
-            known = [model.data for model in state.baselines_of("joint")]
             # A subset of earlier data, as after a withdrawal, would give no better reference.
-            if not (has_failed or any(data.items() <= earlier.items() for earlier in known)):
-                self._train("joint", site)
+            if not any(data.items() <= model.data.items() for model in self._models):
+                self._train(state.host)
         self._score()
 
-    def _train(self, name: Baseline, site: str) -> None:
-        state = self._state
-        parent = next(reversed(state.baselines_of(name)), None) if name == "fedavg" else None
-        sites = len(self._pool.sites(besides=site)) + 1 if name == "joint" else 1
-        method = make_method(state.scenario.method).bare(sites) or state.scenario.method
-        if name == "fedavg":
-            method = MethodChoice(name=name)
+    @property
+    def _models(self) -> list[facts.BaselineTrained]:
+        return self._state.baselines_of(self._name)
+
+    @property
+    def _failures(self) -> list[str]:
+        failed = self._state.failed_baselines
+        return [visit.site for visit in failed if visit.baseline == self._name]
+
+    def _train(self, site: str) -> None:
+        choice, parent = MethodChoice(name=self._name), next(reversed(self._models), None)
+        if self._pool or self._method.starts_afresh:
+            # Training from scratch can use the run's own network, whatever its method.
+            own = self._state.scenario.method
+            sites = 1 + len(self._pool.sites(besides=site)) if self._pool else 1
+            choice, parent = make_method(own).bare(sites) or own, None
         turn = Turn(
-            state,
+            self._state,
             self._link,
             site=site,
-            method=method,
+            method=choice,
             earlier=parent.visited if parent else (),
             one_piece=parent.one_piece if parent else {},
-            lender=self._pool if name == "joint" else None,
+            lender=self._pool,
             is_baseline=True,
         )
         try:
-            trained = (
-                make_method(method).conduct(turn, stored_model(self._ledger, parent.model))
-                if parent
-                else turn.train(None)
-            )
+            if parent:
+                trained = self._method.conduct(turn, stored_model(self._ledger, parent.model))
+            else:
+                trained = turn.train(None)
         except Diverged:
-            say(f"  the {name} baseline diverged at {site}, and is left out")
-            traffic = tuple(turn.traffic)
-            self._ledger.append(
-                facts.VisitDiscarded(site=site, cause="diverged", baseline=name, traffic=traffic)
-            )
+            say(f"  the {self._name} baseline diverged at {site}, and is left out")
+            self._ledger.append(turn.discarded("diverged", baseline=self._name))
             return
-        digest = self._store.put(Checkpoint(trained.weights).to_bytes())
+        digest = ModelStore(self._ledger.run).put(Checkpoint(trained.weights).to_bytes())
         fact = facts.BaselineTrained(
-            baseline=name, method=method, model=digest, **turn.training_fields()
+            baseline=self._name, method=choice, model=digest, **turn.training_fields()
         )
         self._ledger.append(fact)
-        say(f"  the {name} baseline trained at {site} in {duration(fact.seconds)}")
+        say(f"  the {self._name} baseline trained at {site} in {duration(fact.seconds)}")
 
     def _score(self) -> None:
-        """Scores each independent model, for the inter-task matrix, and other baselines' newest."""
+        """Scores the newest model, or all where none descends from another."""
         state = self._state
-        for name in state.scenario.baselines:
-            models = state.baselines_of(name)
-            if name != "independent":
-                models = models[-1:]
-            for trained in models:
-                sites = [
-                    site
-                    for site in state.online
-                    if trained.model not in state.sites[site].references
-                ]
-                if sites:
-                    record_scores(self._ledger, self._link, trained, sites)
+        for trained in self._models if self._method.starts_afresh else self._models[-1:]:
+            sites = [
+                site for site in state.online if trained.model not in state.sites[site].references
+            ]
+            if sites:
+                record_scores(self._ledger, self._link, trained, sites)

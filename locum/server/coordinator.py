@@ -13,7 +13,7 @@ from locum.learning.checkpoint import Checkpoint
 from locum.methods.registry import make_method
 from locum.scenario.timeline import timeline
 from locum.server import previews
-from locum.server.baselines import Baselines
+from locum.server.baselines import BaselineRun
 from locum.server.events import apply_moment, count_cases
 from locum.server.gate import decide_waiting
 from locum.server.lending import Lender, purge
@@ -35,8 +35,6 @@ class Coordinator:
         self._lender: Lender | None = None
         if method.consent:
             self._lender = Lender(ledger, link, method.consent, method.borrowed_share)
-        self._pools = method.consent == "pooling"
-        self._baselines = Baselines(ledger, link)
         self._divergences: list[Diverged] = []
         self._replans = ledger.state.replans
 
@@ -84,16 +82,23 @@ class Coordinator:
             self._fix_plan(site)
         if self._lender and state.planned:
             self._lender.collect()
-        while not self._pools and (site := state.next_due):
+        while not self._method.pools and (site := state.next_due):
             self._visit(site)
-        self._baselines.catch_up()
+        for baseline in self._baselines:
+            baseline.catch_up()
 
     def finish(self) -> None:
         """Trains the models that pool the sites' cases, once no more cases are to come."""
         state = self._state
-        if self._pools and self._pooled_turns and (host := state.host):
+        if self._method.pools and self._pooled_turns and (host := state.host):
             self._visit(host)
-        self._baselines.finish()
+        for baseline in self._baselines:
+            baseline.finish()
+
+    @property
+    def _baselines(self) -> list[BaselineRun]:
+        names = self._state.scenario.baselines if self._state.planned else ()
+        return [BaselineRun(name, self._ledger, self._link) for name in names]
 
     @property
     def _pooled_turns(self) -> tuple[str, ...]:
@@ -113,8 +118,8 @@ class Coordinator:
     def _visit(self, site: str) -> None:
         state, ledger = self._state, self._ledger
         with self._recording():
-            parent = None if self._pools else state.newest
-        waiting = self._pooled_turns if self._pools else (site,)
+            parent = None if self._method.pools else state.newest
+        waiting = self._pooled_turns if self._method.pools else (site,)
         say(f"  the model visits {site}")
         earlier, model = self._starting_model(parent)
         source = parent or state.origin
@@ -129,11 +134,8 @@ class Coordinator:
         )
 
         def discard(cause: Literal["diverged", "recalled"]) -> None:
-            traffic = tuple(turn.traffic)
             with self._recording():
-                ledger.append(
-                    facts.VisitDiscarded(site=site, cause=cause, turns=waiting, traffic=traffic)
-                )
+                ledger.append(turn.discarded(cause, turns=waiting))
 
         try:
             trained = self._method.conduct(turn, model)

@@ -94,9 +94,7 @@ def _misfits(
     method = make_method(scenario.method)
     their_method = start.provenance.method
     method.check(plan)
-    fits = (
-        method.consent != "pooling" and method.own_network == make_method(their_method).own_network
-    )
+    fits = not method.pools and method.own_network == make_method(their_method).own_network
     if fits:
         ours = tensors_of(method.network(plan, tasks, tasks[-1].site))
         weights = Checkpoint.from_bytes(start.model).weights

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from locum import protocol
 from locum.audit import facts
@@ -144,6 +144,13 @@ class Turn:
             "traffic": self.traffic,
             "one_piece": self._one_piece,
         }
+
+    def discarded(
+        self, cause: Literal["diverged", "recalled"], **whose: Any
+    ) -> facts.VisitDiscarded:
+        """Returns the fact for a turn whose model is never stored."""
+        traffic = tuple(self.traffic)
+        return facts.VisitDiscarded(site=self.site, cause=cause, traffic=traffic, **whose)
 
     @property
     def _taken(self) -> int:

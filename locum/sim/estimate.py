@@ -8,7 +8,7 @@ from locum.learning.device import Device
 from locum.methods.base import Method
 from locum.methods.registry import make_method
 from locum.networks.heads import routes
-from locum.scenario.schema import Scenario
+from locum.scenario.schema import MethodChoice, Scenario
 from locum.scenario.timeline import timeline
 from locum.scenario.training import Task, in_order
 from locum.serving.windows import windows_for
@@ -37,8 +37,8 @@ def expected_seconds(scenario: Scenario, found: Preflight, device: Device) -> fl
         used = routes(visited, visited[-1].site)
         heads = tuple(task_by_labels[head.labels] for head in visited if head.site in used)
         scoring += windows * window_seconds(heads)
-    # Each baseline has as many steps as the run. All but the joint one are scored after each visit.
-    references = sum(name != "joint" for name in scenario.baselines)
+    # Each baseline has as many steps as the run. All but a pooled one are scored after each visit.
+    references = sum(not make_method(MethodChoice(name=name)).pools for name in scenario.baselines)
     baselines = len(scenario.baselines) * visits * first
     baselines += references * sum(windows for _, windows in turns) * window_seconds((trainers[0],))
     return first + (visits - 1) * later + scoring + baselines
@@ -49,7 +49,7 @@ def _visit_seconds(bench: Bench, method: Method, trainers: Sequence[Task]) -> tu
     first = DryArrival(bench, method, trainers[:1])
     model = method.conduct(first, None)
     is_slow = first.seconds > SLOW_STEP_SECONDS * first.steps
-    if len(trainers) == 1 or is_slow or method.consent == "pooling":
+    if len(trainers) == 1 or is_slow or method.pools:
         return first.seconds, first.seconds
     later = DryArrival(bench, method, trainers[:2])
     method.conduct(later, model)
