@@ -22,6 +22,10 @@ class Topology(NamedTuple):
     strides: Steps
     kernels: Steps
 
+    def widths(self, first: int, widest: int) -> list[int]:
+        """Returns each stage's number of features, which doubles up to `widest`."""
+        return [min(first * 2**stage, widest) for stage in range(len(self.strides))]
+
 
 class Depth(NamedTuple):
     """The most stages that may be planned, and the number that the user gave, if any."""

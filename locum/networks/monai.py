@@ -80,10 +80,8 @@ class DynUNet(Architecture):
                 "network: filters, kernel_size and strides differ in length. Give one per stage."
             )
         topology = planned_topology(view, preset, patch, min(depths, default=None))
-        widest = preset.most_features[view.dimensions - 2]
-        stages = range(len(topology.strides))
         planned = {
-            "filters": [min(preset.width * 2**stage, widest) for stage in stages],
+            "filters": topology.widths(preset.width, preset.most_features[view.dimensions - 2]),
             "kernel_size": topology.kernels,
             "strides": topology.strides,
         }
@@ -118,39 +116,32 @@ class BasicUNet(Architecture):
         return _built("BasicUNet", plan, **arguments)
 
 
-class AttentionUnet(Architecture):
-    """A U-Net with gated skips and batch norm (Oktay et al., 2018)."""
+class _Strided(Architecture):
+    """MONAI has no default for these networks' `channels` and `strides`."""
 
     recipe: ClassVar[Mapping[str, Any]] = MUON
 
     channels: Widths = (16, 32, 64, 128)
     strides: Strides = (2, 2, 2)
-    """MONAI has no default for `channels` and `strides`."""
     dropout: Dropout = 0.0
 
     @property
     def divisor(self) -> int:
         return math.prod(self.strides)
+
+
+class AttentionUnet(_Strided):
+    """A U-Net with gated skips and batch norm (Oktay et al., 2018)."""
 
     def build(self, plan: Plan) -> nn.Module:
         return _built("AttentionUnet", plan, **self.model_dump())
 
 
-class UNet(Architecture):
+class UNet(_Strided):
     """A U-Net of strided residual units (Kerfoot et al., 2019), and a 1x1 convolution after it."""
 
-    recipe: ClassVar[Mapping[str, Any]] = MUON
-
-    channels: Widths = (16, 32, 64, 128)
-    strides: Strides = (2, 2, 2)
-    """MONAI has no default for `channels` and `strides`."""
     num_res_units: int = Field(default=0, ge=0, le=8)
     norm: Norm = "instance"
-    dropout: Dropout = 0.0
-
-    @property
-    def divisor(self) -> int:
-        return math.prod(self.strides)
 
     def build(self, plan: Plan) -> nn.Module:
         """Adds a convolution to be a site's head, since MONAI's UNet ends in no plain one."""

@@ -70,7 +70,7 @@ class LocumUNet(UNetSettings, Architecture):
         width = self.width or preset.width * (2 if is_cheap else 1)
         widest = max(preset.most_features[view.dimensions - 2], width)
         planned = {
-            "features": [min(width * 2**stage, widest) for stage in range(len(topology.strides))],
+            "features": topology.widths(width, widest),
             "kernels": topology.kernels,
             "strides": topology.strides,
             "slim": preset.slim,
