@@ -20,6 +20,8 @@ class Grid:
 
     shape: tuple[int, ...]
     affine: Array
+    planes: Array | None = None
+    """Where a series' own slices lie, as slice indices, if their spacing changes along it."""
 
     @classmethod
     def of(cls, shape: tuple[int, ...], *, steps: Array, origin: Array) -> "Grid":
@@ -48,6 +50,50 @@ class Grid:
     def indices_of(self, points: Array) -> Array:
         """Returns the continuous array index of each physical point. Both have a row per point."""
         return np.linalg.solve(self.affine[:3, :3], (points - self.origin).T).T
+
+    @property
+    def tilt(self) -> float:
+        """The angle in degrees by which a tilted gantry has sheared the grid."""
+        normal = np.cross(*self.steps.T[:2])
+        step = self.steps[:, 2]
+        cosine = abs(normal @ step) / np.linalg.norm(normal) / np.linalg.norm(step)
+        return float(np.degrees(np.arccos(min(cosine, 1))))
+
+    @property
+    def stored_shape(self) -> tuple[int, ...]:
+        """The shape of the series' own slices."""
+        return self.shape if self.planes is None else (len(self.planes), *self.shape[1:])
+
+    def stored_indices_of(self, points: Array) -> Array:
+        """As `indices_of`, but counts the series' own slices."""
+        indices = self.indices_of(points)
+        if self.planes is not None:
+            beyond = indices[:, 0] - indices[:, 0].clip(0, self.planes[-1])
+            indices[:, 0] = self._among_planes(indices[:, 0]) + beyond
+        return indices
+
+    def interpolated(self, layers: Array) -> Array:
+        """Takes an image's layers from the series' own slices to this grid."""
+        if self.planes is None:
+            return layers
+        even = np.empty((len(layers), *self.shape), np.float32)
+        for index, place in enumerate(self._among_planes(np.arange(self.shape[0]))):
+            below = min(int(place), len(self.planes) - 2)
+            share = place - below
+            even[:, index] = (1 - share) * layers[:, below] + share * layers[:, below + 1]
+        return even
+
+    def from_stored(self, mask: Array) -> Array:
+        if self.planes is None:
+            return mask
+        return np.asarray(mask[np.rint(self._among_planes(np.arange(self.shape[0]))).astype(int)])
+
+    def to_stored(self, mask: Array) -> Array:
+        return mask if self.planes is None else mask[np.rint(self.planes).astype(int)]
+
+    def _among_planes(self, slices: Array) -> Array:
+        assert self.planes is not None
+        return np.asarray(np.interp(slices, self.planes, np.arange(len(self.planes))))
 
     def __str__(self) -> str:
         nearest = [(np.abs(step).argmax(), step) for step in self.steps.T]

@@ -66,7 +66,7 @@ def frames_of(case: Case, layers: Array, channels: Channels) -> list[Array]:
 
 def _series(paths: list[Path], problems: Problems) -> list[tuple[str, Files]]:
     """A series is named after its folder, and after those above it where that name recurs."""
-    from locum.imaging.formats.dicom import group_series, read_header
+    from locum.imaging.formats.dicom_files import group_series, read_header
 
     series, _ = group_series(paths, problems)
     if not series:

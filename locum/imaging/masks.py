@@ -45,19 +45,19 @@ def read_structures(case: Case, image: Scan, names: Mapping[int, str]) -> Frames
 
 
 def _read_dicom(path: Path, image: Scan) -> list[Structure]:
-    from locum.imaging.formats.dicom import read_header
+    from locum.imaging.formats.dicom_files import class_of, read_header
 
     header = read_header(path)
     with reading(path):
-        if header.Modality == "RTSTRUCT":
+        if header.get("Modality") == "RTSTRUCT":
             from locum.imaging.formats.rtstruct import rtstruct_structures
 
             return rtstruct_structures(path, header, image.grid)
-        if header.Modality == "SEG":
-            from locum.imaging.formats.dicom_seg import seg_structures
+        if header.get("Modality") == "SEG":
+            from locum.imaging.formats.dicom_segments import seg_structures
 
-            return seg_structures(path, image.grid)
-    raise UserError(f"{path}: is {header.Modality}, not a mask. Give an RTSTRUCT or a SEG.")
+            return seg_structures(path, header, image.grid)
+    raise UserError(f"{path}: is {class_of(header).name}, and no mask. Give an RTSTRUCT or a SEG.")
 
 
 def _read_binary(path: Path, image: Scan) -> Array:

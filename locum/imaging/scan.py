@@ -12,6 +12,8 @@ from locum.scenario.fields import plain
 from locum.support.errors import UserError
 
 MOST_VALUES = 2**31
+MOST_CAUSE = 240
+"""A decoder's error is cut to this many characters, since some quote the whole value."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ def check_size(path: Path, shape: tuple[int, ...]) -> None:
     if math.prod(map(int, shape)) > MOST_VALUES:
         raise UserError(
             f"{path}: declares {'x'.join(map(str, shape))} values, over the limit of "
-            f"{MOST_VALUES:,}. Crop or tile it, or export it again if its header is damaged."
+            f"{MOST_VALUES:,}. Crop or tile it, or export it again if that is not its size."
         )
 
 
@@ -72,7 +74,7 @@ def too_large(path: Path) -> UserError:
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Turns the many errors that decoders raise for a damaged file into one that names a remedy."""
+    """Turns the many errors that decoders raise into one that names a remedy."""
     try:
         yield
     except UserError:
@@ -82,8 +84,9 @@ def reading(path: Path) -> Iterator[None]:
     except PermissionError:
         raise UserError(f"{path}: may not be read. Give this user permission to read it.") from None
     except Exception as error:
-        cause = (str(error).strip() or type(error).__name__).splitlines()[-1]
+        cause = (str(error).strip() or type(error).__name__).splitlines()[-1][:MOST_CAUSE]
+        remedy = "If other programs open it, save it from one of them as NIfTI. Otherwise copy"
         raise UserError(
-            f"{path}: cannot be read; it may be truncated or damaged ({cause}). "
-            "Copy or export it again."
+            f"{path}: cannot be read ({cause}). "
+            f"{'Copy' if isinstance(error, EOFError) else remedy} or export it again."
         ) from error

@@ -79,7 +79,7 @@ def test_a_mask_is_written_on_its_images_exact_grid(tmp_path, suffix, shape):
 def test_a_truncated_file_is_refused(tmp_path, suffix):
     path = write(tmp_path / f"a{suffix}", blob(0, (40, 40))[0])
     path.write_bytes(path.read_bytes()[:-200])
-    with pytest.raises(UserError, match=f"a{suffix}: cannot be read; it may be truncated"):
+    with pytest.raises(UserError, match=f"a{suffix}: cannot be read"):
         read_scan([path])
 
 

@@ -72,7 +72,7 @@ def _decode(files: Sequence[Path], as_mask: bool) -> Scan:
 
         return read_itk(path)
     if is_dicom(path):
-        from locum.imaging.formats.dicom import read_series, read_single
+        from locum.imaging.formats.dicom import read_dicom
 
-        return read_series(files) if len(files) > 1 else read_single(path)
+        return read_dicom(files)
     raise UserError(f"{path}: is not an image. Give DICOM or one of {', '.join(IMAGES)}.")

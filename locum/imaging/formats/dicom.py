@@ -1,120 +1,119 @@
-"""DICOM series: pydicom reads the headers, and SimpleITK decodes the pixels."""
+"""The pixels of a DICOM image, whether it is a series of files or one."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pydicom
-from pydicom import Dataset
+from pydicom import Dataset, uid
+from pydicom.pixels import apply_color_lut, get_decoder
 
-from locum.imaging.formats.itk import read_itk
-from locum.imaging.geometry import TOLERANCE_IN_VOXELS, Array, Grid
+from locum.imaging.formats.dicom_files import class_of, kind_of, read_header
+from locum.imaging.formats.dicom_frames import Frame, frames_of, stacked
+from locum.imaging.geometry import Array, Grid
 from locum.imaging.scan import Scan, check_size, reading
-from locum.support.errors import Problems, UserError
+from locum.support.errors import UserError
 
-MASK_MODALITIES = ("RTSTRUCT", "SEG")
-
-# Real files break the standard's rules for values all the time, and read well nonetheless.
-pydicom.config.settings.reading_validation_mode = pydicom.config.IGNORE
+PIXEL_TAGS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
+IMAGE_PIXEL_MODULE = slice(0x00280002, 0x00280104)
 
 
-def read_header(path: Path, tags: Sequence[str] | None = None) -> Dataset:
-    with reading(path):
-        return pydicom.dcmread(path, stop_before_pixels=True, specific_tags=tags)  # type: ignore[arg-type]
-
-
-def group_series(
-    paths: Iterable[Path], problems: Problems
-) -> tuple[list[tuple[Path, ...]], list[Path]]:
-    """Returns the image series among DICOM files, and the files that hold masks."""
-    series: dict[str | Path, list[Path]] = defaultdict(list)
-    masks = []
+def read_stack(paths: Sequence[Path]) -> tuple[list[Frame], Grid]:
+    """Returns an image's frames in order, and its grid, from the headers alone."""
+    frames = []
     for path in paths:
-        with problems.gathering():
-            header = read_header(path, ["Modality", "SeriesInstanceUID", "Rows", "ImageType"])
-            if header.get("Modality") in MASK_MODALITIES:
-                masks.append(path)
-            elif _is_slice(header):
-                series[header.get("SeriesInstanceUID") or path.parent].append(path)
-    return [tuple(files) for files in series.values()], masks
+        header = read_header(path)
+        _refuse_unless_image(path, header)
+        frames += frames_of(path, header)
+    with reading(paths[0]):
+        return stacked(frames)
 
 
-def _is_slice(header: Dataset) -> bool:
-    if header.get("Modality") == "RTDOSE" or "LOCALIZER" in header.get("ImageType", ()):
-        return False
-    # A file that is cut off early has no Rows, and must not pass for a plan or a report.
-    return "Rows" in header or header.get("Modality") in (None, "CT", "MR", "PT")
-
-
-def sorted_slices(paths: Sequence[Path]) -> tuple[list[Path], Grid]:
-    """Returns the files in the order of their positions, and the grid that they make."""
-    tags = ["ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "Rows", "Columns"]
-    headers = [read_header(path, tags) for path in paths]
-    first = headers[0]
-    for path, header in zip(paths, headers, strict=True):
-        if missing := [tag for tag in tags if not header.get(tag)]:
-            raise UserError(f"{path}: lacks {missing[0]}, so it has no place. Export it again.")
-        if not all(np.allclose(header[tag].value, first[tag].value, atol=1e-3) for tag in tags[1:]):
-            raise UserError(
-                f"{path}: differs from the rest of its series in size or orientation. "
-                "Move it out of the series."
-            )
-    along_row, along_column = np.reshape(np.array(first.ImageOrientationPatient, float), (2, 3))
-    positions = np.array([header.ImagePositionPatient for header in headers], float)
-    order = np.argsort(positions @ np.cross(along_row, along_column))
-    # The step between slices need not be their normal: the gantry may be tilted.
-    step = _even_step(positions[order], paths[0].parent)
-    row_spacing, column_spacing = map(float, first.PixelSpacing)
-    steps = np.column_stack([along_row * column_spacing, along_column * row_spacing, step])
-    shape = (len(paths), first.Rows, first.Columns)
-    grid = Grid.of(shape, steps=steps, origin=positions[order[0]])
-    return [paths[index] for index in order], grid
-
-
-def read_series(paths: Sequence[Path]) -> Scan:
-    files, grid = sorted_slices(paths)
-    check_size(files[0].parent, grid.shape)
+def read_dicom(paths: Sequence[Path]) -> Scan:
+    frames, grid = read_stack(paths)
+    check_size(paths[0], (*grid.shape, frames[0].header.get("SamplesPerPixel") or 1))
     voxels: Array | None = None
-    for index, path in enumerate(files):
-        piece = read_single(path)
+    decoded: dict[Path, Array] = {}
+    for index, frame in enumerate(frames):
+        with reading(frame.path):
+            if frame.path not in decoded:
+                decoded = {frame.path: stored_values(frame.path)}
+            plane = _rescaled(decoded[frame.path][frame.index], frame)
         if voxels is None:
-            voxels = np.empty((len(piece.voxels), *grid.shape), piece.voxels.dtype)
+            voxels = np.empty((len(plane), len(frames), *frame.shape), plane.dtype)
         # Each slice has its own rescaling, and with it its own type.
-        voxels = voxels.astype(np.result_type(voxels, piece.voxels), copy=False)
-        voxels[:, index] = piece.voxels[:, 0]
+        voxels = voxels.astype(np.result_type(voxels, plane), copy=False)
+        voxels[:, index] = plane
     assert voxels is not None
-    return Scan(voxels, grid, modality=piece.modality)
+    return Scan(grid.interpolated(voxels), grid, modality=frames[0].header.get("Modality") or None)
 
 
-def read_single(path: Path) -> Scan:
-    with reading(path):
-        _refuse_truncated(path)
-        return read_itk(path)
-
-
-def _refuse_truncated(path: Path) -> None:
-    """Refuses a truncated slice, for which GDCM would fill in zeros or end the whole process."""
-    pixels = pydicom.dcmread(path, defer_size=1024).get_item("PixelData", keep_deferred=True)
-    if not isinstance(pixels, pydicom.dataelem.RawDataElement):
+def stored_values(path: Path) -> Array:
+    """Decodes a file's pixels, as (frame, colour, row, column)."""
+    dataset = pydicom.dcmread(path, force=True)
+    if not any(dataset.get(tag) for tag in PIXEL_TAGS):
         raise EOFError("it has no pixels")
-    if pixels.length != 0xFFFFFFFF and pixels.value_tell + pixels.length > path.stat().st_size:
-        raise EOFError("it ends before its last pixel")
+    if "TransferSyntaxUID" not in dataset.file_meta:
+        dataset.file_meta.TransferSyntaxUID = _syntax_of(dataset)
+    syntax = dataset.file_meta.TransferSyntaxUID
+    values = dataset.pixel_array if _pydicom_decodes(syntax) else _through_gdcm(dataset)
+    if dataset.PhotometricInterpretation == "PALETTE COLOR":
+        colours = apply_color_lut(values, dataset)[..., :3]
+        values = colours >> 8 * (colours.itemsize - values.itemsize)  # As deep as its indices.
+    elif dataset.PhotometricInterpretation == "MONOCHROME1":  # Its lowest value is white.
+        is_signed = dataset.get("PixelRepresentation")
+        values = ~values if is_signed else (1 << dataset.BitsStored) - 1 - values
+    count = int(dataset.get("NumberOfFrames") or 1)
+    return np.moveaxis(values.reshape(count, dataset.Rows, dataset.Columns, -1), -1, 1)
 
 
-def _even_step(positions: Array, folder: Path) -> Array:
-    gaps = np.linalg.norm(np.diff(positions, axis=0), axis=1)
-    if gaps.min() < 1e-3:
-        raise UserError(
-            f"{folder}: has several slices at one position. Remove copies, or export one echo "
-            "or time frame per series."
-        )
-    step: Array = (positions[-1] - positions[0]) / len(gaps)
-    drift = np.linalg.norm(positions - positions[0] - np.outer(range(len(positions)), step), axis=1)
-    if drift.max() > TOLERANCE_IN_VOXELS * gaps.min():
-        raise UserError(
-            f"{folder}: a slice is missing after the one at {positions[gaps.argmax()].tolist()}: "
-            f"the gap is {gaps.max():.4g} mm, and elsewhere {gaps.min():.4g} mm. "
-            "Export the whole series, with even spacing."
-        )
-    return step
+def _syntax_of(dataset: Dataset) -> uid.UID:
+    is_implicit, is_little_endian = dataset.original_encoding
+    if is_implicit:
+        return uid.ImplicitVRLittleEndian
+    return uid.ExplicitVRLittleEndian if is_little_endian else uid.ExplicitVRBigEndian
+
+
+def _pydicom_decodes(syntax: uid.UID) -> bool:
+    # Pillow, which pydicom would use for these, lacks JPEG's 12 bits and some of JPEG 2000.
+    is_beyond_pillow = syntax in (uid.JPEGExtended12Bit, uid.JPEG2000, uid.JPEG2000Lossless)
+    return not is_beyond_pillow and get_decoder(syntax).is_available
+
+
+def _through_gdcm(dataset: Dataset) -> Array:
+    """Decodes with SimpleITK, which gets only the pixels, or it would rescale them."""
+    import SimpleITK as sitk
+
+    bare = dataset[IMAGE_PIXEL_MODULE]
+    bare.file_meta = dataset.file_meta
+    bare.SOPClassUID, bare.SOPInstanceUID = uid.SecondaryCaptureImageStorage, uid.generate_uid()
+    bare["PixelData"] = dataset["PixelData"]
+    if bare.SamplesPerPixel == 1:
+        bare.PhotometricInterpretation = "MONOCHROME2"
+    with TemporaryDirectory(prefix="locum-") as scratch:
+        bare.save_as(Path(scratch, "pixels.dcm"), enforce_file_format=True)
+        image = sitk.ReadImage(Path(scratch, "pixels.dcm"), imageIO="GDCMImageIO")
+    return np.asarray(sitk.GetArrayFromImage(image))
+
+
+def _rescaled(stored: Array, frame: Frame) -> Array:
+    slope = float(frame.value("PixelValueTransformationSequence", "RescaleSlope") or 1)
+    intercept = float(frame.value("PixelValueTransformationSequence", "RescaleIntercept") or 0)
+    if (slope, intercept) == (1, 0):
+        return stored
+    values = (stored * slope + intercept).astype(np.float32)
+    is_whole = slope.is_integer() and intercept.is_integer() and stored.dtype.kind != "f"
+    return values.astype(np.int16) if is_whole and np.abs(values).max() < 2**15 else values
+
+
+def _refuse_unless_image(path: Path, header: Dataset) -> None:
+    if kind_of(header) in ("mask", "other"):
+        cause = f"is {class_of(header).name}, and no image. Give the folder of a series"
+    elif "TotalPixelMatrixRows" in header:
+        cause = "is a slide in tiles. Export the region to segment as one picture"
+    elif "MOSAIC" in (header.get("ImageType") or ()):
+        cause = "is a mosaic of slices. Convert it to NIfTI, as dcm2niix does"
+    else:
+        return
+    raise UserError(f"{path}: {cause}.")

@@ -1,19 +1,20 @@
-"""DICOM SEG, read and written through highdicom."""
+"""Writes DICOM SEG through highdicom."""
 
 import warnings
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 import highdicom
 import numpy as np
+from pydicom import Dataset
 from pydicom.sr.coding import Code
 from pydicom.uid import generate_uid
 
 from locum import __version__
-from locum.imaging.formats.dicom import read_header, sorted_slices
-from locum.imaging.geometry import Array, Grid, moved_onto
-from locum.imaging.scan import Mark, Structure, check_size, reading
+from locum.imaging.formats.dicom import read_stack
+from locum.imaging.formats.dicom_files import read_header
+from locum.imaging.formats.dicom_frames import Frame
+from locum.imaging.geometry import Array, Grid
 from locum.support.errors import UserError
 from locum.support.files import replacing
 
@@ -30,48 +31,6 @@ REFERENCED_TAGS = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID")
 warnings.filterwarnings("ignore", 'The string ".*" is unlikely to represent the intended person')
 
 
-def seg_structures(path: Path, grid: Grid) -> list[Structure]:
-    header = read_header(path)
-    check_size(path, (header.Rows, header.Columns, header.NumberOfFrames // 8 + 1))
-    segmentation = highdicom.seg.segread(path)
-    return [
-        Structure(
-            Mark(int(segment.SegmentNumber), segment.SegmentLabel, True),
-            partial(_draw, path, segmentation, int(segment.SegmentNumber), grid),
-        )
-        for segment in segmentation.SegmentSequence
-        if segment.SegmentNumber
-    ]
-
-
-def _draw(path: Path, segmentation: highdicom.seg.Segmentation, number: int, grid: Grid) -> Array:
-    with reading(path):
-        volume = segmentation.get_volume(segment_numbers=[number])
-    stored = Grid(volume.spatial_shape, volume.affine)
-    drawn = volume.array[..., 0] >= 0.5
-    inside = moved_onto(grid, drawn, stored, cropped=True)
-    if inside is None:
-        inside = _frame_by_frame(drawn, stored, grid)
-    if inside is None:
-        raise UserError(
-            f"{path}: lies elsewhere than its image. The mask has {stored}; the image has {grid}. "
-            "Export it on the grid of the series that it was drawn on."
-        )
-    return inside
-
-
-def _frame_by_frame(drawn: Array, stored: Grid, grid: Grid) -> Array | None:
-    """Places each frame alone. A SEG omits empty frames, so its step may not be the image's."""
-    inside = np.zeros(grid.shape, bool)
-    for index in np.flatnonzero(drawn.any(axis=(1, 2))):
-        origin = stored.origin + index * stored.affine[:3, 0]
-        frame = Grid.of((1, *stored.shape[1:]), steps=stored.steps, origin=origin)
-        if (placed := moved_onto(grid, drawn[index][None], frame, cropped=True)) is None:
-            return None
-        inside |= placed
-    return inside
-
-
 def check_referable(image: Path) -> None:
     header = read_header(image)
     if missing := [tag for tag in REFERENCED_TAGS if not header.get(tag)]:
@@ -84,11 +43,11 @@ def check_referable(image: Path) -> None:
 def write_seg(
     path: Path, mask: Array, *, series: Sequence[Path], labels: Sequence[str], model: str
 ) -> None:
-    files = sorted_slices(series)[0] if len(series) > 1 else series
-    images = [read_header(file) for file in files]
-    for image in images:
-        for tag in COPIED_TAGS:
-            image.setdefault(tag, None)
+    frames, grid = read_stack(series)
+    mask = grid.to_stored(mask)
+    if len(series) == 1:  # The frames of one file keep their order in it.
+        mask = mask[np.argsort([frame.index for frame in frames])]
+    images = _tidied(frames, grid)
     algorithm = highdicom.AlgorithmIdentificationSequence("Locum", AI_ALGORITHM, model)
     segments = [
         highdicom.seg.SegmentDescription(
@@ -96,21 +55,47 @@ def write_seg(
         )
         for number, label in enumerate(labels, start=1)
     ]
-    segmentation = highdicom.seg.Segmentation(
-        images,
-        mask,
-        "BINARY",
-        segments,
-        series_instance_uid=generate_uid(),
-        series_number=900,
-        sop_instance_uid=generate_uid(),
-        instance_number=1,
-        manufacturer="Locum",
-        manufacturer_model_name=model,
-        software_versions=__version__,
-        device_serial_number="none",
-        omit_empty_frames=bool(mask.any()),
-        specific_character_set="ISO_IR 192",
-    )
+    try:
+        segmentation = highdicom.seg.Segmentation(
+            images,
+            mask,
+            "BINARY",
+            segments,
+            series_instance_uid=generate_uid(),
+            series_number=900,
+            sop_instance_uid=generate_uid(),
+            instance_number=1,
+            manufacturer="Locum",
+            manufacturer_model_name=model,
+            software_versions=__version__,
+            device_serial_number="none",
+            omit_empty_frames=bool(mask.any()),
+            specific_character_set="ISO_IR 192",
+        )
+    except (ValueError, AttributeError) as error:
+        raise UserError(
+            f"{series[0]}: cannot have a DICOM SEG ({str(error).rstrip('.')}). Write NIfTI, "
+            "without --dicom-seg."
+        ) from error
     with replacing(path) as draft:
         segmentation.save_as(draft)
+
+
+def _tidied(frames: Sequence[Frame], grid: Grid) -> list[Dataset]:
+    """Returns the images' headers without the flaws that are common, and that highdicom refuses."""
+    images = list({frame.path: frame.header for frame in frames}.values())
+    first = images[0]
+    for image in images:
+        for tag in COPIED_TAGS:
+            image.setdefault(tag, None)
+        if image.PatientSex not in ("M", "F", "O"):
+            image.PatientSex = None
+        if frames[0].position is not None and not image.get("FrameOfReferenceUID"):
+            image.FrameOfReferenceUID = generate_uid(entropy_srcs=[first.SeriesInstanceUID])
+        if len(images) > 1:
+            image.ImageOrientationPatient = first.ImageOrientationPatient
+            image.PixelSpacing = first.PixelSpacing
+            gap = float(f"{abs(grid.steps[:, 2] @ frames[0].normal):.6g}")
+            image.SliceThickness = image.get("SliceThickness") or gap
+            image.pop("SpacingBetweenSlices", None)  # It is often stale, or negative.
+    return images

@@ -1,11 +1,11 @@
-"""NRRD, Slicer segmentations, MetaImage and DICOM pixels, through SimpleITK."""
+"""NRRD, Slicer segmentations and MetaImage, through SimpleITK."""
 
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 
-from locum.imaging.formats.names import is_dicom, suffix_of
+from locum.imaging.formats.names import suffix_of
 from locum.imaging.geometry import Array, Grid
 from locum.imaging.scan import Scan, check_size
 
@@ -59,9 +59,7 @@ def write_itk(path: Path, voxels: Array, grid: Grid, *, like: Path) -> None:
 def _with_header(path: Path) -> sitk.ImageFileReader:
     reader = sitk.ImageFileReader()
     reader.SetFileName(str(path))
-    reader.SetImageIO(
-        "GDCMImageIO" if is_dicom(path) else DECODERS.get(suffix_of(path), "NrrdImageIO")
-    )
+    reader.SetImageIO(DECODERS.get(suffix_of(path), "NrrdImageIO"))
     reader.ReadImageInformation()
     return reader
 

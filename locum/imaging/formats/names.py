@@ -48,7 +48,10 @@ def is_dicom(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return file.read(132)[128:] == b"DICM"
+        start = file.read(1024)
+    # Without a preamble it starts with a tag of group 2 or 8, and soon names its SOP class.
+    is_bare = start[:2] in (b"\x02\x00", b"\x08\x00") and b"1.2.840.10008" in start
+    return start[128:132] == b"DICM" or is_bare
 
 
 def is_image(path: Path) -> bool:

@@ -16,9 +16,9 @@ def rtstruct_structures(path: Path, dataset: Dataset, grid: Grid) -> list[Struct
         item.ReferencedROINumber: [
             contour
             for contour in item.get("ContourSequence", [])
-            if contour.ContourGeometricType.startswith("CLOSED")
+            if contour.ContourGeometricType.startswith("CLOSED") and "ContourData" in contour
         ]
-        for item in dataset.ROIContourSequence
+        for item in dataset.get("ROIContourSequence", [])
     }
     # Planning systems also list points, and names from a template that nobody contoured.
     return [
@@ -43,11 +43,11 @@ def fill_polygon(corners: Array, shape: tuple[int, ...]) -> Array:
 
 
 def _draw(path: Path, name: str, contours: list[Dataset], grid: Grid) -> Array:
-    inside = np.zeros(grid.shape, bool)
+    inside = np.zeros(grid.stored_shape, bool)
     for contour in contours:
         with reading(path):
-            points = np.array(contour.ContourData, float).reshape(-1, 3)
-        indices = grid.indices_of(points)
+            points = _points(contour)
+        indices = grid.stored_indices_of(points)
         axis = int(np.ptp(indices, axis=0).argmin())
         index = round(indices[0, axis])
         in_plane = np.delete(indices, axis, axis=1)
@@ -64,4 +64,11 @@ def _draw(path: Path, name: str, contours: list[Dataset], grid: Grid) -> Array:
             )
         # A contour within another is a hole.
         planes[index] ^= fill_polygon(in_plane, planes.shape[1:])
-    return inside
+    return grid.from_stored(inside)
+
+
+def _points(contour: Dataset) -> Array:
+    """Parses the stored text itself. Over 64 KB it has no type, and pydicom leaves it as bytes."""
+    stored = contour.get_item("ContourData").value
+    numbers = stored.rstrip(b"\0 ").split(b"\\") if isinstance(stored, bytes) else stored
+    return np.array(numbers, float).reshape(-1, 3)

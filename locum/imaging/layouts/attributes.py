@@ -134,7 +134,7 @@ def _tags(case: Case, wanted: set[str]) -> dict[str, str]:
     path = case.files[0]
     if not is_dicom(path):
         return {}
-    from locum.imaging.formats.dicom import read_header
+    from locum.imaging.formats.dicom_files import read_header
 
     header = read_header(path)
     names = [name for name in header.dir() if plain(name) in wanted]

@@ -6,11 +6,11 @@ from pathlib import Path
 from pydicom import Dataset
 
 from locum.imaging.case import Case, Collection
-from locum.imaging.formats.dicom import group_series, read_header
+from locum.imaging.formats.dicom_files import group_series, read_header
 from locum.imaging.formats.names import images_below, is_dicom
 from locum.support.errors import Problems
 
-UIDS = ("SeriesInstanceUID", "FrameOfReferenceUID")
+UIDS = ("SOPInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID")
 REFERENCES = ("ReferencedSeriesSequence", "ReferencedFrameOfReferenceSequence")
 
 
@@ -26,7 +26,10 @@ def find_dicom(root: Path, problems: Problems) -> Collection | None:
 
     masks_of: dict[int, dict[Path, str | None]] = defaultdict(dict)
     for mask in masks:
-        candidates = {index for uid in _referenced(mask) for index in with_uid[uid]}
+        found = ({index for uid in uids for index in with_uid[uid]} for uids in _referenced(mask))
+        candidates, views = found
+        if len(candidates) > 1:  # The views of an X-ray share a series.
+            candidates = views or candidates
         if len(candidates) == 1:
             masks_of[candidates.pop()][mask] = None
         else:
@@ -42,15 +45,18 @@ def find_dicom(root: Path, problems: Problems) -> Collection | None:
         # An export also holds an annotated patient's other series, which are not cases.
         if index in masks_of or not annotated[patient]:
             uid = headers[index].get("SeriesInstanceUID") or files[0].parent.name
+            if len(with_uid[uid]) > 1:
+                uid = headers[index].get("SOPInstanceUID")
             name = patient if patient and annotated[patient] == 1 else f"{patient}_{uid}"
             cases.append(Case(name, {"": files}, masks_of.get(index, {})))
     return Collection(cases, "DICOM")
 
 
-def _referenced(mask: Path) -> set[str]:
-    """The UIDs of the series that a mask names, or else of its frame of reference."""
+def _referenced(mask: Path) -> tuple[set[str], set[str]]:
+    """The UIDs of a mask's series, or else of its frame of reference; and those of its images."""
     header = read_header(mask, [*REFERENCES, "FrameOfReferenceUID"])
-    return _values(header, "SeriesInstanceUID") or _values(header, "FrameOfReferenceUID")
+    series = _values(header, "SeriesInstanceUID") or _values(header, "FrameOfReferenceUID")
+    return series, _values(header, "ReferencedSOPInstanceUID")
 
 
 def _values(header: Dataset, keyword: str) -> set[str]:

@@ -12,14 +12,14 @@ def image_files(path: Path) -> Files:
     """Returns the file itself, or the one DICOM series in a folder."""
     if not path.is_dir():
         return (existing(path),)
-    from locum.imaging.formats.dicom import group_series
+    from locum.imaging.formats.dicom_files import group_series
 
     problems = Problems()
     series, _ = group_series(filter(is_dicom, images_below(path)), problems)
     problems.raise_if_any()
     if len(series) != 1:
         raise UserError(
-            f"{path}: holds {len(series)} DICOM series, and an image is exactly one. "
+            f"{path}: holds {len(series)} DICOM series or views, and an image is exactly one. "
             "Name a file, or the folder of one series."
         )
     return series[0]
