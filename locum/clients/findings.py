@@ -10,6 +10,7 @@ from locum.audit.stored import Stored
 from locum.clients.folder import SiteFolder, SiteSettings, load
 from locum.imaging.case import Case, Collection
 from locum.imaging.fingerprint import Measurements, measure
+from locum.imaging.formats.names import companions
 from locum.imaging.samples import read_samples
 from locum.imaging.scan import Mark
 from locum.scenario.fields import Settings
@@ -39,7 +40,8 @@ def stamp_of(case: Case) -> str:
 
     The inode's time also catches a copy that keeps the old date.
     """
-    return digest_of([_stamp(path) for path in case.files])
+    files = [*case.files, *(other for path in case.files for other in companions(path))]
+    return digest_of([_stamp(path) for path in files])
 
 
 def examine(

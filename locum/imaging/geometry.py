@@ -30,10 +30,6 @@ class Grid:
         affine[:3, :3], affine[:3, 3] = steps[:, ::-1], origin
         return cls(tuple(shape), affine)
 
-    @classmethod
-    def unplaced(cls, shape: tuple[int, ...]) -> "Grid":
-        return cls.of(shape, steps=np.eye(3), origin=np.zeros(3))
-
     @property
     def steps(self) -> Array:
         return self.affine[:3, 2::-1]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from locum.imaging.formats.names import IMAGES, ITK, NIFTI, PICTURES, is_dicom, suffix_of
+from locum.imaging.formats.names import IMAGES, ITK, NIFTI, PAIR, PICTURES, is_dicom, suffix_of
 from locum.imaging.geometry import Array, Grid
 from locum.imaging.scan import Scan, reading
 from locum.support.errors import UserError
@@ -63,6 +63,10 @@ def _decode(files: Sequence[Path], as_mask: bool) -> Scan:
         from locum.imaging.formats.nifti import read_nifti
 
         return read_nifti(path)
+    if suffix == PAIR:
+        from locum.imaging.formats.nifti import read_pair
+
+        return read_pair(path)
     if suffix in PICTURES:
         from locum.imaging.formats.pictures import read_picture
 

@@ -60,6 +60,8 @@ def stored_values(path: Path) -> Array:
     values = dataset.pixel_array if _pydicom_decodes(syntax) else _through_gdcm(dataset)
     if dataset.PhotometricInterpretation == "PALETTE COLOR":
         colours = apply_color_lut(values, dataset)[..., :3]
+        if not syntax.is_little_endian and "RedPaletteColorLookupTableData" in dataset:
+            colours = colours.byteswap()  # pydicom reads such a table as little-endian.
         values = colours >> 8 * (colours.itemsize - values.itemsize)  # As deep as its indices.
     elif dataset.PhotometricInterpretation == "MONOCHROME1":  # Its lowest value is white.
         is_signed = dataset.get("PixelRepresentation")

@@ -5,9 +5,12 @@ from pathlib import Path
 from unicodedata import normalize
 
 NIFTI = (".nii.gz", ".nii")
+PAIR = ".hdr"
+"""The header of an Analyze or NIfTI pair, whose voxels are in an .img file."""
 ITK = (".seg.nrrd", ".nrrd", ".nhdr", ".mha", ".mhd")
-PICTURES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif")
-IMAGES = (*NIFTI, *ITK, *PICTURES)
+PICTURES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".ppm", ".pgm", ".pbm")
+IMAGES = (*NIFTI, PAIR, *ITK, *PICTURES)
+DETACHED = {PAIR: (".img", ".img.gz"), ".mhd": (".raw", ".zraw"), ".nhdr": (".raw", ".raw.gz")}
 
 _SYSTEM_NAMES = {"thumbs.db", "desktop.ini", "dicomdir", "__macosx", "$recycle.bin", "@eadir"}
 
@@ -20,6 +23,17 @@ def suffix_of(path: Path) -> str:
 
 def stem_of(path: Path) -> str:
     return composed(path.name[: len(path.name) - len(suffix_of(path))])
+
+
+def companions(path: Path) -> list[Path]:
+    """Returns the files beside this one that hold its voxels, or nnU-Net's spacing for a TIFF."""
+    suffix = suffix_of(path)
+    stem = path.name[: len(path.name) - len(suffix)]
+    endings = DETACHED.get(suffix, ())
+    if suffix in (".tif", ".tiff"):
+        stem, endings = re.sub(r"_\d{4}$", "", stem), (".json",)
+    names = (stem + spelling for ending in endings for spelling in (ending, ending.upper()))
+    return [path.with_name(name) for name in names if path.with_name(name).is_file()]
 
 
 def composed(text: str) -> str:

@@ -10,11 +10,14 @@ import numpy as np
 from isal import igzip
 from numpy.lib.recfunctions import structured_to_unstructured
 
+from locum.imaging.formats.names import companions
 from locum.imaging.geometry import Array, Grid
 from locum.imaging.scan import Scan, check_size
+from locum.support.errors import UserError
 
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
-MILLIMETRES_PER = {"meter": 1000.0, "micron": 0.001}
+MILLIMETRES_PER = {1: 1000.0, 3: 0.001}
+"""By the code in the lowest three bits of `xyzt_units`: metres and micrometres."""
 CHUNK_BYTES = 1 << 22
 MOST_INFLATION = 1032
 """The highest compression ratio that deflate can reach."""
@@ -37,13 +40,37 @@ def read_nifti(path: Path) -> Scan:
             if file.readinto(chunk) < len(chunk):
                 raise EOFError("it ends before its last voxel")
         file.read(1)  # Reaching the end makes gzip test its checksum.
+    layers = _layers(voxels, shape, header)
+    return Scan(layers, _grid(header, layers.shape[1:]))
+
+
+def read_pair(path: Path) -> Scan:
+    """Reads an .hdr file and its .img, in NIfTI's format or in Analyze's."""
+    if not (beside := companions(path)):
+        raise UserError(f"{path}: has no .img file of its name beside it. Restore that.")
+    with path.open("rb") as file, _open(beside[0], "rb") as data:
+        is_nifti = file.read()[344:347] == b"ni1"
+        file.seek(0)
+        kind = nibabel.nifti1.Nifti1PairHeader if is_nifti else nibabel.Spm2AnalyzeHeader
+        header = kind.from_fileobj(file, check=False)
+        check_size(path, header.get_data_shape())
+        voxels = np.array(header.raw_data_from_fileobj(data)).T
+    layers = _layers(voxels, (*header.get_data_shape(), 1, 1), header)
+    if is_nifti:
+        return Scan(layers, _grid(header, layers.shape[1:]))
+    affine = RAS_TO_LPS @ header.get_best_affine()
+    return Scan(layers, Grid.of(layers.shape[1:], steps=affine[:3, :3], origin=affine[:3, 3]))
+
+
+def _layers(voxels: Array, shape: tuple[int, ...], header: Any) -> Array:
     if voxels.dtype.names:
         voxels = np.moveaxis(structured_to_unstructured(voxels)[..., :3], -1, 0)
     voxels = voxels.astype(voxels.dtype.newbyteorder("="), copy=False).reshape(-1, *shape[2::-1])
-    slope, intercept = header.get_slope_inter()
-    if slope is not None and (slope, intercept) != (1, 0):
+    # Writers leave either as NaN, or the slope as 0, to say that there is none.
+    slope, intercept = np.nan_to_num([header["scl_slope"], header["scl_inter"]], posinf=0)
+    if slope and (slope, intercept) != (1, 0):
         voxels = voxels * np.float32(slope) + np.float32(intercept)
-    return Scan(voxels, _grid(header, voxels.shape[1:]))
+    return voxels
 
 
 def write_nifti(path: Path, voxels: Array, grid: Grid, *, like: Path | None = None) -> None:
@@ -100,5 +127,5 @@ def _grid(header: Any, shape: tuple[int, ...]) -> Grid:
         affine = RAS_TO_LPS @ header.get_best_affine()
     else:
         affine = np.diag([*header["pixdim"][1:4], 1.0])
-    affine[:3] *= MILLIMETRES_PER.get(header.get_xyzt_units()[0], 1.0)
+    affine[:3] *= MILLIMETRES_PER.get(int(header["xyzt_units"]) & 7, 1.0)
     return Grid.of(shape, steps=affine[:3, :3], origin=affine[:3, 3])

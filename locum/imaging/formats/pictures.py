@@ -1,11 +1,16 @@
 """PNG, JPEG and TIFF through Pillow, which unlike ITK keeps a palette and applies EXIF turns."""
 
+import json
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps, ImageSequence
+from PIL.TiffImagePlugin import BITSPERSAMPLE
 
+from locum.imaging.formats.names import companions
 from locum.imaging.geometry import Array, Grid
 from locum.imaging.scan import Scan, check_size
 from locum.support.errors import UserError
@@ -23,18 +28,53 @@ def read_picture(path: Path, *, as_mask: bool) -> Scan:
         is_lossy = picture.format in ("JPEG", "MPO")
         to_labels = partial(_black_or_white, path) if is_lossy else _labels
         convert = to_labels if as_mask else _intensities
-        voxels = np.stack([convert(ImageOps.exif_transpose(page)) for page in pages], axis=1)
+        if _has_deep_colour(picture):
+            voxels = _deep_colour(path, picture)
+        else:
+            voxels = np.stack([convert(ImageOps.exif_transpose(page)) for page in pages], axis=1)
     if len(voxels) > 1 and (voxels[1:] == voxels[0]).all():
         voxels = voxels[:1]
     if as_mask and len(voxels) > 1:
-        red, green, blue = voxels.astype(np.int32)
+        red, green, blue = voxels.astype(np.int32) >> 8 * (voxels.itemsize - 1)
         voxels = (red << 16 | green << 8 | blue)[None]
-    return Scan(voxels, Grid.unplaced(voxels.shape[1:]), placed=False)
+    steps = np.diag(_spacing(path)[::-1])
+    return Scan(voxels, Grid.of(voxels.shape[1:], steps=steps, origin=np.zeros(3)), placed=False)
 
 
 def write_picture(path: Path, mask: Array) -> None:
     first, *rest = (Image.fromarray(np.ascontiguousarray(page)) for page in mask)
     first.save(path, save_all=bool(rest), append_images=rest)
+
+
+def _spacing(path: Path) -> Sequence[float]:
+    """Returns the spacing in the file that nnU-Net keeps beside a TIFF, or else ones."""
+    for file in companions(path):
+        content = json.loads(file.read_text(encoding="utf-8-sig"))
+        if isinstance(content, dict) and "spacing" in content:
+            return [1.0, *map(float, content["spacing"])][-3:]
+    return 1.0, 1.0, 1.0
+
+
+def _has_deep_colour(picture: Any) -> bool:
+    """Whether it has several bands of over 8 bits, of which Pillow would keep only 8."""
+    if len(picture.getbands()) == 1 or not picture.tile:
+        return False
+    if picture.format == "TIFF":
+        return bool(np.max(picture.tag_v2.get(BITSPERSAMPLE, 8)) > 8)
+    codec, *_, arguments = picture.tile[0]
+    return bool(arguments[-1] > 255 if codec == "ppm" else ";16B" in str(arguments))
+
+
+def _deep_colour(path: Path, picture: Any) -> Array:
+    if picture.format == "PPM":
+        values = np.fromfile(path, ">u2", offset=picture.tile[0].offset).astype(np.uint16)
+    else:
+        import SimpleITK as sitk
+
+        values = sitk.GetArrayFromImage(sitk.ReadImage(path, imageIO=f"{picture.format}ImageIO"))
+    pages = getattr(picture, "n_frames", 1)
+    bands = np.moveaxis(values.reshape(pages, picture.height, picture.width, -1), -1, 0)
+    return bands[:3] if len(bands) > 2 else bands[:1]  # Without the alpha band.
 
 
 def _intensities(page: Image.Image) -> Array:

@@ -4,7 +4,16 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from locum.imaging.case import Case, Files
-from locum.imaging.formats.names import images_below, is_dicom, is_image, natural, stem_of
+from locum.imaging.formats.names import (
+    IMAGES,
+    PAIR,
+    companions,
+    images_below,
+    is_dicom,
+    is_image,
+    natural,
+    stem_of,
+)
 from locum.support.errors import Problems, UserError, listing
 
 
@@ -37,8 +46,14 @@ def mask_files(path: Path, structure: str | None = None) -> dict[Path, str | Non
 def existing(path: Path) -> Path:
     if not path.exists():
         raise UserError(f"{path}: does not exist. Restore the file, or correct its path.")
+    for header in (path.with_suffix(PAIR), path.with_suffix("").with_suffix(PAIR)):
+        if path in companions(header) and header.is_file():
+            return header
     if not is_image(path):
-        raise UserError(f"{path}: is not in an image format that Locum reads. Correct its path.")
+        raise UserError(
+            f"{path}: is neither DICOM nor one of {listing(IMAGES, most=30)}. "
+            "Convert it, or correct the path."
+        )
     return path
 
 
