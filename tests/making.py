@@ -148,6 +148,9 @@ class InMemory:
     def labels(self):
         return self._mask
 
+    def unknown(self):
+        return []
+
     def landmarks(self):
         return np.array(
             [np.argwhere(self._mask == value)[:1] for value in np.unique(self._mask)[1:]]

@@ -49,6 +49,7 @@ class _Origin(Settings, extra="ignore"):
 class RecordedScenario(Settings):
     name: str
     labels: tuple[str, ...]
+    overlapping: bool = False
     method: Section
     network: Section = Field(default_factory=dict)
     training: Section

@@ -9,7 +9,7 @@ from locum.scenario.timeline import arrivals
 from locum.sim.timelines import random_timeline
 from locum.support.errors import UserError
 
-KEPT_KEYS = {"labels", "method", "network", "training", "plan", "gate"}
+KEPT_KEYS = {"labels", "overlapping", "method", "network", "training", "plan", "gate"}
 
 
 def generate(

@@ -57,6 +57,7 @@ def surveys(
             name=site.name,
             source=simulate(part, scenario, place, number) if part.simulate else source,
             labels=scenario.labels,
+            overlapping=scenario.overlapping,
             split_seed=scenario.split_seed,
             has_only_phantoms=not any(origin.data for origin in (site, *events) if origin),
         )

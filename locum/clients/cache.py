@@ -13,6 +13,7 @@ from locum.clients.findings import Finding, stamp_of
 from locum.clients.folder import SiteFolder, SiteSettings, load
 from locum.clients.inventory import Inventory, Item
 from locum.imaging.case import SUBSETS, Subset
+from locum.imaging.coding import Coding
 from locum.imaging.geometry import Array, Box, bounding_box
 from locum.imaging.preprocessing import Prepared, prepare, prepare_mask
 from locum.imaging.samples import Sample, read_samples
@@ -22,7 +23,7 @@ from locum.support.files import digest_of, replacing
 from locum.support.progress import in_parallel
 
 LANDMARKS_PER_LABEL = 256
-PREPROCESSING_FIELDS = {"normalisation", "crop", "spacing"}
+PREPROCESSING_FIELDS = {"normalisation", "crop", "spacing", "overlapping"}
 
 
 class _Placement(Stored):
@@ -49,11 +50,17 @@ class CachedSample:
     def landmarks(self) -> Array:
         return self.array("landmarks")
 
+    def unknown(self) -> Array:
+        """The labels that its mask says nothing about."""
+        is_partial = self.stem.with_suffix(".unknown.npy").exists()
+        return self.array("unknown") if is_partial else np.zeros(0, int)
+
     def for_scoring(self) -> tuple[Prepared, Array, tuple[float, ...]]:
         """Returns the prepared image, the true mask and that mask's spacing."""
         placement = load(self.placement, _Placement)
-        truth = np.zeros(placement.original_shape, np.uint8)
-        truth[_box(placement.truth_box)] = self.array("truth")
+        drawn = self.array("truth")
+        truth = np.zeros(placement.original_shape, drawn.dtype)
+        truth[_box(placement.truth_box)] = drawn
         prepared = Prepared(self.image(), _box(placement.image_box), placement.original_shape)
         return prepared, truth, placement.spacing
 
@@ -65,10 +72,12 @@ class CachedSample:
     def write(self, sample: Sample, plan: Plan, subset: Subset) -> None:
         prepared = prepare(sample.image, sample.grid.spacing, plan)
         arrays = {"image": prepared.image}
+        if sample.unknown:
+            arrays["unknown"] = np.array(sample.unknown)
         truth_box: Box = ()
         if subset != "test":
             labels = prepare_mask(sample.mask, prepared)
-            arrays |= {"labels": labels, "landmarks": _landmarks(labels)}
+            arrays |= {"labels": labels, "landmarks": _landmarks(labels, sample.coding)}
         if subset != "training":
             truth_box = bounding_box(sample.mask > 0) or (slice(0, 1),) * 3
             arrays["truth"] = sample.mask[truth_box]
@@ -144,13 +153,13 @@ def _name(item: Item, finding: Finding) -> str:
     return digest_of([item.subset, finding.measured.content])[:32]
 
 
-def _landmarks(labels: Array) -> Array:
+def _landmarks(labels: Array, coding: Coding) -> Array:
     """Picks voxels evenly over each label, so that a small organ is drawn as often as any."""
     where = np.flatnonzero(labels)
     values = labels.ravel()[where]
     landmarks = []
-    for value in np.flatnonzero(np.bincount(values)):
-        voxels = where[values == value]
+    for label in coding.present(values):
+        voxels = where[coding.inside(values, label)]
         chosen = voxels[np.linspace(0, len(voxels) - 1, LANDMARKS_PER_LABEL).astype(int)]
         landmarks.append(np.column_stack(np.unravel_index(chosen, labels.shape)))
     return np.array(landmarks, np.int32).reshape(-1, LANDMARKS_PER_LABEL, labels.ndim)

@@ -41,6 +41,8 @@ class SiteCases:
             problems.append(
                 f"The site's 'labels' are {list(own)}. Make them {list(request.plan.labels)}."
             )
+        if self._settings.overlapping != request.plan.overlapping:
+            problems.append(f"Set the site's 'overlapping' to {request.plan.overlapping}.")
         problems.raise_if_any()
         parts = [cached_samples(*part, request.plan) for part in self._parts.values()]
         return {subset: [sample for part in parts for sample in part[subset]] for subset in SUBSETS}

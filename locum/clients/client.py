@@ -20,6 +20,7 @@ from locum.clients.folder import SiteFolder, SiteSettings, load
 from locum.clients.inventory import Inventory
 from locum.clients.previews import preview
 from locum.imaging.case import Subset
+from locum.imaging.coding import Coding
 from locum.imaging.pieces import BLOCK_MM, in_one_piece, prune
 from locum.learning.checkpoint import Checkpoint
 from locum.learning.device import Device
@@ -27,6 +28,7 @@ from locum.learning.patches import Patches
 from locum.learning.resuming import ResumeFile
 from locum.methods.registry import METHODS, make_method
 from locum.methods.visiting import Visitor, served_network
+from locum.metrics.masks import label_pairs
 from locum.networks.registry import NETWORKS
 from locum.scenario.training import Plan, Task
 from locum.serving.windows import segment
@@ -125,10 +127,11 @@ class SiteClient:
             for sample, case in track(pairs, f"Scoring at {name}", len(cases)):
                 prepared, truth, spacing = sample.for_scoring()
                 mask = segment(network, prepared, plan, device)
-                prune(mask, request.pruned, spacing)
+                prune(mask, Coding.of(plan), request.pruned, spacing)
                 if subset == "test" and not picture and self._may_show(request.preview):
                     picture = preview(prepared, truth, mask, plan)
-                yield scoring.score_case(case, mask, truth, values, spacing, tolerance)
+                labels = label_pairs(mask, truth, Coding.of(plan), values, set(sample.unknown()))
+                yield scoring.score_case(case, labels, spacing, tolerance)
 
         validation = scoring.mean_dice(list(scores("validation", None)))
         if request.validation_only:
@@ -174,7 +177,8 @@ def _one_piece(
     drawn_spacing = np.median([case.spacing for case in inventory.measurements("training")], axis=0)
     steps = zip(plan.spacing, drawn_spacing, strict=True)
     coarseness = math.prod(new / old for new, old in steps if new)
-    return in_one_piece((case.labels() for case in cases), task.labels, spacing, coarseness)
+    masks = (case.labels() for case in cases)
+    return in_one_piece(masks, Coding.of(plan), task.labels, spacing, coarseness)
 
 
 def _environment(device: Device) -> dict[str, str]:

@@ -18,7 +18,7 @@ from locum.support.errors import Problems, UserError
 from locum.support.files import digest_of
 from locum.support.progress import in_parallel
 
-READING_RULES = {"channels", "modality", "labels", "drop"}
+READING_RULES = {"channels", "modality", "labels", "drop", "ignore", "absent", "threshold"}
 
 
 class Finding(Settings):
@@ -53,7 +53,9 @@ def examine(
         [
             __version__,
             settings.labels,
+            settings.overlapping,
             collection.value_names,
+            collection.regions,
             collection.channel_names,
             settings.source.model_dump(include=READING_RULES),
         ]

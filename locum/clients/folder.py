@@ -17,10 +17,11 @@ class SiteSettings(Stored):
     labels: tuple[str, ...]
     split_seed: int
     has_only_phantoms: bool = False
+    overlapping: bool = False
 
     @property
     def alignment(self) -> Alignment:
-        return Alignment(self.source, self.labels)
+        return Alignment(self.source, self.labels, self.overlapping)
 
 
 Content = TypeVar("Content", bound=Stored)

@@ -12,7 +12,7 @@ from locum.support.seeds import seed_for
 
 # A message holds at most 2 GB, and each side keeps a few copies of it.
 PARCEL_BYTES = 128 << 20
-ARRAYS = ("image", "labels", "landmarks")
+ARRAYS = ("image", "labels", "landmarks", "unknown")
 
 
 def parcels(samples: Sequence[CachedSample], share: float, seed: int) -> list[list[CachedSample]]:
@@ -33,9 +33,10 @@ def parcels(samples: Sequence[CachedSample], share: float, seed: int) -> list[li
 def wrap(samples: Sequence[CachedSample]) -> bytes:
     return safetensors.numpy.save(
         {
-            f"{index}.{name}": sample.array(name)
+            f"{index}.{name}": getattr(sample, name)()
             for index, sample in enumerate(samples)
             for name in ARRAYS
+            if name != "unknown" or len(sample.unknown())
         }
     )
 
@@ -43,11 +44,12 @@ def wrap(samples: Sequence[CachedSample]) -> bytes:
 def unwrap(parcel: bytes, folder: Path) -> int:
     """Stores a parcel's cases under its hash, so none replaces another's. Returns their count."""
     arrays = safetensors.numpy.load(parcel)
-    count = len(arrays) // len(ARRAYS)
+    count = sum(key.endswith(".image") for key in arrays)
     digest = hashlib.sha256(parcel).hexdigest()
     for index in range(count):
         sample = CachedSample(folder / digest / f"{index:06}")
-        sample.save({name: arrays[f"{index}.{name}"] for name in ARRAYS})
+        keys = {name: f"{index}.{name}" for name in ARRAYS}
+        sample.save({name: arrays[key] for name, key in keys.items() if key in arrays})
     return count
 
 

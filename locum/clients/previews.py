@@ -6,6 +6,7 @@ import math
 import numpy as np
 from PIL import Image
 
+from locum.imaging.coding import Coding
 from locum.imaging.geometry import Array, bounding_box
 from locum.imaging.preprocessing import Prepared, prepare_mask
 from locum.protocol import PREVIEW_SIDE
@@ -17,8 +18,8 @@ SMALLEST_SIDE = 96
 def preview(prepared: Prepared, truth: Array, mask: Array, plan: Plan) -> bytes:
     """Returns a PNG whose three channels are the image, the true labels and the predicted ones."""
     image = prepared.image[len(prepared.image) // 2]
-    truth = prepare_mask(truth, prepared)
-    mask = prepare_mask(mask, prepared)
+    truth = Coding.of(plan).flattened(prepare_mask(truth, prepared))
+    mask = Coding.of(plan).flattened(prepare_mask(mask, prepared))
     axis = plan.flat_axis
     if axis is None:
         axis = int(np.argmax([spacing or 0 for spacing in plan.spacing]))

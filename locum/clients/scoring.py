@@ -1,6 +1,6 @@
 """Turns masks into the aggregate scores that may leave a site."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,19 +22,16 @@ class Scored:
 
 def score_case(
     case: Case,
-    mask: Array,
-    truth: Array,
-    values: Mapping[str, int],
+    pairs: Iterable[tuple[str, tuple[Array, Array] | None]],
     spacing: Sequence[float],
     tolerance: float | None,
 ) -> Scored:
     """Scores each label by Dice and, if a tolerance is given, by surface distances too."""
     scored = Scored(case, {}, {})
-    for label, value in values.items():
-        predicted, annotated = mask == value, truth == value
-        scored.dice[label] = dice(predicted, annotated)
+    for label, pair in pairs:
+        scored.dice[label] = dice(*pair) if pair else None
         if tolerance:
-            scored.outlines[label] = outline(predicted, annotated, spacing, tolerance)
+            scored.outlines[label] = outline(*pair, spacing, tolerance) if pair else None
     return scored
 
 

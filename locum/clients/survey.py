@@ -37,7 +37,8 @@ def survey(
             marked = [
                 SampleMarks(case, finding.marks, finding.measured.labels) for case, finding in found
             ]
-            mapping = check_labels(marked, settings.alignment, settings.name, problems)
+            alignment = settings.alignment.with_regions(collection.regions)
+            mapping = check_labels(marked, alignment, settings.name, problems)
         scans = {
             case.name: findings[0].measured.image_digest
             for case, _, findings in examined

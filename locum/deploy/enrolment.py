@@ -218,7 +218,9 @@ def _write_kit(home: CoordinatorFolder, scenario: Scenario, site: Site) -> Kit:
     # Consent is the hospital's to give, whatever the scenario says.
     own: dict[str, Any] = site.model_dump(mode="json", exclude_defaults=True) | {"shares": []}
     data = {} if site.data or (site.simulate and site.simulate.phantom) else {"data": NO_DATA}
-    common = scenario.model_dump(mode="json", include={"name", "labels", "split_seed"})
+    common = scenario.model_dump(
+        mode="json", include={"name", "labels", "overlapping", "split_seed"}
+    )
     write_yaml(
         kit.settings, common | {"sites": [{"name": site.name, **data, **own}]}, SETTINGS_NOTE
     )

@@ -41,6 +41,8 @@ class Collection:
     layout: str
     value_names: dict[int, str] = field(default_factory=dict)
     channel_names: tuple[str, ...] = ()
+    regions: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    """The values that make up each label, if nnU-Net's dataset.json gives any as a list."""
     grouping: str | None = None
     """Says how cases were grouped into patients. If None, subsets are disjoint by file only."""
 

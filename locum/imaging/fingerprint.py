@@ -10,12 +10,18 @@ import numpy as np
 from pydantic import Field
 
 from locum.imaging.geometry import Array, bounding_box, shape_of
+from locum.imaging.likeness import thumbnail
 from locum.imaging.preprocessing import AIR_BELOW_HU, body_box
 from locum.imaging.samples import Sample
 from locum.scenario.fields import Settings
-from locum.scenario.training import Window
+from locum.scenario.training import Scheme, Window
 
 CT_NAME = re.compile(r"(?<![a-z])(cb|c?e|nc)?cta?(?![a-z])", re.IGNORECASE)
+NNUNET_SCHEMES: dict[str, Scheme] = {
+    "nonorm": "none",
+    "rescale_to_0_1": "unit_range",
+    "rgb_to_0_1": "byte_range",
+}
 QUANTILES = (np.arange(200) + 0.5) / 200
 MOST_VOXELS_SAMPLED = 1_000_000
 FEWEST_CASES_OF_A_LABEL = 5
@@ -38,10 +44,19 @@ class Measurements(Settings):
     densities: dict[int, dict[int, float]] = Field(default_factory=dict)
     """The median intensity of each label, by CT channel and then by label."""
 
+    voxels: dict[int, int] = Field(default_factory=dict)
+    """How many voxels each label has."""
+    unknown: tuple[int, ...] = ()
+    levels: tuple[tuple[float, ...], ...] = ()
+    """Each channel's lowest, median and highest intensity, apart from a few extreme voxels."""
+    schemes: dict[int, Scheme] = Field(default_factory=dict)
+    thumbnail: str = ""
+    """The image at a few pixels a side, to find near-identical neighbours by."""
+
     @property
     def content(self) -> tuple[object, ...]:
         """All that preprocessing depends on, besides the plan."""
-        return self.image_digest, self.mask_digest, self.spacing
+        return self.image_digest, self.mask_digest, self.spacing, *self.unknown
 
 
 class Fingerprint(Settings):
@@ -61,30 +76,30 @@ class Fingerprint(Settings):
     """The thinnest label's thickness in mm per axis, or None if a label is rare or yet to come."""
     densities: tuple[tuple[float, ...], ...] = ()
     """Each label's median intensity per channel. It is empty outside CT, or without `thickness`."""
+    schemes: dict[int, Scheme] = Field(default_factory=dict)
+    """The normalisation of each channel whose name in nnU-Net's dataset.json asks for one."""
 
 
 def measure(sample: Sample) -> Measurements:
     """Measures a sample. A channel of unknown modality is CT if it has air in Hounsfield units."""
-    stride = 1 + sample.mask.size // MOST_VOXELS_SAMPLED // 4
-    thinned = [channel[:, ::stride, ::3] for channel in sample.image]
-    is_ct = [
-        bool(CT_NAME.search(modality)) if modality else _shows_air(channel)
-        for channel, modality in zip(thinned, sample.modalities, strict=True)
-    ]
+    thinned = thin_out(sample.image)
+    is_ct = list(map(looks_like_ct, thinned, sample.modalities))
     ct_channels = [index for index, flag in enumerate(is_ct) if flag]
-    labelled = sample.mask > 0
-    labels = tuple(np.flatnonzero(np.bincount(sample.mask[labelled])).tolist())
+    labelled = sample.coding.labelled(sample.mask)
+    labels = sample.coding.present(sample.mask)
+    voxels: dict[int, int] = {}
     box = bounding_box(labelled) or ()
     chords: dict[int, tuple[float, ...]] = {}
     densities: dict[int, dict[int, float]] = {channel: {} for channel in ct_channels}
     for label in labels:
-        inside = sample.mask[box] == label
+        inside = sample.coding.inside(sample.mask[box], label)
+        voxels[label] = int(np.count_nonzero(inside))
         chords[label] = _chords(inside, sample.grid.spacing)
         for channel in ct_channels:
             densities[channel][label] = float(np.median(sample.image[channel][box][inside]))
     return Measurements(
         image_digest=_digest(sample.image, np.float32),
-        mask_digest=_digest(sample.mask[None], np.uint8),
+        mask_digest=_digest(sample.mask[None], sample.mask.dtype.type),
         spacing=sample.grid.spacing,
         shape=sample.grid.shape,
         cropped_shape=shape_of(body_box(sample.image, is_ct)),
@@ -99,7 +114,25 @@ def measure(sample: Sample) -> Measurements:
         },
         chords=chords,
         densities=densities,
+        voxels=voxels,
+        unknown=sample.unknown,
+        levels=tuple(_rounded(np.percentile(channel, [0.5, 50, 99.5])) for channel in thinned),
+        schemes={
+            channel: NNUNET_SCHEMES[name.casefold()]
+            for channel, name in enumerate(sample.modalities)
+            if name and name.casefold() in NNUNET_SCHEMES
+        },
+        thumbnail=thumbnail(thinned[0]),
     )
+
+
+def thin_out(image: Array) -> Array:
+    """Returns enough of an image's voxels for its statistics."""
+    return image[:, :, :: 1 + image[0].size // MOST_VOXELS_SAMPLED // 4, ::3]
+
+
+def looks_like_ct(channel: Array, modality: str | None) -> bool:
+    return bool(CT_NAME.search(modality)) if modality else shows_air(channel)
 
 
 def aggregate(samples: Sequence[Measurements], *, annotates_all: bool) -> Fingerprint:
@@ -132,6 +165,7 @@ def aggregate(samples: Sequence[Measurements], *, annotates_all: bool) -> Finger
         windows=tuple(windows),
         thickness=_rounded(chords.min(axis=0)) if knows_labels else None,
         densities=tuple(densities) if knows_labels else (),
+        schemes=samples[0].schemes,
     )
 
 
@@ -154,7 +188,7 @@ def _by_label(measured: Sequence[Mapping[int, Any]]) -> Array:
     return np.array([np.median(found, axis=0) for found in values])
 
 
-def _shows_air(channel: Array) -> bool:
+def shows_air(channel: Array) -> bool:
     """Looks for a peak at -1000 HU. Phase images reach that value too, but spread far below it."""
     air = np.mean((channel > -1100) & (channel < -900))
     return bool(air > 0.005 and air > 4 * np.mean((channel > -1500) & (channel < -1300)))

@@ -1,6 +1,6 @@
 """Checks on a site's label mapping that need all of its masks."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -34,7 +34,9 @@ def check_labels(
     uses: dict[str | None, dict[Mark, list[Case]]] = defaultdict(lambda: defaultdict(list))
     for case, marks, _ in samples:
         for mark in marks:
-            uses[alignment.label_of(mark, marks)][mark].append(case)
+            labels: Sequence[str | None] = alignment.labels_of(mark, marks)
+            for label in labels or ([] if alignment.ignores(mark) else [None]):
+                uses[label][mark].append(case)
     unmapped = uses.pop(None, {})
     source = alignment.source
     annotated = [label for label in alignment.labels if label in (source.labels or uses)]
@@ -49,6 +51,13 @@ def check_labels(
         )
     elif not annotated:
         problems.append(f"{source.data}: no mask marks anything. Point 'data' at labelled cases.")
+    counts = Counter(mark for marks in mapping.labels.values() for mark in marks)
+    if not alignment.overlapping and (shared := [mark for mark in counts if counts[mark] > 1]):
+        problems.append(
+            f"{source.data}: {listing(shared)} belong to several labels. Set 'overlapping: true' "
+            f"in the scenario, or give each to one under 'labels' of site '{site}'."
+        )
+        return mapping
     for label, marks in mapping.labels.items():
         if (
             not source.labels
@@ -81,22 +90,24 @@ def _check_presence(
         case
         for case, marks, _ in samples
         if any(mark.by_name for mark in marks)
-        and not any(alignment.label_of(mark, marks) == label for mark in marks)
+        and not any(label in alignment.labels_of(mark, marks) for mark in marks)
     ]
     if any(value in sample.values for sample in samples):
         if lacking and alignment.source.absent == "refuse":
             problems.append(
                 f"{_masks_of(lacking)}: no structure stands for '{label}'. Add its name there to "
-                "'labels', move the case away, or set 'absent: empty' if there is nothing to mark."
+                "'labels'. Or set 'absent: unknown' if it was not contoured, and 'absent: empty' "
+                "if there is nothing to mark."
             )
     elif any(
-        alignment.label_of(mark, sample.marks) == label
+        label in alignment.labels_of(mark, sample.marks)
         for sample in samples
         for mark in sample.marks
     ):
         problems.append(
             f"{alignment.source.data}: '{label}' is empty, or hidden by later labels, in every "
-            "mask. Leave it out at this site, or list it after the labels that cover it."
+            "mask. Set 'overlapping: true' in the scenario, list it after the labels that cover "
+            "it, or leave it out at this site."
         )
 
 

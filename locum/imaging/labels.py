@@ -1,12 +1,12 @@
 """Label alignment (figure 10 of the Lifelong nnU-Net paper): merge, drop and rename per site."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
-import numpy as np
-
+from locum.imaging.coding import Coding
 from locum.imaging.geometry import Array
 from locum.imaging.scan import Mark, Structure
+from locum.scenario.fields import plain
 from locum.scenario.source import Source
 
 
@@ -16,29 +16,56 @@ class Alignment:
 
     source: Source
     labels: tuple[str, ...]
+    overlapping: bool = False
 
-    def label_of(self, mark: Mark, among: Sequence[Mark]) -> str | None:
-        """Returns the scenario's label for `mark`, or None. `among` is all marks of its mask."""
+    @property
+    def coding(self) -> Coding:
+        return Coding(len(self.labels), self.overlapping)
+
+    def with_regions(self, regions: Mapping[str, tuple[int, ...]]) -> "Alignment":
+        """Takes nnU-Net's regions, each a set of values, for the labels of the same names."""
+        by_name = {plain(name): values for name, values in regions.items()}
+        rules = {label: by_name[plain(label)] for label in self.labels if plain(label) in by_name}
+        if self.source.labels or not rules:
+            return self
+        return replace(self, source=self.source.model_copy(update={"labels": rules}))
+
+    def labels_of(self, mark: Mark, among: Sequence[Mark]) -> list[str]:
+        """Returns the scenario's labels for `mark`. `among` is all marks of its mask."""
         rules = self.source.labels or {label: (label,) for label in self.labels}
-        if any(map(mark.is_called, self.source.drop)):
-            return None
-        for label, keys in rules.items():
-            if any(map(mark.is_called, keys)):
-                return label
-        is_binary = len(self.labels) == 1 and len(among) == 1 and not self.source.labels
+        if self.ignores(mark) or any(map(mark.is_called, self.source.drop)):
+            return []
+        if found := [label for label, keys in rules.items() if any(map(mark.is_called, keys))]:
+            return found
+        marks = [other for other in among if not self.ignores(other)]
+        is_binary = len(self.labels) == 1 and len(marks) == 1 and not self.source.labels
         # A structure with another name is another structure.
-        return self.labels[0] if is_binary and not mark.by_name else None
+        return [self.labels[0]] if is_binary and not mark.by_name else []
+
+    def ignores(self, mark: Mark) -> bool:
+        is_nnunets = mark.name == "ignore" and not mark.by_name
+        return is_nnunets or any(map(mark.is_called, self.source.ignore))
 
     def drops(self, mark: Mark) -> bool:
         return "others" in self.source.drop or any(map(mark.is_called, self.source.drop))
 
+    def unknown(self, marks: Sequence[Mark]) -> tuple[int, ...]:
+        """Returns the values of the labels that a mask with these marks says nothing about."""
+        if self.source.absent != "unknown":
+            return ()
+        marked = {label for mark in marks for label in self.labels_of(mark, marks)}
+        return tuple(value for value, label in enumerate(self.labels, 1) if label not in marked)
+
     def paint(self, structures: Sequence[Structure], shape: tuple[int, ...]) -> Array:
-        """Draws one label map. Where structures overlap, the label listed later wins."""
+        """Draws the labels in order, so that the later one wins if they may not overlap."""
         marks = [structure.mark for structure in structures]
-        assigned = [self.label_of(mark, marks) for mark in marks]
-        mask = np.zeros(shape, np.uint8)
+        assigned = [self.labels_of(mark, marks) for mark in marks]
+        mask = self.coding.blank(shape)
         for value, label in enumerate(self.labels, start=1):
-            for structure, assigned_label in zip(structures, assigned, strict=True):
-                if assigned_label == label:
-                    np.copyto(mask, np.uint8(value), where=structure.draw())
+            for structure, labels in zip(structures, assigned, strict=True):
+                if label in labels:
+                    self.coding.paint(mask, value, structure.draw())
+        for structure in structures:
+            if self.ignores(structure.mark):
+                mask[structure.draw()] = self.coding.ignored
         return mask

@@ -10,28 +10,26 @@ from locum.imaging.case import Case
 from locum.imaging.formats import read_scan
 from locum.imaging.formats.names import is_dicom
 from locum.imaging.geometry import Array, moved_onto
+from locum.imaging.mask_values import values_in, whole
 from locum.imaging.scan import Mark, Scan, Structure, reading
 from locum.support.errors import UserError, listing
 
 Frames = dict[int | None, list[Structure]]
 """Structures by time frame. None stands for the whole image."""
 
-# Labels come in runs, and intensities change from most voxels to the next.
-MOST_NOISY_VALUES = 24
-MOST_CHANGES_PER_VOXEL = 0.6
-MOST_VALUES = 4096
 
-
-def read_structures(case: Case, image: Scan, names: Mapping[int, str]) -> Frames:
+def read_structures(
+    case: Case, image: Scan, names: Mapping[int, str], threshold: float | None = None
+) -> Frames:
     frames: Frames = {}
     for path, name in case.masks.items():
         if name is not None:
-            draw = partial(_read_binary, path, image)
+            draw = partial(_read_binary, path, image, threshold)
             found: Frames = {None: [Structure(Mark(None, name, True), draw)]}
         elif is_dicom(path):
             found = {None: _read_dicom(path, image)}
         else:
-            found = _read_label_map(path, image, names)
+            found = _read_label_map(path, image, names, threshold)
         for frame, structures in found.items():
             earlier = {structure.mark.name for structure in frames.get(frame, [])} - {None}
             drawn = [structure.mark for structure in structures]
@@ -60,9 +58,9 @@ def _read_dicom(path: Path, image: Scan) -> list[Structure]:
     raise UserError(f"{path}: is {class_of(header).name}, and no mask. Give an RTSTRUCT or a SEG.")
 
 
-def _read_binary(path: Path, image: Scan) -> Array:
-    layers, _ = _read_on_grid(path, image)
-    if len(layers) > 1 or len(_values_in(layers[0], path)) > 1:
+def _read_binary(path: Path, image: Scan, threshold: float | None) -> Array:
+    layers, _ = _read_on_grid(path, image, threshold)
+    if len(layers) > 1 or len(values_in(layers[0], path)) > 1:
         raise UserError(
             f"{path}: stands for one structure but has several values or layers. "
             "Make it binary, or leave it out of the pattern."
@@ -70,8 +68,10 @@ def _read_binary(path: Path, image: Scan) -> Array:
     return np.asarray(layers[0] != 0)
 
 
-def _read_label_map(path: Path, image: Scan, names: Mapping[int, str]) -> Frames:
-    layers, mask = _read_on_grid(path, image)
+def _read_label_map(
+    path: Path, image: Scan, names: Mapping[int, str], threshold: float | None
+) -> Frames:
+    layers, mask = _read_on_grid(path, image, threshold)
     if mask.segments:
         return {
             None: [
@@ -85,7 +85,7 @@ def _read_label_map(path: Path, image: Scan, names: Mapping[int, str]) -> Frames
     found = [
         [
             Structure(Mark(value, names.get(value)), partial(np.equal, layer, value))
-            for value in _values_in(layer, path)
+            for value in values_in(layer, path)
         ]
         for layer in layers
     ]
@@ -102,17 +102,12 @@ def _read_label_map(path: Path, image: Scan, names: Mapping[int, str]) -> Frames
     return {frame: structures for frame, structures in enumerate(found) if structures}
 
 
-def _read_on_grid(path: Path, image: Scan) -> tuple[Array, Scan]:
+def _read_on_grid(path: Path, image: Scan, threshold: float | None) -> tuple[Array, Scan]:
     mask = read_scan([path], as_mask=True)
-    labels = mask.voxels
-    if labels.dtype.kind == "f":
-        labels = np.rint(mask.voxels)
-        pairs = zip(labels, mask.voxels, strict=True)
-        if any(np.abs(rounded - stored).max() > 1e-2 for rounded, stored in pairs):
-            raise _holds_intensities(path)
+    labels = (mask.voxels >= threshold).view(np.uint8) if threshold else whole(mask.voxels, path)
     if mask.placed and image.placed:
-        # Slicer crops a segmentation to its content.
-        layers = moved_onto(image.grid, labels, mask.grid, cropped=bool(mask.segments))
+        # Slicer and others crop a mask to its content.
+        layers = moved_onto(image.grid, labels, mask.grid, cropped=True)
     else:
         layers = labels if mask.grid.shape == image.grid.shape else None
     if layers is None:
@@ -121,23 +116,3 @@ def _read_on_grid(path: Path, image: Scan) -> tuple[Array, Scan]:
             f"{image.grid}. Export the mask on the grid of the image that it was drawn on."
         )
     return layers, mask
-
-
-def _values_in(layer: Array, path: Path) -> list[int]:
-    flat = layer.ravel("K")
-    # Sorting only the first voxel of each run is far quicker than sorting them all.
-    starts = np.append(flat[1:][flat[1:] != flat[:-1]], flat[0])
-    values = [int(value) for value in np.unique(starts) if value]
-    if len(values) > MOST_VALUES or (
-        len(values) > MOST_NOISY_VALUES
-        and np.count_nonzero(starts) > MOST_CHANGES_PER_VOXEL * np.count_nonzero(flat)
-    ):
-        raise _holds_intensities(path)
-    return values
-
-
-def _holds_intensities(path: Path) -> UserError:
-    return UserError(
-        f"{path}: holds intensities, not labels. Check that image and mask are not swapped, "
-        "and save masks as whole numbers, without smoothing or JPEG compression."
-    )

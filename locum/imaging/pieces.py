@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from scipy import ndimage
 
+from locum.imaging.coding import Coding
 from locum.imaging.geometry import Array, bounding_box
 
 # Parts that are at most two blocks of this size apart count as one piece with a gap in its mask.
@@ -17,19 +18,24 @@ MOST_EXCEPTIONS = 0.02
 SPECK = 8
 
 
-def prune(mask: Array, labels: Iterable[int], spacing: Sequence[float]) -> None:
+def prune(mask: Array, coding: Coding, labels: Iterable[int], spacing: Sequence[float]) -> None:
     """Erases, in place, each label's pieces that are much smaller than its largest."""
     for label in labels:
-        inside = mask == label
+        inside = coding.inside(mask, label)
         if box := bounding_box(inside):
             pieces = _pieces(inside[box], spacing)
             sizes = np.bincount(pieces)
-            is_kept = sizes[pieces] >= LARGEST_STRAY * sizes.max()
-            mask[box][inside[box]] = np.where(is_kept, label, 0)
+            strays = inside[box].copy()
+            strays[inside[box]] = sizes[pieces] < LARGEST_STRAY * sizes.max()
+            coding.erase(mask[box], label, strays)
 
 
 def in_one_piece(
-    masks: Iterable[Array], labels: Sequence[int], spacing: Sequence[float], coarseness: float = 1
+    masks: Iterable[Array],
+    coding: Coding,
+    labels: Sequence[int],
+    spacing: Sequence[float],
+    coarseness: float = 1,
 ) -> tuple[int, ...]:
     """Returns the labels that occur in enough of these true masks, nearly always as one piece.
 
@@ -38,7 +44,7 @@ def in_one_piece(
     has_strays: dict[int, list[bool]] = {label: [] for label in labels}
     for mask in masks:
         for label, found in has_strays.items():
-            inside = mask == label
+            inside = coding.inside(mask, label)
             if box := bounding_box(inside):
                 sizes = np.bincount(_pieces(inside[box], spacing))
                 found.append(bool((sizes.sum() - sizes.max()) * coarseness > SPECK))

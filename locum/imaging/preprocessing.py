@@ -6,14 +6,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from locum.imaging.coding import Coding
 from locum.imaging.geometry import Array, Box, bounding_box, shape_of
 from locum.imaging.resampling import resample, resample_labels, scaled_box
 from locum.imaging.scan import MOST_VALUES
-from locum.scenario.training import Plan, Window
+from locum.scenario.training import Normalisation, Plan, Window
 
 AIR_BELOW_HU = -500
 CT_MARGIN = 2
 COMPRESSED_GAIN = 0.6
+LARGEST_VALUE = 60_000
+"""About the most that half precision holds."""
 # Protocols differ by less than this. Metres taken for millimetres differ by far more.
 MOST_SPACING_RATIO = 50
 
@@ -50,29 +53,40 @@ def prepare(image: Array, spacing: Sequence[float], plan: Plan) -> Prepared:
     prepared = np.empty((len(image), *shape), np.float16)
     for channel, scheme, target in zip(image, plan.normalisation, prepared, strict=True):
         values = resample(channel[box], shape)
-        if isinstance(scheme, Window):
-            values.clip(scheme.low, scheme.high, out=values)
-            values -= scheme.mean
-            deviation = scheme.deviation
-        else:
-            values -= np.float32(values.mean(dtype=np.float64))
-            squares = sum(float(np.square(plane, dtype=np.float64).sum()) for plane in values)
-            deviation = (squares / values.size) ** 0.5 or 1.0
-        values /= deviation
-        if isinstance(scheme, Window) and scheme.compress:
+        _normalise(values, scheme)
+        target[:] = values.clip(-LARGEST_VALUE, LARGEST_VALUE, out=values)
+    return Prepared(prepared, box, image.shape[1:])
+
+
+def _normalise(values: Array, scheme: Normalisation) -> None:
+    if isinstance(scheme, Window):
+        values.clip(scheme.low, scheme.high, out=values)
+        values -= scheme.mean
+        values /= scheme.deviation
+        if scheme.compress:
             np.arcsinh(values, out=values)
             values *= COMPRESSED_GAIN
-        target[:] = values.clip(-1000, 1000, out=values)
-    return Prepared(prepared, box, image.shape[1:])
+    elif scheme == "zscore":
+        values -= np.float32(values.mean(dtype=np.float64))
+        squares = sum(float(np.square(plane, dtype=np.float64).sum()) for plane in values)
+        values /= (squares / values.size) ** 0.5 or 1.0
+    elif scheme == "unit_range":
+        values -= values.min()
+        values /= values.max() or 1.0
+    elif scheme == "byte_range":
+        values /= 255
 
 
 def prepare_mask(mask: Array, prepared: Prepared) -> Array:
     return resample_labels(mask[prepared.box], prepared.image.shape[1:])
 
 
-def restore(scores: Array, prepared: Prepared) -> Array:
-    """Gives each voxel of the original grid the label with the highest interpolated score."""
-    mask = np.zeros(prepared.original_shape, np.uint8)
+def restore(scores: Array, prepared: Prepared, coding: Coding) -> Array:
+    """Gives each voxel of the original grid the label with the highest interpolated score.
+
+    Where labels overlap, it gets every label whose score is above the background's.
+    """
+    mask = coding.blank(prepared.original_shape)
     coarse, fine = scores.shape[1:], shape_of(prepared.box)
     best = np.zeros(fine, np.float32)
     for label in range(1, len(scores)):
@@ -81,8 +95,9 @@ def restore(scores: Array, prepared: Prepared) -> Array:
         if box := bounding_box(lead > 0, margin=1):
             part = scaled_box(box, coarse, fine)
             lead = resample(lead, fine, part=part)
-            np.copyto(mask[prepared.box][part], np.uint8(label), where=lead > best[part])
-            np.maximum(best[part], lead, out=best[part])
+            coding.paint(mask[prepared.box][part], label, lead > best[part])
+            if not coding.overlapping:
+                np.maximum(best[part], lead, out=best[part])
     return mask
 
 

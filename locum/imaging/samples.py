@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from locum.imaging.case import Case, Collection
+from locum.imaging.coding import Coding
 from locum.imaging.formats import read_scan
 from locum.imaging.geometry import Array, Grid, Reorientation, moved_onto
 from locum.imaging.labels import Alignment
@@ -22,6 +23,9 @@ class Sample:
     frame: int | None
     image: Array
     mask: Array
+    coding: Coding
+    unknown: tuple[int, ...]
+    """The labels that this sample's mask says nothing about."""
     grid: Grid
     marks: list[Mark]
     modalities: list[str | None]
@@ -47,7 +51,10 @@ def read_image(case: Case) -> Scan:
 def read_samples(case: Case, collection: Collection, alignment: Alignment) -> Iterator[Sample]:
     scan = read_image(case)
     turn = Reorientation.to_standard(scan.grid)
-    for frame, structures in read_structures(case, scan, collection.value_names).items():
+    alignment = alignment.with_regions(collection.regions)
+    frames = read_structures(case, scan, collection.value_names, alignment.source.threshold)
+    for frame, structures in frames.items():
+        marks = [structure.mark for structure in structures]
         stored = scan.voxels if frame is None else scan.voxels[frame : frame + 1]
         names = collection.names_of_channels(case)
         channels = _chosen_channels(alignment.source.channels, names, len(stored), case)
@@ -55,8 +62,10 @@ def read_samples(case: Case, collection: Collection, alignment: Alignment) -> It
             frame=frame,
             image=turn.apply(pick(stored, channels)),
             mask=turn.apply(alignment.paint(structures, scan.grid.shape)),
+            coding=alignment.coding,
+            unknown=alignment.unknown(marks),
             grid=turn.grid(scan.grid),
-            marks=[structure.mark for structure in structures],
+            marks=marks,
             modalities=_modalities(channels, case, scan, collection, alignment.source),
             channels=channels,
             stored_channels=len(stored),

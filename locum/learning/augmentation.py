@@ -51,9 +51,11 @@ def posed(
         offsets = torch.arange(length, device=poses.device) - (length - 1) / 2
         along = offsets.view(-1, *[1] * (axes - axis))
         grid = grid + along * steps[:, axis].view(len(poses), *[1] * axes, axes)
+    # Single precision would lose the bits of many overlapping labels.
+    labels = labels.double() if labels.element_size() > 2 else labels.float()
     return (
         functional.grid_sample(images, grid, "bilinear", "border", align_corners=False),
-        functional.grid_sample(labels.float(), grid, "nearest", "border", align_corners=False),
+        functional.grid_sample(labels, grid.to(labels), "nearest", "border", align_corners=False),
     )
 
 

@@ -10,6 +10,7 @@ from numpy.random import Generator
 from pydantic import BaseModel
 from torch import Tensor
 
+from locum.imaging.coding import Coding
 from locum.imaging.geometry import Array
 from locum.learning.augmentation import EFFECTS, posed, random_pose
 from locum.learning.device import Device
@@ -26,12 +27,17 @@ class Example(Protocol):
     def landmarks(self) -> Array:
         """Returns voxels drawn at random from each label, as (label present, draw, axis)."""
 
+    def unknown(self) -> Array:
+        """Returns the labels that its mask says nothing about."""
+
 
 class Batch(NamedTuple):
     images: Tensor
     labels: Tensor
     task: Task
     """The cases' site. A batch never mixes sites, since they annotate different labels."""
+    known: Tensor | None = None
+    """Whether each patch's case annotates each class. It is None if all are whole."""
 
 
 @dataclass(frozen=True)
@@ -47,9 +53,7 @@ class Patches:
     def batches(self, random: Generator, *, size: int | None = None) -> "Stream":
         return Stream(self, random, size or self.recipe.batch_size)
 
-    def batch(
-        self, picks: Sequence[tuple[Example, bool]], random: Generator
-    ) -> tuple[Tensor, Tensor]:
+    def batch(self, task: Task, picks: Sequence[tuple[Example, bool]], random: Generator) -> Batch:
         """Cuts and augments a patch per pick: an example, and whether to aim at a label."""
         patch = np.array(self.plan.patch)
         axes = self.plan.network_axes
@@ -65,11 +69,20 @@ class Patches:
             self.device.receive(torch.from_numpy(cuts)).view(len(picks), -1, *size[axes])
             for cuts in (images, labels)
         )
-        values = values.float()
+        values, kind = values.float(), masks.dtype
         if (poses != np.eye(len(axes))).any():
             matrices = self.device.receive(torch.from_numpy(poses).float())
             values, masks = posed(values, masks, matrices, patch[axes].tolist())
-        return self._with_effects(values, random), masks[:, 0].to(torch.uint8)
+        known = self._known([example for example, _ in picks], labels)
+        return Batch(self._with_effects(values, random), masks[:, 0].to(kind), task, known)
+
+    def _known(self, examples: Sequence[Example], labels: Array) -> Tensor | None:
+        known = np.ones((len(examples), self.plan.classes), bool)
+        for row, example in zip(known, examples, strict=True):
+            row[example.unknown()] = False
+        if known.all() and labels.max() < Coding.of(self.plan).ignored:
+            return None
+        return self.device.receive(torch.from_numpy(known))
 
     def _start(self, example: Example, on_label: bool, random: Generator) -> Array:
         """Draws a patch's corner. A random shift keeps labels from always being in the middle."""
@@ -123,7 +136,7 @@ class Stream(Iterator[Batch]):
         position = self.positions[task.site]
         position.batches += 1
         picks = [self._pick(examples[task], position) for _ in range(self._size)]
-        return Batch(*self.patches.batch(picks, self.random), task)
+        return self.patches.batch(task, picks, self.random)
 
     def _pick(self, examples: Sequence[Example], position: Position) -> tuple[Example, bool]:
         if not position.queue:

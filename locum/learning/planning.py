@@ -41,6 +41,7 @@ def make_plan(fingerprint: Fingerprint, scenario: Scenario) -> tuple[Plan, Recip
     fields: dict[str, Any] = {
         "channels": len(fingerprint.windows),
         "labels": scenario.labels,
+        "overlapping": scenario.overlapping,
         "normalisation": _normalisation(fingerprint, preset),
         "crop": True,
         "patch": patch.tolist(),
@@ -136,7 +137,7 @@ def _normalisation(fingerprint: Fingerprint, preset: Preset) -> list[Normalisati
                 deviation=FINE_CONTRAST if soft else COARSE_CONTRAST,
                 compress=True,
             )
-        schemes.append(window or "zscore")
+        schemes.append(fingerprint.schemes.get(channel) or window or "zscore")
     return schemes
 
 

@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from typing import ClassVar
 
 from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
@@ -29,6 +30,8 @@ class Adapters(Method):
     the batch also goes through an earlier adapter, whose answers the body must keep. All sites
     share what the body learns within that bound.
     """
+
+    learns_overlap: ClassVar[bool] = True
 
     rate: PositiveFloat = 1.0
     """A factor on the adapter's learning rate."""
@@ -107,7 +110,8 @@ class Adapters(Method):
             if visit.arrived and (earlier := replayed(step)):
                 (logits,) = visit.logits(network, latest[0], earlier.site)
                 (target,) = visit.logits(visit.arrived, latest[0], earlier.site)
-                moved = drift(logits, target, earlier.labels, visit.task.labels)
+                labels = earlier.labels, visit.task.labels
+                moved = drift(logits, target, *labels, overlapping=visit.patches.plan.overlapping)
                 (self.distillation * moved).backward()
 
         return [Stage(list(rates), loss, before_update=replay, rates=rates, undecayed=body)]

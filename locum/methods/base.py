@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from locum.imaging.fingerprint import Fingerprint
 from locum.learning.checkpoint import Checkpoint
-from locum.learning.loss import segmentation_loss
+from locum.learning.loss import overlap_loss, segmentation_loss
 from locum.learning.patches import Batch, Patches
 from locum.learning.planning import make_plan
 from locum.learning.training import Stage
@@ -54,11 +54,12 @@ class Visit:
 
     def loss(self, logits: Tensor, batch: Batch, *, unknown: Sequence[int] = ()) -> Tensor:
         """Treats labels that the batch's site does not annotate as background, unless `unknown`."""
-        return segmentation_loss(
+        return (overlap_loss if self.patches.plan.overlapping else segmentation_loss)(
             logits,
             batch.labels,
             batch.task.labels,
             unknown=[label for label in unknown if label not in batch.task.labels],
+            known=batch.known,
             with_dice=self.patches.recipe.loss != "cross_entropy",
         )
 
@@ -110,6 +111,8 @@ class Method(Settings):
     own_network: ClassVar[str | None] = None
     """The name of the method's own network, if it uses one in place of the scenario's."""
 
+    learns_overlap: ClassVar[bool] = False
+    """Whether it can learn overlapping labels. It can if its only loss on masks is the visit's."""
     starts_afresh: ClassVar[bool] = False
     """Whether each site's model owes nothing to another's."""
 
@@ -128,13 +131,18 @@ class Method(Settings):
 
     @final
     def checked_plan(self, fingerprint: Fingerprint, scenario: Scenario) -> tuple[Plan, Recipe]:
-        self.check_network(scenario)
+        self.check_scenario(scenario)
         plan, recipe = self.plan(fingerprint, scenario)
         self.check(plan)
         return plan, recipe
 
     @final
-    def check_network(self, scenario: Scenario) -> None:
+    def check_scenario(self, scenario: Scenario) -> None:
+        if scenario.overlapping and not self.learns_overlap:
+            raise UserError(
+                f"overlapping: {scenario.method.name} cannot learn labels that overlap. Choose "
+                f"another method, such as {MethodChoice().name}."
+            )
         if self.own_network and scenario.network.name != NetworkChoice().name:
             raise UserError(
                 f"network: is {scenario.network.name}, and {scenario.method.name} has a network "

@@ -1,5 +1,6 @@
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import ClassVar
 
 import torch
 from pydantic import PositiveInt
@@ -16,6 +17,8 @@ class FedAvg(Method):
     They divide one visit's steps, and after each round their weights are averaged in proportion
     to their cases (McMahan et al., AISTATS 2017). One schedule of rates spans all rounds.
     """
+
+    learns_overlap: ClassVar[bool] = True
 
     rounds: PositiveInt = 10
 

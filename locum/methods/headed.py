@@ -1,7 +1,7 @@
 """The head and body settings of the Lifelong nnU-Net paper's figure 5, for any network."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 from torch import nn
@@ -19,6 +19,8 @@ from locum.support.errors import UserError
 
 class Headed(Method):
     """A method whose network has a body, and either one shared head or a head per site."""
+
+    learns_overlap: ClassVar[bool] = True
 
     heads: Literal["shared", "per_site"] = "shared"
     split: int = Field(default=0, ge=0)

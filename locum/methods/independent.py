@@ -15,6 +15,7 @@ from locum.scenario.training import Plan, Task
 class Independent(Method):
     """A separate model per site, trained from scratch: it neither forgets nor transfers."""
 
+    learns_overlap: ClassVar[bool] = True
     starts_afresh: ClassVar[bool] = True
 
     def network(self, plan: Plan, tasks: Sequence[Task], site: str) -> nn.Module:

@@ -8,6 +8,7 @@ from locum.scenario.source import Lending
 class Joint(Method):
     """One model from all sites' cases at once: the upper bound. It moves patient data."""
 
+    learns_overlap: ClassVar[bool] = True
     consent: ClassVar[Lending | None] = "pooling"
 
     @property

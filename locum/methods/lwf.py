@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from typing import Literal
+from typing import ClassVar, Literal
 
 import torch
 from pydantic import Field, PositiveFloat
@@ -23,6 +23,8 @@ class LwF(Penalised):
     learns alone, and then everything does (Li and Hoiem, TPAMI 40, 2017). Earlier heads that have
     the same labels take turns, so that its cost does not grow with the sites.
     """
+
+    learns_overlap: ClassVar[bool] = False
 
     heads: Literal["shared", "per_site"] = "per_site"
     balance: float = Field(default=0.3, gt=0)

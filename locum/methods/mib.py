@@ -1,5 +1,6 @@
 import math
 from collections.abc import Sequence
+from typing import ClassVar
 
 import torch
 from pydantic import Field
@@ -21,6 +22,8 @@ class MiB(Penalised):
     This site's background may be an earlier label, and the teacher's background a new one
     (Cermelli et al., CVPR 2020). Where labels do not change, plain distillation is left.
     """
+
+    learns_overlap: ClassVar[bool] = False
 
     balance: float = Field(default=0.3, gt=0)
 

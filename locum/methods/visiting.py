@@ -12,6 +12,7 @@ from locum.learning.patches import Patches
 from locum.learning.resuming import ResumeFile
 from locum.learning.training import Outcome, train
 from locum.methods.base import Method, Visit
+from locum.networks.heads import Branched
 from locum.networks.tensors import Tensors, load_weights, prefixed, weights_of
 from locum.scenario.training import Plan, Task, in_order
 
@@ -75,6 +76,8 @@ def served_network(
     method: Method, weights: Tensors, plan: Plan, device: Device, tasks: Sequence[Task], site: str
 ) -> nn.Module:
     network = method.network(plan, tasks, site)
+    if isinstance(network, Branched):
+        network.overlapping = plan.overlapping
     load_weights(network, weights)
     device.place(network)
     return network.eval().requires_grad_(False)

@@ -1,13 +1,14 @@
 """Dice and surface distances between a case's predicted and true masks."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
+from locum.imaging.coding import Coding
 from locum.imaging.geometry import Array, bounding_box
 
 
@@ -18,6 +19,18 @@ class Outline(NamedTuple):
     surface_dice: float
     components: int
     true_components: int
+
+
+def label_pairs(
+    mask: Array, truth: Array, coding: Coding, values: Mapping[str, int], unknown: Container[int]
+) -> Iterator[tuple[str, tuple[Array, Array] | None]]:
+    """Yields each label with its predicted and its true voxels, or with None if it is unknown."""
+    is_annotated = truth != coding.ignored
+    for label, value in values.items():
+        if value in unknown:
+            yield label, None
+        else:
+            yield label, (coding.inside(mask, value) & is_annotated, coding.inside(truth, value))
 
 
 def dice(predicted: Array, true: Array) -> float | None:

@@ -51,6 +51,8 @@ class Branched(nn.Module):
         self.body = body
         self.heads = nn.ModuleDict({head_key(task.site): head(task) for task in tasks})
         self._routes = routes(tasks, site)
+        self.overlapping = False
+        """Whether labels overlap, so that each competes with the background alone."""
 
     def head(self, site: str) -> nn.Module:
         return self.heads[head_key(site)]
@@ -69,7 +71,9 @@ class Branched(nn.Module):
         combined[:, 0] = 0
         for logits, labels in zip(outputs, self._routes.values(), strict=True):
             others = [label for label in range(1, logits.shape[1]) if label not in labels]
-            scores = regrouped(logits.float(), labels, into_background=others)
+            scores = regrouped(
+                logits.float(), labels, into_background=() if self.overlapping else others
+            )
             combined[:, labels] = scores[:, 1:] - scores[:, :1]
         return combined
 

@@ -33,6 +33,9 @@ from locum.support.errors import suggestion
 
 RESERVED_NAMES = r"latest|v\d+"
 
+# Each takes a bit, and augmentation carries them in double precision.
+MOST_OVERLAPPING = 52
+
 Baseline = Literal["independent", "joint", "fedavg"]
 
 
@@ -113,6 +116,8 @@ def _shorthand(section: str) -> tuple[BeforeValidator, AlsoWritten]:
 class Scenario(Settings):
     name: Identifier
     labels: Annotated[OneOrMore[Text], Field(min_length=1, max_length=255)]
+    overlapping: bool = False
+    """Whether a voxel may have several labels. Otherwise the one that is listed later wins."""
     method: Annotated[MethodChoice, *_shorthand("method")] = MethodChoice()
     network: Annotated[NetworkChoice, *_shorthand("network")] = NetworkChoice()
     training: Annotated[TrainingSettings, *_shorthand("training")] = TrainingSettings()
@@ -139,6 +144,12 @@ class Scenario(Settings):
     def _sites_are_distinct(cls, sites: tuple[Site, ...]) -> tuple[Site, ...]:
         _refuse_repeats(site.name.casefold() for site in sites)
         return sites
+
+    @model_validator(mode="after")
+    def _overlap_fits(self) -> Self:
+        if self.overlapping and len(self.labels) > MOST_OVERLAPPING:
+            raise ValueError(f"has over {MOST_OVERLAPPING} overlapping labels. Leave some out")
+        return self
 
     def site(self, name: str) -> Site:
         return {site.name: site for site in self.sites}[name]

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, PositiveFloat, field_validator, model_validator
 
 from locum.scenario.fields import AlsoWritten, NumberOrName, OneOrMore, Settings, Text
 
@@ -34,7 +34,12 @@ class Source(Settings):
         default_factory=dict
     )
     drop: OneOrMore[NumberOrName] = ()
-    absent: Literal["refuse", "empty"] = "refuse"
+    ignore: OneOrMore[NumberOrName] = ()
+    """What marks the voxels that nobody annotated, besides nnU-Net's label `ignore`."""
+    absent: Literal["refuse", "empty", "unknown"] = "refuse"
+    """What it means if a case lacks a label."""
+    threshold: PositiveFloat | None = None
+    """Cuts masks with smoothed edges: a voxel with at least this value gets the value 1."""
     patient: Text | None = None
     split: Path | None = None
     validation: float = Field(default=0.1, gt=0, lt=0.5)
@@ -59,9 +64,11 @@ class Source(Settings):
     def _is_consistent(self) -> Self:
         if (self.images is None) != (self.masks is None):
             raise ValueError("has only one of 'images' and 'masks'. Give both patterns")
-        keys = [key for group in (*self.labels.values(), self.drop) for key in set(group)]
+        keys = [*{key for group in self.labels.values() for key in group}, *self.drop, *self.ignore]
         if repeated := [key for key in keys if keys.count(key) > 1]:
-            raise ValueError(f"uses {repeated[0]!r} twice in 'labels' and 'drop'. Keep one")
+            raise ValueError(
+                f"uses {repeated[0]!r} twice in 'labels', 'drop' and 'ignore'. Keep one"
+            )
         if 0 in keys and 0 not in self.drop:
             raise ValueError("maps 0, which is always background. Remove it from 'labels'")
         return self

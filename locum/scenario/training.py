@@ -48,7 +48,9 @@ class Window(Settings):
     """Then apply 0.6 asinh(x), which keeps contrast near `mean` and has room for all else."""
 
 
-Normalisation = Literal["zscore"] | Window
+Scheme = Literal["zscore", "none", "unit_range", "byte_range"]
+"""Per image: mean 0 and deviation 1; as it is; from 0 to 1; divided by 255."""
+Normalisation = Scheme | Window
 
 
 class NetworkChoice(Choice):
@@ -77,6 +79,8 @@ class Plan(Settings):
 
     channels: int
     labels: tuple[str, ...]
+    overlapping: bool = False
+    """Each label is decided against the background alone, so a voxel may have several."""
     normalisation: tuple[Normalisation, ...]
     crop: bool
     spacing: Spacing

@@ -86,6 +86,8 @@ def _misfits(
     if plan.labels != scenario.labels:
         yield f"has the labels {listing(plan.labels)}. List the same, in that order."
         return
+    if plan.overlapping != scenario.overlapping:
+        yield f"has 'overlapping' {str(plan.overlapping).lower()}. Set the same."
     if scenario.plan != PlanSettings():
         yield "brings its own plan. Remove 'plan'."
     given, theirs = scenario.network.model_dump(), plan.network.model_dump()
@@ -93,6 +95,7 @@ def _misfits(
         yield f"brings its own network, {plan.network.name}. Remove 'network'."
     method = make_method(scenario.method)
     their_method = start.provenance.method
+    method.check_scenario(scenario)
     method.check(plan)
     fits = not method.pools and method.own_network == make_method(their_method).own_network
     if fits:

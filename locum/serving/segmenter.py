@@ -7,6 +7,7 @@ import numpy as np
 
 from locum.audit.card import Card
 from locum.imaging.case import Case
+from locum.imaging.coding import Coding
 from locum.imaging.geometry import Array, Grid, Reorientation
 from locum.imaging.inputs import frames_of
 from locum.imaging.pieces import prune
@@ -43,7 +44,7 @@ class Segmenter:
                 raise too_large(case.path) from None
             raise
         for label in withheld:
-            masks[masks == self._plan.labels.index(label) + 1] = 0
+            Coding.of(self._plan).erase(masks, self._plan.labels.index(label) + 1)
         return masks, grid
 
     def _segment(self, case: Case) -> tuple[Array, Grid]:
@@ -62,5 +63,5 @@ class Segmenter:
         with self._lock:
             masks = [segment(self.network, frame, plan, self._device) for frame in frames]
         for mask in masks:
-            prune(mask, self._pruned, standard.spacing)
+            prune(mask, Coding.of(plan), self._pruned, standard.spacing)
         return reorientation.undo(np.stack(masks)), grid

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from locum.imaging.coding import Coding
 from locum.imaging.geometry import Array, Box
 from locum.imaging.preprocessing import Prepared, restore
 from locum.learning.device import Device
@@ -39,7 +40,7 @@ def segment(network: nn.Module, prepared: Prepared, plan: Plan, device: Device) 
             totals[:, *box].addcmul_(scores.view(-1, *window), weights)
     for axis, (size, width) in enumerate(zip(padded, window, strict=True)):
         totals /= _coverage(size, width, plan.overlap).to(device.where).view(-1, *[1] * (2 - axis))
-    return restore(totals[:, *inner].cpu().numpy(), prepared)
+    return restore(totals[:, *inner].cpu().numpy(), prepared, Coding.of(plan))
 
 
 def windows_for(shape: tuple[int, ...], plan: Plan) -> list[Box]:

@@ -132,6 +132,9 @@ class _Noise:
     def landmarks(self) -> Array:
         return np.zeros((0, 0, 3), int)
 
+    def unknown(self) -> Array:
+        return np.zeros(0, int)
+
 
 def _seconds(work: Callable[[], object]) -> float:
     """Time `work` by the fastest of up to three calls.

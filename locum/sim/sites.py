@@ -2,7 +2,7 @@
 
 import csv
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote
@@ -19,7 +19,7 @@ from locum.imaging.geometry import Array, Grid
 from locum.imaging.label_checks import SampleMarks, check_labels
 from locum.imaging.labels import Alignment
 from locum.imaging.layouts import find_cases
-from locum.imaging.samples import read_samples
+from locum.imaging.samples import Sample, read_samples
 from locum.scenario.fields import plain
 from locum.scenario.schema import Scenario, Site
 from locum.scenario.source import Source
@@ -53,7 +53,10 @@ def simulate(site: Site, scenario: Scenario, place: SiteFolder, delivery: int = 
     collection = None if simulation.phantom else _share(site, scenario, place.deal, problems)
     stamps = [(case, stamp_of(case)) for case in collection.cases] if collection else []
     rules = site.model_dump(include={*Source.model_fields, "simulate"} - {"shares"})
-    done = folder / f".{digest_of([rules, scenario.labels, scenario.split_seed, stamps])}.json"
+    done = (
+        folder
+        / f".{digest_of([rules, scenario.labels, scenario.overlapping, scenario.split_seed, stamps])}.json"
+    )
     if problems or not done.exists():
         shutil.rmtree(folder, ignore_errors=True)
         writer = _Writer(site, scenario, folder, delivery)
@@ -97,7 +100,7 @@ class _Writer:
         self._site, self._simulation, self._folder = site, site.simulate, folder
         self._series = f"phantom{delivery or ''}"
         self._seed = scenario.split_seed
-        self._alignment = Alignment(site, scenario.labels)
+        self._alignment = Alignment(site, scenario.labels, scenario.overlapping)
         self._task = f"Simulating {site.name}"
 
     def make_phantoms(self) -> Source:
@@ -106,7 +109,7 @@ class _Writer:
         def make(index: int) -> Row:
             name = f"{self._series}_{index:03}"
             image, mask, grid = phantom.make(self._random("anatomy", name))
-            return self._write(name, image[None], mask, grid) | {"patient": name}
+            return self._write(name, image[None], {"mask": mask}, grid) | {"patient": name}
 
         self._write_manifest(in_parallel(make, range(self._simulation.cases or 0), self._task))
         named = {plain(name): value for value, name in enumerate(phantom.labels, start=1)}
@@ -134,7 +137,7 @@ class _Writer:
                     marked[name] = SampleMarks(case, sample.marks, measured.labels)
                     is_ct.append(measured.is_ct)
                     grouped = collection.grouping or sample.frame is not None
-                    row = self._write(name, sample.image, sample.mask, sample.grid)
+                    row = self._write(name, sample.image, self._masks(sample), sample.grid)
                     rows.append(
                         {key: case.attributes.get(plain(key), "") for key in self._site.group_by}
                         | row
@@ -148,27 +151,46 @@ class _Writer:
         rows_by_case = in_parallel(copy_case, collection.cases, self._task)
         rows = [row for case_rows in rows_by_case for row in case_rows]
         in_order = [marked[row["case"]] for row in rows]
-        mapping = check_labels(in_order, self._alignment, self._site.name, problems)
+        alignment = self._alignment.with_regions(collection.regions)
+        mapping = check_labels(in_order, alignment, self._site.name, problems)
         problems.raise_if_any()
         self._write_manifest(rows)
         return Source(
             labels={label: (self._alignment.labels.index(label) + 1,) for label in mapping.labels},
+            ignore=(self._alignment.coding.ignored,),
+            absent=self._site.absent,
+            drop=("others",),
             modality=tuple(
                 "CT" if flag else "other" for flag in max(sorted(is_ct), key=is_ct.count)
             ),
         )
 
-    def _write(self, name: str, image: Array, mask: Array, grid: Grid) -> Row:
-        file = quote(name, safe=" ") + ".nii.gz"
+    def _masks(self, sample: Sample) -> dict[str, Array]:
+        """Returns a label map, or where that cannot hold the labels a mask for each, by column."""
+        coding = sample.coding
+        if not (coding.overlapping or self._site.absent == "unknown"):
+            return {"mask": sample.mask}
+        masks = {label: coding.inside(sample.mask, label) for label in coding.labels}
+        masks[coding.ignored] = sample.mask == coding.ignored
+        return {
+            f"mask_{value}": inside.view(np.uint8)
+            for value, inside in masks.items()
+            if value not in sample.unknown
+        }
+
+    def _write(self, name: str, image: Array, masks: Mapping[str, Array], grid: Grid) -> Row:
         scanned = scan_with(self._simulation.scanner, image, self._random("scanner", name))
-        for part, voxels in (("images", scanned), ("labels", mask[None])):
-            (self._folder / part).mkdir(parents=True, exist_ok=True)
-            write_nifti(self._folder / part / file, voxels, grid)
-        return {"case": name, "image": f"images/{file}", "mask": f"labels/{file}"}
+        row = {"case": name}
+        for column, voxels in {"image": scanned, **masks}.items():
+            folder = {"image": "images", "mask": "labels"}.get(column, column)
+            row[column] = f"{folder}/{quote(name, safe=' ')}.nii.gz"
+            (self._folder / folder).mkdir(parents=True, exist_ok=True)
+            write_nifti(self._folder / row[column], voxels.reshape(-1, *grid.shape), grid)
+        return row
 
     def _write_manifest(self, rows: Sequence[Row]) -> None:
         with (self._folder / "cases.csv").open("w", encoding="utf-8", newline="") as file:
-            writer = csv.DictWriter(file, list(rows[0]))
+            writer = csv.DictWriter(file, list({column: 0 for row in rows for column in row}))
             writer.writeheader()
             writer.writerows(rows)
 

@@ -123,7 +123,7 @@ def _methods(base: Scenario, wanted: Sequence[str]) -> list[str]:
         problems = Problems(missing_consent(scenario))
         with problems.gathering():
             start_of(scenario, {})
-            make_method(scenario.method).check_network(scenario)
+            make_method(scenario.method).check_scenario(scenario)
         if problems and name != base.method.name:
             say(f"Leaving out {name}. {problems[0].partition('. ')[0]}.")
         else:

@@ -13,7 +13,7 @@ from locum.scenario.timeline import arrivals
 from locum.support.files import digest_of
 from locum.views.comparison import outcome_of
 
-SECTIONS = {"labels", "method", "training", "plan", "gate", "analysis", "split_seed"}
+SECTIONS = {"labels", "overlapping", "method", "training", "plan", "gate", "analysis", "split_seed"}
 # These keys of a site affect no model, or change with the order of the sites.
 IGNORED_SITE_KEYS = {"name", "title", "shares", "joins", "leaves"}
 

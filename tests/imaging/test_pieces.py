@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from locum.audit.ledger import Ledger
+from locum.imaging.coding import Coding
 from locum.imaging.pieces import in_one_piece, prune
 from tests.making import read, scenario_file, write
 
@@ -20,14 +21,14 @@ def squares(*corners, size=8, label=1):
 def test_a_far_piece_goes_and_a_near_one_and_other_labels_stay():
     kept = squares((2, 2), size=12) + squares((16, 2), size=3) + squares((50, 2), (2, 50), label=2)
     mask = kept + squares((50, 50), size=4)
-    prune(mask, [1], SPACING)
+    prune(mask, Coding(2), [1], SPACING)
     assert np.array_equal(mask, kept)
 
 
 def test_a_large_part_beyond_a_gap_stays():
     mask = squares((2, 2), size=12) + squares((50, 50))
     pruned = mask.copy()
-    prune(pruned, [1], SPACING)
+    prune(pruned, Coding(2), [1], SPACING)
     assert np.array_equal(pruned, mask)
 
 
@@ -35,22 +36,22 @@ def test_a_large_part_beyond_a_gap_stays():
 def test_pruning_only_takes_away_and_only_once(seed, step):
     original = (np.random.default_rng(seed).random((4, 40, 40)) < 0.004).astype(np.uint8)
     once = original.copy()
-    prune(once, [1], [step] * 3)
+    prune(once, Coding(2), [1], [step] * 3)
     twice = once.copy()
-    prune(twice, [1], [step] * 3)
+    prune(twice, Coding(2), [1], [step] * 3)
     assert once.any() and (once <= original).all() and np.array_equal(once, twice)
 
 
 @pytest.mark.parametrize(("whole", "split", "found"), [(12, 0, (1,)), (11, 1, ()), (5, 0, ())])
 def test_one_piece_needs_enough_masks_and_next_to_no_exception(whole, split, found):
     masks = [squares((2, 2))] * whole + [squares((2, 2), (50, 50))] * split
-    assert in_one_piece(masks, [1, 2], SPACING) == found
+    assert in_one_piece(masks, Coding(2), [1, 2], SPACING) == found
 
 
 def test_a_speck_on_a_coarse_grid_is_a_piece_of_the_mask_as_drawn():
     masks = [squares((2, 2)) + squares((50, 50), size=2)] * 10
-    assert in_one_piece(masks, [1], SPACING) == (1,)
-    assert in_one_piece(masks, [1], SPACING, coarseness=16) == ()
+    assert in_one_piece(masks, Coding(2), [1], SPACING) == (1,)
+    assert in_one_piece(masks, Coding(2), [1], SPACING, coarseness=16) == ()
 
 
 def test_each_site_prunes_by_its_own_masks_and_the_version_records_it(locum, tmp_path):

@@ -4,6 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from locum.imaging.coding import Coding
 from locum.imaging.geometry import Grid, Reorientation
 from locum.imaging.preprocessing import prepare, prepare_mask, restore
 from locum.imaging.resampling import resample
@@ -37,7 +38,10 @@ def test_restoring_takes_the_best_interpolated_score(seed):
     prepared = prepare(image[None], (1, 1, 1), small_plan(spacing=[2, 3, 1.5]))
     scores = np.random.default_rng(seed).normal(size=(3, *prepared.image.shape[1:])).astype("f")
     scores[0] += 3
-    assert np.array_equal(restore(scores, prepared), trilinear(scores, image.shape).argmax(axis=0))
+    assert np.array_equal(
+        restore(scores, prepared, Coding(len(scores) - 1)),
+        trilinear(scores, image.shape).argmax(axis=0),
+    )
 
 
 def test_ct_is_cropped_to_the_body_and_windowed():
@@ -57,7 +61,9 @@ def test_mr_does_not_depend_on_its_scale_and_a_mask_survives_the_round_trip():
     assert np.allclose(prepare(image[None] * 7e3, (2, 1, 1), plan).image, prepared.image, atol=1e-2)
     labels = prepare_mask(mask, prepared)
     assert labels.shape == (16, 20, 48)
-    assert np.array_equal(restore(np.stack([labels == 0, labels == 1]).astype("f"), prepared), mask)
+    assert np.array_equal(
+        restore(np.stack([labels == 0, labels == 1]).astype("f"), prepared, Coding(1)), mask
+    )
 
 
 @given(st.permutations(range(3)), st.sets(st.integers(0, 2)), st.sampled_from([0, 20, 45]))

@@ -7,7 +7,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pydicom
 from pydicom import Dataset, uid
-from pydicom.pixels import apply_color_lut, get_decoder
+from pydicom.pixels.decoders.base import get_decoder
+from pydicom.pixels.processing import apply_color_lut
 
 from locum.imaging.formats.dicom_files import class_of, kind_of, read_header
 from locum.imaging.formats.dicom_frames import Frame, frames_of, stacked

@@ -29,7 +29,7 @@ def companions(path: Path) -> list[Path]:
     """Returns the files beside this one that hold its voxels, or nnU-Net's spacing for a TIFF."""
     suffix = suffix_of(path)
     stem = path.name[: len(path.name) - len(suffix)]
-    endings = DETACHED.get(suffix, ())
+    endings: tuple[str, ...] = DETACHED.get(suffix, ())
     if suffix in (".tif", ".tiff"):
         stem, endings = re.sub(r"_\d{4}$", "", stem), (".json",)
     names = (stem + spelling for ending in endings for spelling in (ending, ending.upper()))

@@ -43,6 +43,15 @@ class _Description(BaseModel):
                 names[int(str(value))] = key
         return {value: name for value, name in names.items() if value}
 
+    def regions(self) -> dict[str, tuple[int, ...]]:
+        if not any(isinstance(value, list) and len(value) > 1 for value in self.labels.values()):
+            return {}
+        return {
+            name: tuple(value) if isinstance(value, list) else (int(value),)
+            for name, value in self.labels.items()
+            if name not in ("background", "ignore")
+        }
+
 
 def find_described(root: Path, problems: Problems) -> Collection | None:
     path = root / "dataset.json"
@@ -61,7 +70,9 @@ def find_described(root: Path, problems: Problems) -> Collection | None:
     if images and masks and entries(masks):
         cases += [replace(case, subset="test") for case in pair_folders(images, masks, problems)]
     channels = tuple(name for _, name in sorted(description.channels.items()))
-    return Collection(cases, "dataset.json", description.value_names(), channels)
+    return Collection(
+        cases, "dataset.json", description.value_names(), channels, description.regions()
+    )
 
 
 def _listed_cases(root: Path, description: _Description, problems: Problems) -> list[Case]:
