@@ -13,6 +13,7 @@ sites:
     joins: 2024-06-01
     data: ${LOCUM_DATA}/retina/hrf
     labels: {vessel: 255}
+    patient: distinct  # Its three groups of patients are each numbered from 1.
     shares: [rehearsal, pooling]
   - name: fives
     joins: 2024-11-01

@@ -3,14 +3,24 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+import numpy as np
+
 from locum.clients.findings import Finding
 from locum.clients.inventory import Inventory, Item
 from locum.imaging.case import SUBSETS, Case
 from locum.imaging.fingerprint import mostly_ct
-from locum.imaging.preprocessing import misfit
+from locum.imaging.layouts.patients import Hint, hints
+from locum.imaging.likeness import near_neighbours
+from locum.imaging.preprocessing import AIR_BELOW_HU, misfit
 from locum.scenario.fields import plain
+from locum.scenario.source import DISTINCT, Source
 from locum.scenario.training import Plan, Window
 from locum.support.errors import listing
+
+# Stored without its intercept, air has about 0. Even a cropped CT has fat, at about -100.
+LOWEST_WITHOUT_INTERCEPT = -40
+THINNEST_KEPT = 0.8
+"""A label must be this many of the plan's voxels thick."""
 
 Found = Sequence[tuple[Case, Finding]]
 
@@ -43,6 +53,59 @@ def repeated_scans(found: Found) -> Iterator[str]:
             yield (
                 f"{case.path}: is the same scan as {other.path}, so it could be in both training "
                 "and test. Move one away, or group them with 'patient'."
+            )
+
+
+def ungrouped_patients(
+    cases: Sequence[Case], source: Source, thumbnails: Sequence[str] = ()
+) -> Iterator[str]:
+    """Yields the first sign that some cases are one patient's, which the split would part."""
+    signs = list(hints(cases))
+    if near := near_neighbours(thumbnails):
+        pair = f"{cases[near[0]].name} and {cases[near[0] + 1].name}"
+        signs.append(Hint(f"{len(near)} images are nearly the same as the next, like {pair}", None))
+    if signs:
+        evidence, setting = next((sign for sign in signs if sign.setting), signs[0])
+        remedy = f"'{setting}'" if setting else "a column, an expression or a table"
+        yield (
+            f"{source.data}: {evidence}, so one patient could be in both training and test. Set "
+            f"the site's 'patient' to {remedy}, or to '{DISTINCT}' if no two share one."
+        )
+
+
+def ct_without_air(found: Found) -> Iterator[str]:
+    """Yields each case with nothing darker than water, where most have air in Hounsfield units."""
+    for channel in range(min(len(finding.measured.levels) for _, finding in found)):
+        lowest = [finding.measured.levels[channel][0] for _, finding in found]
+        is_ct = [finding.measured.is_ct[channel] for _, finding in found]
+        if np.mean(np.logical_and(is_ct, np.less(lowest, AIR_BELOW_HU))) >= 0.5:
+            for (case, _), level in zip(found, lowest, strict=True):
+                if level > LOWEST_WITHOUT_INTERCEPT:
+                    yield (
+                        f"{case.path}: is not in Hounsfield units as most cases are, since its "
+                        f"values start at {level:g}. Export it with its rescale intercept."
+                    )
+
+
+def vanishing_labels(inventory: Inventory, plan: Plan, site: str) -> Iterator[str]:
+    """Yields each label that is thinner than the plan's voxels, so that resampling erases it."""
+    for label in inventory.labels:
+        value = plan.labels.index(label) + 1
+        samples = [
+            sample for sample in inventory.measurements("training") if value in sample.chords
+        ]
+        if not samples:
+            continue
+        thickness = np.median([sample.chords[value] for sample in samples], axis=0)
+        own = np.median([sample.spacing for sample in samples], axis=0)
+        planned = np.array([new or old for new, old in zip(plan.spacing, own, strict=True)])
+        is_lost = (thickness < THINNEST_KEPT * planned) & (planned > 1.2 * own)
+        if is_lost.any():
+            enough = np.where(is_lost, thickness, planned).round(2).tolist()
+            yield (
+                f"{inventory.items[0].case.path}: '{label}' is {thickness[is_lost].min():.2g} mm "
+                f"thick at site '{site}', and the plan's spacing of {list(plan.spacing)} mm would "
+                f"erase much of it. In a new run, set plan.spacing to {enough} or finer."
             )
 
 

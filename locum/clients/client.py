@@ -16,6 +16,7 @@ from locum.audit.scores import Scores
 from locum.clients import lending, scoring
 from locum.clients.cache import CachedSample
 from locum.clients.cases import SiteCases
+from locum.clients.checks import vanishing_labels
 from locum.clients.folder import SiteFolder, SiteSettings, load
 from locum.clients.inventory import Inventory
 from locum.clients.previews import preview
@@ -32,7 +33,7 @@ from locum.metrics.masks import label_pairs
 from locum.networks.registry import NETWORKS
 from locum.scenario.training import Plan, Task
 from locum.serving.windows import segment
-from locum.support.errors import Refusal
+from locum.support.errors import Problems, Refusal
 from locum.support.files import digest_of
 from locum.support.progress import track
 
@@ -70,6 +71,9 @@ class SiteClient:
     ) -> tuple[protocol.Trained, bytes]:
         device = self._device_for(request)
         site_cases = SiteCases(self.folder, request.deliveries)
+        Problems(
+            vanishing_labels(site_cases.inventory, request.plan, self.settings.name)
+        ).raise_if_any()
         samples = site_cases.samples(request)
         examples = {
             loan.task: lending.borrowed(self.folder.borrowed, loan.parcels)

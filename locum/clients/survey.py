@@ -4,7 +4,12 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from locum.clients.cache import purge
-from locum.clients.checks import inconsistent_cases, repeated_scans
+from locum.clients.checks import (
+    ct_without_air,
+    inconsistent_cases,
+    repeated_scans,
+    ungrouped_patients,
+)
 from locum.clients.findings import examine
 from locum.clients.folder import SiteFolder, SiteSettings, load
 from locum.clients.inventory import Inventory, Item
@@ -34,6 +39,12 @@ def survey(
         found = [(case, finding) for case, _, findings in examined for finding in findings]
         if found:
             problems.extend([*inconsistent_cases(found), *repeated_scans(found)])
+            if recorded is None:  # Cases that are on record have been trained on as they are.
+                problems.extend(ct_without_air(found))
+                if not (collection.grouping or settings.source.patient):
+                    cases = [case for case, _, _ in examined]
+                    thumbnails = [findings[0].measured.thumbnail for _, _, findings in examined]
+                    problems.extend(ungrouped_patients(cases, settings.source, thumbnails))
             marked = [
                 SampleMarks(case, finding.marks, finding.measured.labels) for case, finding in found
             ]

@@ -45,6 +45,8 @@ class Collection:
     """The values that make up each label, if nnU-Net's dataset.json gives any as a list."""
     grouping: str | None = None
     """Says how cases were grouped into patients. If None, subsets are disjoint by file only."""
+    unused: tuple[str, ...] = ()
+    """The columns of its tables that nothing reads."""
 
     def names_of_channels(self, case: Case) -> tuple[str, ...]:
         return self.channel_names or tuple(case.images)

@@ -22,6 +22,10 @@ Lending = Literal["rehearsal", "pooling"]
 """The consents under which whole cases leave a site."""
 
 
+DISTINCT = "distinct"
+"""The value of 'patient' which says that each case is another patient's."""
+
+
 class Source(Settings):
     data: Path | None = None
     images: Text | None = None
@@ -75,4 +79,4 @@ class Source(Settings):
 
 
 def names_a_table(text: str | Path) -> bool:
-    return str(text).lower().endswith((".csv", ".tsv"))
+    return str(text).lower().endswith((".csv", ".tsv", ".txt"))

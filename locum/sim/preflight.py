@@ -7,7 +7,7 @@ from pathlib import Path
 from locum.audit.facts import PlanFixed
 from locum.audit.state import State
 from locum.clients.arrivals import surveys
-from locum.clients.checks import leaks_between, misfits, swapped_channels
+from locum.clients.checks import leaks_between, misfits, swapped_channels, vanishing_labels
 from locum.clients.folder import SiteFolder
 from locum.clients.inventory import Inventory
 from locum.methods.registry import make_method
@@ -61,6 +61,8 @@ def preflight(scenario: Scenario, run: Path, state: State | None = None) -> Pref
     if planned:
         for name, inventory in inventories.items():
             problems.extend(misfits(inventory, planned.plan, name))
+            if name not in joined:
+                problems.extend(vanishing_labels(inventory, planned.plan, name))
     problems.raise_if_any()
     assert planned
     return Preflight(inventories, sites, planned.plan, planned.recipe, start)

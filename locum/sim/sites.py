@@ -10,6 +10,7 @@ from urllib.parse import quote
 import numpy as np
 
 from locum.audit.stored import Stored
+from locum.clients.checks import ungrouped_patients
 from locum.clients.findings import stamp_of
 from locum.clients.folder import SiteFolder, load
 from locum.imaging.case import Case, Collection
@@ -22,7 +23,7 @@ from locum.imaging.layouts import find_cases
 from locum.imaging.samples import Sample, read_samples
 from locum.scenario.fields import plain
 from locum.scenario.schema import Scenario, Site
-from locum.scenario.source import Source
+from locum.scenario.source import DISTINCT, Source
 from locum.sim.phantoms import PHANTOMS
 from locum.sim.scanners import scan_with
 from locum.support.errors import Problems, UserError
@@ -53,10 +54,8 @@ def simulate(site: Site, scenario: Scenario, place: SiteFolder, delivery: int = 
     collection = None if simulation.phantom else _share(site, scenario, place.deal, problems)
     stamps = [(case, stamp_of(case)) for case in collection.cases] if collection else []
     rules = site.model_dump(include={*Source.model_fields, "simulate"} - {"shares"})
-    done = (
-        folder
-        / f".{digest_of([rules, scenario.labels, scenario.overlapping, scenario.split_seed, stamps])}.json"
-    )
+    common = scenario.model_dump(include={"labels", "overlapping", "split_seed"})
+    done = folder / f".{digest_of([rules, common, stamps])}.json"
     if problems or not done.exists():
         shutil.rmtree(folder, ignore_errors=True)
         writer = _Writer(site, scenario, folder, delivery)
@@ -77,6 +76,9 @@ def _share(site: Site, scenario: Scenario, kept: Path, problems: Problems) -> Co
     """
     assert site.simulate
     collection = find_cases(site, problems)
+    if not (kept.exists() or collection.grouping or site.patient):
+        problems.extend(ungrouped_patients(collection.cases, site))
+        problems.raise_if_any()  # No deal is kept that could part a patient's cases.
     part, parts = map(int, site.simulate.share.split("/"))
     everyone = {case.patient or "" for case in collection.cases}
     dealt = sorted(everyone, key=lambda patient: seed_for("share", scenario.split_seed, patient))
@@ -141,10 +143,8 @@ class _Writer:
                     rows.append(
                         {key: case.attributes.get(plain(key), "") for key in self._site.group_by}
                         | row
-                        | {
-                            "patient": str(case.patient) if grouped else "",
-                            "split": case.subset or "",
-                        }
+                        | ({"patient": str(case.patient)} if grouped else {})
+                        | {"split": case.subset or ""}
                     )
             return rows
 
@@ -159,6 +159,9 @@ class _Writer:
             labels={label: (self._alignment.labels.index(label) + 1,) for label in mapping.labels},
             ignore=(self._alignment.coding.ignored,),
             absent=self._site.absent,
+            patient=DISTINCT
+            if self._site.patient == DISTINCT and "patient" not in rows[0]
+            else None,
             drop=("others",),
             modality=tuple(
                 "CT" if flag else "other" for flag in max(sorted(is_ct), key=is_ct.count)

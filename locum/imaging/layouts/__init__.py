@@ -5,11 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from locum.imaging.case import Collection
-from locum.imaging.layouts import attributes
+from locum.imaging.formats.names import is_image
+from locum.imaging.layouts import attributes, patients
 from locum.imaging.layouts.decathlon import find_described
 from locum.imaging.layouts.folders import find_paired
 from locum.imaging.layouts.manifest import find_in_manifest
 from locum.imaging.layouts.patterns import find_by_patterns
+from locum.imaging.layouts.table import Table
+from locum.scenario.fields import plain
 from locum.scenario.source import Source, names_a_table
 from locum.support.errors import Problems, UserError, refuse_garbled_names
 
@@ -35,8 +38,16 @@ def find_cases(source: Source, problems: Problems) -> Collection:
         for case in cases
         if uses[case.name] > 1
     )
-    cases, grouping = attributes.with_patients([case for case in cases if case.masks], source)
-    return replace(collection, cases=attributes.with_given_split(cases, source), grouping=grouping)
+    cases, grouping = patients.with_patients([case for case in cases if case.masks], source)
+    columns = (*collection.unused, *(Table.read(source.table).headings if source.table else ()))
+    used = {"", "case", patients.patient_column(cases, source), attributes.split_column(cases)}
+    used |= set(map(plain, [*source.where, *source.group_by]))
+    return replace(
+        collection,
+        cases=attributes.with_given_split(cases, source),
+        grouping=grouping,
+        unused=tuple(column for column in columns if plain(column) not in used),
+    )
 
 
 def recognise(root: Path, problems: Problems) -> Collection | None:
@@ -51,10 +62,11 @@ def recognise(root: Path, problems: Problems) -> Collection | None:
 def _find(source: Source, problems: Problems) -> Collection:
     root = source.data
     assert root
-    if names_a_table(root):
+    if names_a_table(root) or (root.is_file() and not is_image(root)):
         return find_in_manifest(root, problems)
     if not root.is_dir():
-        raise UserError(f"{root}: is not a folder. Set 'data' to a folder or a CSV manifest.")
+        cause = "is one image" if root.exists() else "is not a folder"
+        raise UserError(f"{root}: {cause}. Set 'data' to a folder or a CSV manifest.")
     if source.images and source.masks:
         return find_by_patterns(root, source.images, source.masks, problems)
     if collection := recognise(root, problems):

@@ -1,19 +1,17 @@
-"""What tables, tags and names say about cases: which are wanted, whose they are, their split."""
+"""What tables, tags and names say about cases: which are wanted, and their split."""
 
-import re
 from dataclasses import replace
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
 from locum.imaging.case import Case, Subset
-from locum.imaging.formats.names import composed, is_dicom
+from locum.imaging.formats.names import is_dicom
 from locum.imaging.layouts.table import Table, read_text
 from locum.scenario.fields import plain
 from locum.scenario.source import Source, names_a_table
 from locum.support.errors import UserError, listing, suggestion
 
-PATIENT_COLUMNS = ("patient", "patientid", "subject", "subjectid")
 SPLIT_COLUMNS = ("split", "subset")
 SUBSET_WORDS: dict[str, Subset] = {
     **dict.fromkeys(("train", "training"), "training"),
@@ -24,10 +22,11 @@ SUBSET_WORDS: dict[str, Subset] = {
 
 def with_attributes(cases: list[Case], source: Source) -> list[Case]:
     rows = Table.read(source.table).by_case([case.name for case in cases]) if source.table else {}
+    tags = {"patientid", *map(plain, [*source.where, *source.group_by, source.patient or ""])}
     return [
         replace(
             case,
-            attributes=_tags(case, {"patientid", *map(plain, [*source.where, *source.group_by])})
+            attributes=_tags(case, tags)
             | {plain(key): value for key, value in case.attributes.items()}
             | rows.get(case.name, {}),
         )
@@ -63,36 +62,6 @@ def _column(cases: list[Case], key: str, source: Source) -> list[str]:
     return values
 
 
-def with_patients(cases: list[Case], source: Source) -> tuple[list[Case], str | None]:
-    """Returns the cases with their patients, and a description of where those came from."""
-    grouping: str | None
-    if source.patient and names_a_table(source.patient):
-        table = Table.read(Path(source.patient))
-        column = table.require(*PATIENT_COLUMNS)
-        rows = table.by_case([case.name for case in cases])
-        patients = [rows[case.name][column] for case in cases]
-        grouping = "a table"
-    elif source.patient:
-        found = [re.search(composed(source.patient), case.name) for case in cases]
-        patients = [("_".join(match.groups("")) or match[0]) if match else "" for match in found]
-        grouping = "file names"
-    else:
-        patients = [_first_of(case, PATIENT_COLUMNS) for case in cases]
-        if not any(patients):
-            return [replace(case, patient=case.name) for case in cases], None
-        grouping = "patient id"
-    if nobody := [case.name for case, patient in zip(cases, patients, strict=True) if not patient]:
-        raise UserError(
-            f"{source.data}: {grouping} gave no patient for {listing(nobody, most=5)}. "
-            "Set 'patient' to an expression or a table that covers every case."
-        )
-    # 'P1' and 'p1' are surely one person, and taking them for two could leak into the test set.
-    return [
-        replace(case, patient=patient.casefold())
-        for case, patient in zip(cases, patients, strict=True)
-    ], grouping
-
-
 def with_given_split(cases: list[Case], source: Source) -> list[Case]:
     assert source.data
     path = source.split or source.data / "splits_final.json"
@@ -107,7 +76,8 @@ def with_given_split(cases: list[Case], source: Source) -> list[Case]:
             raise UserError(f"{path}: names none of the cases. Give the split of this data set.")
     else:
         path = source.table or source.data
-        words = {case.name: _first_of(case, SPLIT_COLUMNS) for case in cases}
+        column = split_column(cases) or ""
+        words = {case.name: case.attributes.get(column, "") if column else "" for case in cases}
     if odd := sorted({word for word in words.values() if word and plain(word) not in SUBSET_WORDS}):
         raise UserError(f"{path}: has the split {listing(odd)}. Use train, validation or test.")
     return [
@@ -126,8 +96,16 @@ def _first_fold(path: Path) -> dict[str, str]:
         ) from None
 
 
-def _first_of(case: Case, keys: tuple[str, ...]) -> str:
-    return next(filter(None, map(case.attributes.get, keys)), "")
+def split_column(cases: list[Case]) -> str | None:
+    """Returns the column that gives the split, by its name or else by its words."""
+    columns = dict.fromkeys(column for case in cases for column in case.attributes)
+    named = (column for column in SPLIT_COLUMNS if column in columns)
+
+    def is_split(column: str) -> bool:
+        words = {plain(case.attributes.get(column, "")) for case in cases} - {""}
+        return words <= SUBSET_WORDS.keys() and "training" in map(SUBSET_WORDS.get, words)
+
+    return next(named, None) or next(filter(is_split, columns), None)
 
 
 def _tags(case: Case, wanted: set[str]) -> dict[str, str]:

@@ -35,7 +35,9 @@ def find_in_manifest(path: Path, problems: Problems) -> Collection:
             else case
             for case in cases
         ]
-    return Collection(cases, "manifest")
+    files = {*channels.values(), *structures.values()}
+    others = tuple(heading for heading in table.headings if plain(heading) not in files)
+    return Collection(cases, "manifest", unused=others)
 
 
 def _columns(table: Table, *words: str) -> dict[str, str]:

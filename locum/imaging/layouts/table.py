@@ -94,4 +94,6 @@ def read_text(path: Path) -> str:
     try:
         return composed(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
-        raise UserError(f"{path}: is not UTF-8. Save it as UTF-8 ('CSV UTF-8' in Excel).") from None
+        raise UserError(
+            f"{path}: is not UTF-8 text. Save it as UTF-8 ('CSV UTF-8' in Excel)."
+        ) from None
