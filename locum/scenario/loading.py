@@ -1,7 +1,7 @@
 """Loads a scenario from a file or a shipped name, overrides it, checks it, and resolves paths."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
 from string import Template
@@ -17,6 +17,9 @@ from locum.scenario.source import names_a_table
 from locum.scenario.timeline import impossible_events
 from locum.scenario.validation import first_cause, validate
 from locum.support.errors import Problems, UserError, is_unicode, suggestion
+
+CHOOSE = "choose"
+"""The key under which `locum init` leaves the candidates that it cannot decide between."""
 
 Part = TypeVar("Part", Site, Event, Origin)
 Resolver = Callable[[Scenario, Document], Choice]
@@ -63,6 +66,7 @@ def load_scenario(
         raise UserError(f"{path}: is not a scenario. Write one with `locum init FOLDER...`.")
     for override in overrides:
         _apply(override, document)
+    Problems(_open_choices(document)).raise_if_any()
     scenario = validate(Scenario, document.content, document)
 
     problems = Problems(
@@ -109,6 +113,17 @@ def load_scenario(
                 f"{document.place(('events', index))}: with it the site {cause}."
             ) from None
     return scenario
+
+
+def _open_choices(document: Document) -> Iterator[str]:
+    sites = document.content.get("sites")
+    for index, site in enumerate(sites if isinstance(sites, list) else ()):
+        for key in ("images", "masks", "patient") if isinstance(site, dict) else ():
+            if isinstance(site.get(key), dict) and CHOOSE in site[key]:
+                yield (
+                    f"{document.place(('sites', index, key))}: '{key}' is still to be chosen. "
+                    f"In place of '{CHOOSE}' and its list, put one of: {site[key][CHOOSE]}."
+                )
 
 
 def _apply(override: str, document: Document) -> None:

@@ -7,12 +7,14 @@ from pathlib import Path
 from locum.imaging.case import Case, Collection
 from locum.imaging.formats.names import entries, is_image, stem_of
 from locum.imaging.layouts.locating import Pairing
-from locum.support.errors import Problems
+from locum.support.errors import Problems, UserError, listing
 
 IMAGE_FOLDERS = ("images", "imagestr", "image", "imgs", "img", "scans")
 MASK_FOLDERS = ("labels", "labelstr", "masks", "label", "mask", "segmentations", "annotations")
 MASK_WORDS = "segmentations?|seg|masks?|labels?|gt|manual"
 MASK_ENDING = re.compile(rf"[-_. ]({MASK_WORDS})$", re.IGNORECASE)
+# But not labelsTs, which has other cases.
+RIVAL_FOLDER = re.compile(r"(manual|label(?!sts)|mask|annotat|truth|rater|^seg|^gt)", re.IGNORECASE)
 CHANNEL_ENDING = re.compile(r"(.+)_(\d{4})")
 
 
@@ -25,6 +27,11 @@ def find_paired(root: Path, problems: Problems) -> Collection | None:
     images, masks = subfolder(root, IMAGE_FOLDERS), subfolder(root, MASK_FOLDERS)
     if not (images and masks):
         return None
+    if rivals := [path.name for path in entries(root) if path != masks and _holds_masks(path)]:
+        raise UserError(
+            f"{root}: has {listing([masks.name, *rivals])}, each of which may hold the masks. Say "
+            f"which with the patterns 'images' and 'masks', which `locum init` proposes."
+        )
     return Collection(pair_folders(images, masks, problems), f"{images.name}/ and {masks.name}/")
 
 
@@ -48,3 +55,7 @@ def pair_folders(images: Path, masks: Path, problems: Problems) -> list[Case]:
 
 def _members(folder: Path) -> list[Path]:
     return [path for path in entries(folder) if path.is_dir() or is_image(path)]
+
+
+def _holds_masks(path: Path) -> bool:
+    return path.is_dir() and bool(RIVAL_FOLDER.search(path.name) and _members(path))

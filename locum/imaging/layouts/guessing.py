@@ -10,9 +10,6 @@ from locum.imaging.layouts.folders import MASK_FOLDERS, MASK_WORDS
 
 ENDS_AS_A_MASK = re.compile(rf"(^|[-_. ])({MASK_WORDS})$", re.IGNORECASE)
 MENTIONS_A_MASK = re.compile(rf"(?<![a-z])({MASK_WORDS})(?![a-z])", re.IGNORECASE)
-PATIENT_EXPRESSIONS = (r"^(\D*\d+)", r"^(\D*\d+\D+\d+)")
-FEWEST_PATIENTS = 3
-MOST_CASES_PER_PATIENT = 8
 
 Keys = dict[str, str | list[str]]
 
@@ -34,20 +31,6 @@ def guess_layout(root: Path) -> Keys:
     folder = next((path.parts[0] for path in files if len(path.parts) > 1), None)
     inside = [Path(*path.parts[1:]) for path in files if path.parts[0] == folder]
     return _by_folder(folder, inside) if folder else {}
-
-
-def guess_patient(names: Sequence[str]) -> str | None:
-    """Returns a regular expression that puts names like 01L and 01R into small groups, or None."""
-    for expression in PATIENT_EXPRESSIONS:
-        found = [re.search(expression, name) for name in names]
-        sizes = Counter(match[1] for match in found if match)
-        if (
-            all(found)
-            and FEWEST_PATIENTS <= len(sizes) < len(names)
-            and (len(names) <= MOST_CASES_PER_PATIENT * len(sizes))
-        ):
-            return expression
-    return None
 
 
 def _beside(mask: Path, image_ending: str, mask_ending: str) -> tuple[str, str]:

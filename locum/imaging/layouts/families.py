@@ -1,0 +1,87 @@
+"""Finds patterns for images and masks from the files alone, whatever their folders are called.
+
+A *family* is the files that one pattern matches. Two families pair up if they have the same cases.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from itertools import product
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from locum.imaging.formats import read_scan
+from locum.imaging.formats.names import images_below, is_dicom, stem_of, suffix_of
+from locum.imaging.layouts.attributes import SUBSET_WORDS
+from locum.imaging.mask_values import Smoothed, values_in, whole
+from locum.scenario.fields import plain
+from locum.support.errors import UserError
+
+MOST_FAMILIES = 60
+MOST_LABELS = 128
+# A second annotator often covers only a part, such as the test cases.
+LEAST_COVER = 0.3
+
+Family = dict[tuple[str, str], Path]
+"""Its files, by the folder of their subset and by their case's name."""
+
+
+class Candidates(NamedTuple):
+    images: list[str]
+    masks: list[str]
+
+
+def candidate_patterns(root: Path) -> Candidates:
+    """Returns the patterns that cover most cases. Where there are several, a person must choose."""
+    families: dict[str, Family] = defaultdict(dict)
+    for path in images_below(root):
+        for pattern, case in () if is_dicom(path) else _patterns_of(path.relative_to(root)):
+            families[pattern][case] = path
+    largest = sorted(families, key=lambda pattern: (-len(families[pattern]), len(pattern), pattern))
+    is_mask = cache(_looks_like_a_mask)
+    pairs: dict[tuple[str, str], set[tuple[Path, Path]]] = {}
+    for images, masks in product(largest[:MOST_FAMILIES], repeat=2):
+        cases = sorted(families[images].keys() & families[masks].keys())
+        files = {(families[images][case], families[masks][case]) for case in cases}
+        if len(cases) < 2 or any(files <= known for known in pairs.values()):
+            continue
+        if is_mask(families[masks][cases[0]]) and not is_mask(families[images][cases[0]]):
+            pairs[images, masks] = files
+    most = max(map(len, pairs.values()), default=0)
+    images_found = [images for (images, _), files in pairs.items() if len(files) == most]
+    masks_found = [
+        masks
+        for (images, masks), files in pairs.items()
+        if images in images_found and len(files) >= LEAST_COVER * most
+    ]
+    return Candidates(list(dict.fromkeys(images_found)), sorted(set(masks_found)))
+
+
+def _patterns_of(path: Path) -> Iterator[tuple[str, tuple[str, str]]]:
+    """Yields a pattern for each way to take a case's name from whole words of the file's."""
+    *folders, _ = path.parts
+    subset = folders[0] if folders and plain(folders[0]) in SUBSET_WORDS else ""
+    folder = "".join(f"{name}/" for name in (["{split}", *folders[1:]] if subset else folders))
+    stem = stem_of(path)
+    breaks = [match.start() for match in re.finditer(r"[-_. ]", stem)]
+    for start, end in product([0, *(index + 1 for index in breaks[:2])], [*breaks[-3:], len(stem)]):
+        if start < end:
+            # DRIVE repeats the subset in its names, as in 21_training.tif.
+            ending = stem[end:].replace(subset, "{split}") if subset else stem[end:]
+            pattern = f"{folder}{stem[:start]}{{case}}{ending}{suffix_of(path)}"
+            yield pattern, (subset, stem[start:end].casefold())
+
+
+def _looks_like_a_mask(path: Path) -> bool:
+    with suppress(UserError):
+        try:
+            values = whole(read_scan([path]).voxels[0], path)
+            is_flat = np.mean(values[..., 1:] == values[..., :-1]) > 0.7
+            return bool(is_flat) and len(values_in(values, path)) <= MOST_LABELS
+        except Smoothed:
+            return True
+    return False
