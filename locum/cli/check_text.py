@@ -1,16 +1,19 @@
 """What `locum check` prints. It runs where the data is, so it may show paths and names."""
 
+import math
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from locum.clients.inventory import Inventory
+from locum.clients.outliers import outliers
 from locum.imaging.case import SUBSETS
 from locum.imaging.fingerprint import mostly_ct
 from locum.scenario.schema import Site
 from locum.scenario.training import Window
-from locum.support.errors import listing
+from locum.support.errors import counted, listing
 from locum.support.progress import duration
 from locum.views.text.tables import table
 
@@ -18,10 +21,19 @@ if TYPE_CHECKING:
     from locum.api.check import Checked
 
 
+MOST_OUTLIERS_SHOWN = 10
+SCHEMES = {
+    "zscore": "z-score per image",
+    "none": "as stored",
+    "unit_range": "0 to 1 per image",
+    "byte_range": "divided by 255",
+}
+
+
 def check_text(checked: "Checked") -> str:
     found = checked.found
     parts = [
-        site_text(name, found.sites[name], inventory)
+        site_text(name, found.sites[name], inventory, found.plan.labels)
         for name, inventory in found.inventories.items()
     ]
     parts.append(f"Plan (z, y, x)\n{table(_plan_rows(checked))}")
@@ -34,12 +46,14 @@ def check_text(checked: "Checked") -> str:
     return "\n\n".join(parts)
 
 
-def site_text(name: str, site: Site, inventory: Inventory) -> str:
-    rows = table(_site_rows(site, inventory))
+def site_text(name: str, site: Site, inventory: Inventory, labels: tuple[str, ...]) -> str:
+    rows = table(_site_rows(site, inventory, labels))
     return f"Site {name}{' (simulated)' if site.simulate else ''}\n{rows}"
 
 
-def _site_rows(site: Site, inventory: Inventory) -> Iterable[tuple[str, str]]:
+def _site_rows(
+    site: Site, inventory: Inventory, labels: tuple[str, ...]
+) -> Iterable[tuple[str, str]]:
     holdings = inventory.holdings()
     samples = inventory.measurements(*SUBSETS)
     if site.data:
@@ -57,9 +71,32 @@ def _site_rows(site: Site, inventory: Inventory) -> Iterable[tuple[str, str]]:
     yield "spacing", _spread([sample.spacing for sample in samples]) + " mm"
     for label, marks in inventory.labels.items():
         yield "label", f"{label} <- {listing(marks)}"
+        yield from (("", line) for line in _presence(inventory, labels.index(label) + 1))
     yield "shares", listing(site.shares)
     if inventory.dropped:
         yield "dropped", listing(inventory.dropped, most=40)
+    if inventory.layout.unused:
+        yield "unused columns", listing(inventory.layout.unused, most=40)
+    odd = list(outliers(inventory, labels))
+    for case, how in odd[:MOST_OUTLIERS_SHOWN]:
+        yield "outlier", f"{case.name} {how}"
+    if rest := odd[MOST_OUTLIERS_SHOWN:]:
+        yield "outlier", listing(case.name for case, _ in rest)
+
+
+def _presence(inventory: Inventory, value: int) -> Iterable[str]:
+    """Says how much of the image a label fills, and which cases lack it."""
+    shares, lacking = [], defaultdict(list)
+    for item in inventory.items:
+        for sample in (finding.measured for finding in item.findings):
+            if value in sample.voxels:
+                shares.append(100 * sample.voxels[value] / math.prod(sample.shape))
+            else:
+                lacking["unknown" if value in sample.unknown else "empty"].append(item.case.name)
+    if shares:
+        yield f"fills {np.median(shares):.2g}% of an image ({min(shares):.2g} to {max(shares):.2g})"
+    for state, names in lacking.items():
+        yield f"{state} in {counted(len(names), 'case')}: {listing(names, most=6)}"
 
 
 def _plan_rows(checked: "Checked") -> Iterable[tuple[str, str]]:
@@ -74,7 +111,7 @@ def _plan_rows(checked: "Checked") -> Iterable[tuple[str, str]]:
     yield "spacing", _dimensions(plan.spacing) + " mm"
     yield "patch", _dimensions(plan.patch)
     for scheme in dict.fromkeys(plan.normalisation):
-        yield "intensity", _window(scheme) if isinstance(scheme, Window) else "z-score per image"
+        yield "intensity", _window(scheme) if isinstance(scheme, Window) else SCHEMES[scheme]
     if plan.prune:
         yield "stray pieces", "removed from each label that a site's masks show as one piece"
     yield "training", f"{recipe.steps} steps per visit, batch {recipe.batch_size}"

@@ -12,14 +12,14 @@ from locum.cli.stopping import until_stopped
 Kit = Annotated[Path, Argument(help="The kit that the coordinator sent.")]
 
 
-def check(kit: Kit) -> None:
+def check(kit: Kit, sheet: options.Sheet = None) -> None:
     """Check the cases, and the way to the coordinator."""
     from locum.api import hospital
     from locum.cli.check_text import site_text
 
-    found = hospital.check(kit)
+    found = hospital.check(kit, sheet=sheet)
     quoted = shlex.quote(str(kit))
-    print(site_text(found.site.name, found.site, found.inventory), end="\n\n")
+    print(site_text(found.site.name, found.site, found.inventory, found.labels), end="\n\n")
     if found.unreachable:
         print(f"The coordinator at {found.address} cannot be reached now: {found.unreachable}.")
     else:

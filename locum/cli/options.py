@@ -20,6 +20,9 @@ Images = Annotated[list[Path], Argument(help="Files, folders of them, or DICOM f
 Masks = Annotated[Path, Option(help="The folder for the masks.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier masks.")]
 DicomSeg = Annotated[bool, Option("--dicom-seg", help="Write DICOM SEG.")]
+Sheet = Annotated[
+    Path | None, Option(metavar="FOLDER", help="Draw each site's scans with their masks there.")
+]
 Date = date | None
 
 

@@ -15,24 +15,28 @@ from locum.support.errors import printable
 def init(
     folders: Annotated[list[Path], Argument(help="One folder or CSV manifest per site, in order.")],
     out: Annotated[Path, Option(help="The file to write.")] = Path("scenario.yaml"),
+    add: Annotated[bool, Option("--add", help="Add the sites to the file, which exists.")] = False,
 ) -> None:
-    """Write a scenario for your data folders."""
+    """Write a scenario for your data folders, or add them to one."""
     from locum.authoring.init import init
 
-    for note in init(folders, out=out):
+    for note in init(folders, out=out, add=add):
         print(printable(note))
     file = shlex.quote(str(out))
     print(f"\nWrote {out}. Next:\n  locum check {file}\n  locum run {file}")
 
 
 def check(
-    scenario: options.Scenario, overrides: options.Overrides = None, device: options.Device = "auto"
+    scenario: options.Scenario,
+    overrides: options.Overrides = None,
+    sheet: options.Sheet = None,
+    device: options.Device = "auto",
 ) -> None:
     """Check every site and show the plan, without training."""
     from locum.api.check import check
     from locum.cli.check_text import check_text
 
-    print(check_text(check(scenario, overrides=overrides or (), device=device)))
+    print(check_text(check(scenario, overrides=overrides or (), sheet=sheet, device=device)))
 
 
 def run(

@@ -37,6 +37,7 @@ class Readiness:
 
     site: Site
     inventory: Inventory
+    labels: tuple[str, ...]
     address: str
     unreachable: str | None
     """Why the coordinator does not answer."""
@@ -55,23 +56,25 @@ def make_key(folder: Path) -> Path:
     return kit.key.with_suffix(".pub")
 
 
-def check(folder: Path, *, simulate: Simulator) -> Readiness:
+def check(folder: Path, *, simulate: Simulator, sheet: Path | None = None) -> Readiness:
     """Reads the cases, and opens one connection to the coordinator, over which nothing is sent."""
     kit = Kit.open(folder)
     folder_in_use = SiteFolder(kit.state)
-    has_changed = False
     is_running = kit.state.exists() and is_locked(kit.state / LOCK_NAME)
-    if is_running:
-        with _copy_of(folder_in_use) as copy:
-            before = _cases_and_settings(copy) if copy.inventory.exists() else None
-            site, inventory = _survey(kit, simulate, copy)
-            has_changed = before not in (None, _cases_and_settings(copy))
-    else:
-        with _locked(kit):
-            site, inventory = _survey(kit, simulate)
+    with _copy_of(folder_in_use) if is_running else _locked(kit) as copy:
+        place = copy if isinstance(copy, SiteFolder) else folder_in_use
+        before = _cases_and_settings(place) if is_running and place.inventory.exists() else None
+        site, inventory = _survey(kit, simulate, place)
+        has_changed = before not in (None, _cases_and_settings(place))
+        settings = load(place.settings, SiteSettings)
+        if sheet:
+            from locum.views.sheet import write_site_sheet
+
+            write_site_sheet(sheet, inventory, settings)
     return Readiness(
         site=site,
         inventory=inventory,
+        labels=settings.labels,
         address=str(kit.connection),
         unreachable=_unreachable(kit),
         has_key=kit.key.exists(),
