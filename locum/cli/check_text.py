@@ -15,7 +15,7 @@ from locum.scenario.schema import Site
 from locum.scenario.training import Window
 from locum.support.errors import counted, listing
 from locum.support.progress import duration
-from locum.views.text.tables import table
+from locum.support.tables import table
 
 if TYPE_CHECKING:
     from locum.api.check import Checked

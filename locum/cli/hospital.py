@@ -96,7 +96,7 @@ def log(
 ) -> None:
     """List the predictions made here."""
     from locum.api import hospital
-    from locum.views.text.tables import csv_text, table
+    from locum.support.tables import csv_text, table
 
     keys = ["time", "version", "image", "mask"]
     if as_csv:

@@ -43,7 +43,7 @@ def rollback(
     """Pin a site to a version that it served before."""
     from locum.api import record
     from locum.api.interventions import rollback
-    from locum.views.text.tables import figure
+    from locum.support.tables import figure
 
     version = rollback(run, site=site, reason=reason, to=to)
     print(f"{site} is pinned to version {version} until `locum release`.{_delay(run)}")

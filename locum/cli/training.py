@@ -157,7 +157,7 @@ def scenarios(
 ) -> None:
     """List the shipped scenarios, or copy one."""
     from locum.authoring import catalogue
-    from locum.views.text.tables import table
+    from locum.support.tables import table
 
     if name:
         print(*(f"Wrote {path}" for path in catalogue.copy_scenario(name, out)), sep="\n")
@@ -168,7 +168,7 @@ def scenarios(
 def methods() -> None:
     """List the installed methods."""
     from locum.authoring import catalogue
-    from locum.views.text.tables import table
+    from locum.support.tables import table
 
     print(table(catalogue.methods().items()))
 

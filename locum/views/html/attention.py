@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from locum.audit.scores import mean_of_measured
 from locum.audit.state import State
 from locum.support.errors import counted, listing
+from locum.support.tables import figure
 from locum.views.results import Results
 from locum.views.status import SiteStatus, Status
 from locum.views.text.status import notes
-from locum.views.text.tables import figure
 
 
 def answer(state: State, status: Status, results: Results) -> Iterator[str]:

@@ -8,9 +8,9 @@ from markupsafe import Markup
 from locum import __version__
 from locum.support.errors import counted, listing, printable
 from locum.support.progress import duration
+from locum.support.tables import figure
 from locum.views.html.colours import heat
 from locum.views.text.comparison import spread_text
-from locum.views.text.tables import figure
 
 
 def render(template: str, **content: object) -> str:

@@ -8,7 +8,7 @@ from locum.audit.facts import Entry, VersionTrained
 from locum.audit.site_state import SiteState
 from locum.audit.state import State
 from locum.metrics.transfer import transfers
-from locum.views.text.tables import figure
+from locum.support.tables import figure
 
 ENTRY_TAG = "locum.entry"
 OWN_TAGS = ("recalled", "gate", "served", "data_sha256")

@@ -5,8 +5,8 @@ from dataclasses import astuple
 from itertools import chain
 
 from locum.support.errors import listing, printable
+from locum.support.tables import csv_text, figure, table
 from locum.views.comparison import BY_SITE, FEW_PATIENTS, Comparison, Pair, Spread
-from locum.views.text.tables import csv_text, figure, table
 
 COLUMNS = {
     "validation_dice": "validation",

@@ -6,7 +6,7 @@ from datetime import date
 from locum.audit import facts
 from locum.audit.scores import Scores
 from locum.support.errors import listing
-from locum.views.text.tables import figure, table
+from locum.support.tables import figure, table
 
 
 def selected(

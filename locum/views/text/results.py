@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import asdict
 
 from locum.support.errors import listing
+from locum.support.tables import csv_text, figure, table
 from locum.views.results import Results, VersionResult
-from locum.views.text.tables import csv_text, figure, table
 
 SUMMARY_NAMES = {
     "visit_dice": "Dice after each site's visit",

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from datetime import date
 
 from locum.support.errors import listing, printable
+from locum.support.tables import figure, table
 from locum.views.status import SiteStatus, Status
-from locum.views.text.tables import figure, table
 
 
 def status_text(status: Status, at: date | None = None) -> str:
