@@ -4,6 +4,7 @@ A message is one JSON body and at most one array, which holds a whole safetensor
 deployment pays about a tenth of a second for each array.
 """
 
+from datetime import date
 from enum import IntEnum
 from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 
@@ -14,6 +15,8 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from locum import __version__
 from locum.audit.card import Card
 from locum.audit.facts import Digest, Holdings, OnePiece
+from locum.audit.monitoring import Monitored
+from locum.audit.profile import Profile
 from locum.audit.scores import Scores
 from locum.audit.state import State
 from locum.imaging.fingerprint import Fingerprint
@@ -91,6 +94,10 @@ class Served(Settings):
 
     before: Digest | None
     model: Digest | None
+
+
+class Profiled(Settings):
+    profile: Profile | None
 
 
 class Loan(Settings):
@@ -185,12 +192,8 @@ class Train(Work[Trained]):
     snapshots_at: tuple[int, ...]
 
 
-class Score(Work[Scores]):
-    """Asks a site to score the attached model. The reply may carry a preview."""
-
-    message_type = "evaluate"
-    reply = Scores
-    doing = "scoring"
+class Inference(Work[Reply], Generic[Reply]):
+    """A request for which the site runs the attached model on its cases."""
 
     method: MethodChoice
     visited: tuple[Task, ...]
@@ -198,6 +201,23 @@ class Score(Work[Scores]):
     """The site whose head to use. The ledger knows a site by its key, not by its own settings."""
     pruned: tuple[int, ...]
     """The labels whose stray pieces are removed."""
+
+
+class MakeProfile(Inference[Profiled]):
+    """Asks what the site's scans are like, and how the attached model does on them."""
+
+    message_type = "query.profile"
+    reply = Profiled
+    doing = "measuring its profile"
+
+
+class Score(Inference[Scores]):
+    """Asks a site to score the attached model. The reply may carry a preview."""
+
+    message_type = "evaluate"
+    reply = Scores
+    doing = "scoring"
+
     tolerance: float
     validation_only: bool
     preview: Literal["patient", "phantom"] | None
@@ -213,6 +233,35 @@ class Serve(Request[Served]):
 
     card: Card | None
     recalled: tuple[Digest, ...]
+
+
+class Monitor(Request[Monitored]):
+    """Asks how the site's daily work has gone since the scan with this number."""
+
+    message_type = "query.monitor"
+    reply = Monitored
+
+    after: NonNegativeInt
+
+
+class SegmentStream(Request[Monitored]):
+    """As `Monitor`, once a simulated site has segmented so many scans with the attached model."""
+
+    message_type = "query.stream"
+    reply = Monitored
+    is_brief = False
+
+    after: NonNegativeInt
+    card: Card
+    day: date
+    scans: PositiveInt
+
+
+class AnnotateStream(Request[Identity]):
+    """Has a simulated site add annotated cases from its new scanner."""
+
+    message_type = "query.annotate"
+    reply = Identity
 
 
 def work_fields(state: State, site: str) -> dict[str, Any]:

@@ -1,48 +1,62 @@
-"""Masks from the version that a site serves."""
+"""Masks and verdicts from the versions that a run's sites serve."""
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from locum.api.monitoring import local_log, post_alarms
 from locum.audit.card import Card
 from locum.audit.ledger import Ledger
 from locum.audit.model_store import ModelStore
 from locum.audit.state import State
-from locum.serving.masks import Predicted, write_masks
+from locum.imaging.case import Case
+from locum.serving.masks import Output, Predicted, write_masks
 from locum.support.errors import UserError
+
+if TYPE_CHECKING:
+    from locum.serving.routing import Segmented
 
 
 def predict(
     run: Path,
     images: Sequence[Path],
+    output: Output,
     *,
-    site: str,
-    out: Path,
+    site: str | None = None,
     version: int | None = None,
-    overwrite: bool = False,
-    dicom_seg: bool = False,
     device: str = "auto",
 ) -> Predicted:
-    state = Ledger.open(run).state
-    state.site(site)
-    version = _served(state, site) if version is None else version
-    model = ModelStore(run).get(state.version(version).model)
-    card = Card.of(state, version)
-    return write_masks(
-        card,
-        model,
-        images,
-        site=site,
-        out=out,
-        overwrite=overwrite,
-        dicom_seg=dicom_seg,
-        device=device,
-        written=None,
-    )
+    """Without `site`, each scan goes to the site whose served adapter fits it best."""
+    ledger = Ledger.open(run)
+    state = ledger.state
+    versions = _versions(state, site, version)
+    cards = {number: Card.of(state, number) for number in set(versions.values())}
+
+    def note(case: Case, segmented: "Segmented", mask: Path | None) -> None:
+        # A routed scan may be anyone's, so it says nothing about that site's scanners.
+        is_served = site is not None and segmented.card.version == state.sites[site].version
+        if log := local_log(ledger, segmented.site):
+            log.note(case, segmented, mask, is_served=is_served)
+
+    served = {name: cards[number] for name, number in versions.items()}
+    predicted = write_masks(served, ModelStore(run), images, output, device=device, note=note)
+    if site:
+        post_alarms(ledger, site)
+    return predicted
 
 
-def _served(state: State, site: str) -> int:
-    if version := state.sites[site].version:
-        return version
-    raise UserError(
-        f"Site '{site}' serves no version. See `locum status`, or name one with --version."
-    )
+def _versions(state: State, site: str | None, version: int | None) -> dict[str, int]:
+    """Returns the sites that may segment a scan, each with its version."""
+    if site is None and version is not None:
+        raise UserError("--version: needs --site, since only what sites serve is routed to.")
+    if site is None:
+        present = {name: known for name, known in state.sites.items() if known.presence != "left"}
+        if served := {name: known.version for name, known in present.items() if known.version}:
+            return served
+        raise UserError("No site serves a version. See `locum status`.")
+    number = state.site(site).version if version is None else version
+    if number is None:
+        raise UserError(
+            f"Site '{site}' serves no version. See `locum status`, or name one with --version."
+        )
+    return {site: state.version(number).version}

@@ -7,13 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from locum.api.monitoring import local_log
 from locum.audit.card import FILE_NAME, Card
 from locum.audit.model_store import ModelStore
+from locum.imaging.case import Case
+from locum.imaging.coding import Coding
 from locum.imaging.geometry import Array
 from locum.imaging.inputs import find_inputs
-from locum.networks.heads import Branched
+from locum.serving.masks import row_of
+from locum.serving.routing import Segmented, segment_case
 from locum.serving.segmenter import Segmenter
-from locum.support.errors import Problems, UserError, listing, suggestion
+from locum.support.errors import Problems, UserError, suggestion
 from locum.views.mlflow.current_card import CurrentCard
 
 RELOAD = "Load the site's own alias again."
@@ -26,46 +30,71 @@ class Model:
         self._current = CurrentCard(folder, card)
         self._segmenters: dict[str, Segmenter] = {}
 
-    def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> list[Array]:
-        """Returns a mask per image, as (z, y, x) or (y, x), given a path, a list or a column."""
-        card = self._current.card()
-        params = params or {}
+    def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> list[Any]:
+        """Returns a mask per image, given a path, a list or a column.
+
+        With the param `verdicts`, each is a dictionary with the columns of predictions.csv.
+        """
+        card, params = self._current.card(), params or {}
         if card.recall is not None:
             raise UserError(f"Version {card.version} was recalled ({card.recall}). {RELOAD}")
-        site = self._site(card, params.get("site"))
-        if objection := card.objections.get(site):
-            if not params.get("force"):
-                raise UserError(f"{objection}. {RELOAD} To study this one, set the param 'force'.")
-            warnings.warn(f"{objection}.", stacklevel=1)
+        force, site = bool(params.get("force")), params.get("site")
+        segmenters = [self._segmenter(card, name) for name in _sites(card, site, force)]
         problems = Problems()
-        cases = find_inputs(_paths(model_input), card.channels[site], problems)
+        cases = find_inputs(_paths(model_input), card.channels[segmenters[0].site], problems)
         problems.raise_if_any()
-        masks = (self._segmenter(card, site)(case, card.withheld_at(site))[0] for case in cases)
-        return [
-            mask.squeeze(tuple(axis for axis in (0, 1) if mask.shape[axis] == 1)) for mask in masks
-        ]
-
-    def _site(self, card: Card, given: str | None) -> str:
-        """Choose the site to segment for, since a model cannot see the alias it was loaded by."""
-        sites = card.channels
-        if given:
-            if given not in sites:
-                raise UserError(f"There is no site '{given}'. {suggestion(given, sites)}")
-            return given
-        site = next((name for name in sites if name not in card.objections), card.tasks[-1].site)
-        network = self._segmenter(card, site).network
-        ways = {(channels, card.pruned_at(name)) for name, channels in sites.items()}
-        if len(ways) > 1 or isinstance(network, Branched):
-            raise UserError(
-                "This model differs by site. Call predict(images, params={'site': NAME}) with one "
-                f"of: {listing(sites)}."
-            )
-        return site
+        answers: list[Any] = []
+        for case in cases:
+            segmented = segment_case(case, segmenters, force=force)
+            self._log(case, segmented, is_served=bool(site) and site not in card.objections)
+            mask, assessment = _mask(segmented), segmented.assessment
+            if params.get("verdicts"):
+                answers.append({"image": str(case.path), "mask": mask, **row_of(segmented)})
+                continue
+            if mask is None:
+                problems.append(
+                    f"{case.path}: is refused. {assessment.reason} See the param 'force'."
+                )
+            elif assessment.verdict != "ok":
+                warnings.warn(f"{case.path}: needs review. {assessment.reason}", stacklevel=1)
+            answers.append(mask)
+        problems.raise_if_any()
+        return answers
 
     def _segmenter(self, card: Card, site: str) -> Segmenter:
         if site not in self._segmenters:
-            self._segmenters[site] = Segmenter(card, self._weights, site=site)
+            self._segmenters[site] = Segmenter(card, site, lambda _: self._weights)
+        self._segmenters[site].card = card
         return self._segmenters[site]
+
+    def _log(self, case: Case, segmented: Segmented, *, is_served: bool) -> None:
+        ledger = self._current.ledger
+        if ledger and (log := local_log(ledger, segmented.site)):
+            log.note(case, segmented, None, is_served=is_served)
+
+
+def _sites(card: Card, given: str | None, force: bool) -> list[str]:
+    """Returns the sites to route among, since a model cannot see the alias it was loaded by."""
+    if given and given not in card.channels:
+        raise UserError(f"There is no site '{given}'. {suggestion(given, card.channels)}")
+    accepting = [name for name in card.channels if name not in card.objections]
+    sites = [given] if given else accepting or [card.tasks[-1].site]
+    if objection := card.objections.get(sites[0]):
+        if not force:
+            raise UserError(f"{objection}. {RELOAD} To study this one, set the param 'force'.")
+        warnings.warn(f"{objection}.", stacklevel=1)
+    return sites
+
+
+def _mask(segmented: Segmented) -> Array | None:
+    """Returns (z, y, x), or (y, x) for a picture. Labels that overlap add a first axis."""
+    if (masks := segmented.masks) is None:
+        return None
+    mask = masks.squeeze(tuple(axis for axis in (0, 1) if masks.shape[axis] == 1))
+    coding = Coding.of(segmented.card.plan)
+    if coding.overlapping:
+        return np.stack([coding.inside(mask, label) for label in coding.labels]).view(np.uint8)
+    return mask
 
 
 def _load_pyfunc(path: str) -> Model:

@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from locum.audit.facts import Channels, Digest, OnePiece
+from locum.audit.profile import Profile
 from locum.audit.state import State
 from locum.audit.stored import Stored
 from locum.scenario.fields import Identifier
@@ -31,6 +32,9 @@ class Card(Stored):
     recall: str | None = None
     """The reason for the recall, if the version was recalled."""
 
+    profiles: dict[str, Profile] = Field(default_factory=dict)
+    """What verdicts compare a scan with, by site."""
+
     @classmethod
     def of(cls, state: State, number: int) -> "Card":
         version = state.versions[number]
@@ -55,11 +59,25 @@ class Card(Stored):
                 if (objection := _objection(state, site.name, number))
             },
             recall=state.recalled[number].reason if number in state.recalled else None,
+            profiles={
+                name: profile
+                for name, site in state.sites.items()
+                if (profile := site.profile_for(number))
+            },
         )
 
     def for_site(self, site: str) -> "Card":
         """Return the card to send to a site: with only its own channels, and no objections."""
-        return self.model_copy(update={"channels": {site: self.channels[site]}, "objections": {}})
+        needed = {self.profile_source(site, label) for label in (None, *self.plan.labels)}
+        profiles = {name: profile for name, profile in self.profiles.items() if name in needed}
+        own = {"channels": {site: self.channels[site]}, "objections": {}, "profiles": profiles}
+        return self.model_copy(update=own)
+
+    def profile_source(self, site: str, label: str | None = None) -> str | None:
+        """Return the site itself if its profile has the label, or else its newest teacher."""
+        names = (site, *(task.site for task in reversed(self.tasks)))
+        known = (name for name in names if name in self.profiles)
+        return next((name for name in known if label in (None, *self.profiles[name].labels)), None)
 
     def pruned_at(self, site: str) -> tuple[int, ...]:
         return pruned_labels(self.tasks, self.one_piece, site)

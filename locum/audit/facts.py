@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from locum.audit.monitoring import Monitored
+from locum.audit.profile import Profile
 from locum.audit.recorded_scenario import RecordedScenario
 from locum.audit.scores import Scores
 from locum.scenario.fields import Settings
@@ -253,6 +255,22 @@ class BaselineScored(Scores):
     traffic: Traffic
 
 
+class VersionProfiled(Settings):
+    kind: Literal["version_profiled"] = "version_profiled"
+    version: int
+    site: str
+    profile: Profile | None
+    """It is None if the site has too few patients."""
+    traffic: Traffic
+
+
+class ScansMonitored(Monitored):
+    kind: Literal["scans_monitored"] = "scans_monitored"
+    site: str
+    traffic: Traffic | None
+    """This is None if `predict` or `monitor` wrote the entry, from the run's own folder."""
+
+
 class GateDecided(Settings):
     kind: Literal["gate_decided"] = "gate_decided"
     version: int
@@ -357,6 +375,7 @@ Fact = (
     | (CasesCollected | CasesDelivered | CasesPurged)
     | (VersionTrained | VisitDiscarded | VisitRequested | BaselineTrained)
     | (VersionScored | BaselineScored | GateDecided)
+    | (VersionProfiled | ScansMonitored)
     | (Approved | RolledBack | Released | Recalled)
     | (SiteEnrolled | SiteRevoked | Applied)
     | (SignerChanged | KeyTrusted | OlderCopyContinued | TornLineSetAside)

@@ -10,7 +10,7 @@ from typing import Self
 
 from pydantic import Field, JsonValue
 
-from locum.scenario.fields import Settings
+from locum.scenario.fields import Day, Settings
 from locum.scenario.schema import Scenario
 
 Section = dict[str, JsonValue]
@@ -39,6 +39,9 @@ class _Event(Settings, extra="ignore"):
     do: str
     reason: str | None
     to: int | None
+    days: int | None = None
+    changes: Day | None = None
+    visit_after: int | None = None
     simulate: Section | None
 
 

@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 
 from locum.audit import facts
 from locum.audit.facts import Entry
+from locum.audit.monitoring import Alarm, Block, Episode, Monitored
+from locum.audit.profile import Profile
 
 
 class ServingChange(NamedTuple):
@@ -45,6 +47,38 @@ class SiteState:
     lent: dict[str, list[facts.CasesCollected]] = field(default_factory=dict)
     """The parcels of cases that the site has shared, by purpose."""
 
+    profiles: dict[int, Profile | None] = field(default_factory=dict)
+    """By version, the latest last."""
+    blocks: list[Block] = field(default_factory=list)
+    episodes: list[Episode] = field(default_factory=list)
+
+    @property
+    def episode(self) -> Episode | None:
+        """The drift alarm that stands."""
+        return self.episodes[-1] if self.episodes and not self.episodes[-1].ended else None
+
+    @property
+    def scans_reported(self) -> int:
+        return self.blocks[-1].last if self.blocks else 0
+
+    def is_news(self, alarm: Alarm | None) -> bool:
+        """Whether this is not the alarm that stands, or the lack of one."""
+        return (alarm and alarm.scan) != (self.episode and self.episode.alarm.scan)
+
+    def monitor(self, found: Monitored, day: date) -> None:
+        self.blocks += found.blocks
+        if self.episode and self.is_news(found.alarm):
+            self.episodes[-1].ended = day
+        if found.alarm and not self.episode:
+            self.episodes.append(Episode(found.alarm, day))
+
+    def profile_for(self, version: int) -> Profile | None:
+        """Returns that version's profile, or else the latest without what is its version's own."""
+        if version in self.profiles:
+            return self.profiles[version]
+        latest = next(reversed(self.profiles.values()), None)
+        return latest.model_copy(update={"features": ()}) if latest else None
+
     @property
     def online(self) -> bool:
         return self.presence == "online"
@@ -59,6 +93,10 @@ class SiteState:
         return sorted(version for version in self.has_served if version < (self.version or 0))
 
     def serve(self, version: int | None, reason: str, entry: Entry) -> None:
+        if version and (episode := self.episode) and not episode.answer:
+            is_rollback = version < (self.version or 0)
+            if is_rollback or version >= (episode.visit or version + 1):
+                episode.answer = version, entry.day
         self.history.append(ServingChange(version, reason, entry.day))
         if version:
             self.has_served.add(version)

@@ -183,6 +183,10 @@ class State:
                     site.serve(fact.version, fact.reason, entry)
                 elif fact.waits:
                     site.awaiting.add(fact.version)
+            case facts.ScansMonitored():
+                self.sites[fact.site].monitor(fact, entry.day)
+            case facts.VersionProfiled():
+                self.sites[fact.site].profiles[fact.version] = fact.profile
             case facts.Approved() | facts.RolledBack() | facts.Released() | facts.Recalled():
                 self._intervene(fact, entry)
             case facts.SiteJoined() | facts.PresenceChanged() | facts.DataArrived():
@@ -197,6 +201,8 @@ class State:
                 for name in fact.turns:
                     self.due.pop(name, None)
                     self.lost.pop(name, None)
+                    if episode := self.sites[name].episode:
+                        episode.visit = fact.version
                 if inherited := self.outdated.get(fact.parent or 0):
                     self.outdated[fact.version] = set(inherited)
             case facts.VisitDiscarded() if fact.baseline:
@@ -209,6 +215,8 @@ class State:
             case facts.VisitRequested():
                 self.due[fact.site] = "repeat"
                 self.lost.pop(fact.site, None)
+                if episode := self.sites[fact.site].episode:
+                    episode.is_visit_requested = True
             case facts.BaselineTrained():
                 self.baselines.append(fact)
             case facts.BaselineScored():

@@ -55,14 +55,18 @@ class CachedSample:
         is_partial = self.stem.with_suffix(".unknown.npy").exists()
         return self.array("unknown") if is_partial else np.zeros(0, int)
 
-    def for_scoring(self) -> tuple[Prepared, Array, tuple[float, ...]]:
-        """Returns the prepared image, the true mask and that mask's spacing."""
+    def prepared(self) -> tuple[Prepared, tuple[float, ...]]:
+        """Returns the prepared image, and the original's spacing."""
         placement = load(self.placement, _Placement)
-        drawn = self.array("truth")
+        prepared = Prepared(self.image(), _box(placement.image_box), placement.original_shape)
+        return prepared, placement.spacing
+
+    def truth(self) -> Array:
+        """The mask on the original grid."""
+        placement, drawn = load(self.placement, _Placement), self.array("truth")
         truth = np.zeros(placement.original_shape, drawn.dtype)
         truth[_box(placement.truth_box)] = drawn
-        prepared = Prepared(self.image(), _box(placement.image_box), placement.original_shape)
-        return prepared, truth, placement.spacing
+        return truth
 
     @property
     def placement(self) -> Path:

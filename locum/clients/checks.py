@@ -12,13 +12,12 @@ from locum.imaging.fingerprint import mostly_ct
 from locum.imaging.layouts.patients import Hint, hints
 from locum.imaging.likeness import near_neighbours
 from locum.imaging.preprocessing import AIR_BELOW_HU, misfit
+from locum.imaging.traits import LOWEST_WITHOUT_INTERCEPT
 from locum.scenario.fields import plain
 from locum.scenario.source import DISTINCT, Source
 from locum.scenario.training import Plan, Window
 from locum.support.errors import listing
 
-# Stored without its intercept, air has about 0. Even a cropped CT has fat, at about -100.
-LOWEST_WITHOUT_INTERCEPT = -40
 THINNEST_KEPT = 0.8
 """A label must be this many of the plan's voxels thick."""
 

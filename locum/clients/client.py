@@ -5,13 +5,15 @@ import math
 import platform
 import shutil
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
+from torch import nn
 
 from locum import LIBRARIES, __version__, protocol
+from locum.audit.profile import FEWEST_PATIENTS
 from locum.audit.scores import Scores
 from locum.clients import lending, scoring
 from locum.clients.cache import CachedSample
@@ -20,6 +22,8 @@ from locum.clients.checks import vanishing_labels
 from locum.clients.folder import SiteFolder, SiteSettings, load
 from locum.clients.inventory import Inventory
 from locum.clients.previews import preview
+from locum.clients.profiling import chosen_samples, profile_of
+from locum.clients.stream import segment_stream
 from locum.imaging.case import Subset
 from locum.imaging.coding import Coding
 from locum.imaging.pieces import BLOCK_MM, in_one_piece, prune
@@ -32,6 +36,7 @@ from locum.methods.visiting import Visitor, served_network
 from locum.metrics.masks import label_pairs
 from locum.networks.registry import NETWORKS
 from locum.scenario.training import Plan, Task
+from locum.serving.evidence import observe
 from locum.serving.windows import segment
 from locum.support.errors import Problems, Refusal
 from locum.support.files import digest_of
@@ -116,10 +121,7 @@ class SiteClient:
     def score(self, request: protocol.Score, model: bytes) -> tuple[Scores, bytes]:
         site_cases = SiteCases(self.folder, request.deliveries)
         name, plan = request.site, request.plan
-        device = self._device_for(request)
-        method = make_method(request.method)
-        weights = Checkpoint.from_bytes(model).weights
-        network = served_network(method, weights, plan, device, request.visited, name)
+        network, device = self._network(request, model), self._device_for(request)
         values = {label: plan.labels.index(label) + 1 for label in site_cases.inventory.labels}
         samples = site_cases.samples(request)
         picture = b""
@@ -129,7 +131,7 @@ class SiteClient:
             cases = [item.case for item in site_cases.inventory.of(subset) for _ in item.findings]
             pairs = zip(samples[subset], cases, strict=True)
             for sample, case in track(pairs, f"Scoring at {name}", len(cases)):
-                prepared, truth, spacing = sample.for_scoring()
+                (prepared, spacing), truth = sample.prepared(), sample.truth()
                 mask = segment(network, prepared, plan, device)
                 prune(mask, Coding.of(plan), request.pruned, spacing)
                 if subset == "test" and not picture and self._may_show(request.preview):
@@ -151,6 +153,26 @@ class SiteClient:
         )
         return found, picture
 
+    def profile(self, request: protocol.MakeProfile, model: bytes) -> protocol.Profiled:
+        site_cases = SiteCases(self.folder, request.deliveries)
+        chosen = chosen_samples(site_cases.inventory, site_cases.samples(request))
+        if len(chosen) < max(FEWEST_PATIENTS, self.settings.source.smallest_group):
+            return protocol.Profiled(profile=None)
+        network, device = self._network(request, model), self._device_for(request)
+        observer = partial(
+            observe, network, plan=request.plan, device=device, pruned=request.pruned
+        )
+        profile = profile_of(site_cases.inventory, chosen, request.plan, observer)
+        return protocol.Profiled(profile=profile)
+
+    def segment_stream(self, request: protocol.SegmentStream, model: bytes) -> None:
+        segment_stream(request, model, self.folder, self._device)
+
+    def _network(self, request: protocol.Inference[Any], model: bytes) -> nn.Module:
+        method, weights = make_method(request.method), Checkpoint.from_bytes(model).weights
+        device = self._device_for(request)
+        return served_network(method, weights, request.plan, device, request.visited, request.site)
+
     def _may_show(self, what: str | None) -> bool:
         if what == "phantom":
             return self.settings.has_only_phantoms
@@ -160,7 +182,7 @@ class SiteClient:
     def _grouping(self) -> tuple[tuple[str, ...], int]:
         return self.settings.source.group_by, self.settings.source.smallest_group
 
-    def _key(self, request: protocol.Train | protocol.Score, model: bytes | None) -> str:
+    def _key(self, request: protocol.Train | protocol.Inference[Any], model: bytes | None) -> str:
         """Returns a digest of the request, model, environment and code that decide an answer."""
         environment = _environment(self._device_for(request))
         content = hashlib.sha256(model or b"").hexdigest()

@@ -13,6 +13,7 @@ from locum.imaging.geometry import Array, bounding_box, shape_of
 from locum.imaging.likeness import thumbnail
 from locum.imaging.preprocessing import AIR_BELOW_HU, body_box
 from locum.imaging.samples import Sample
+from locum.imaging.traits import has_few_values
 from locum.scenario.fields import Settings
 from locum.scenario.training import Scheme, Window
 
@@ -50,6 +51,7 @@ class Measurements(Settings):
     levels: tuple[tuple[float, ...], ...] = ()
     """Each channel's lowest, median and highest intensity, apart from a few extreme voxels."""
     schemes: dict[int, Scheme] = Field(default_factory=dict)
+    has_few_values: bool = False
     thumbnail: str = ""
     """The image at a few pixels a side, to find near-identical neighbours by."""
 
@@ -116,7 +118,8 @@ def measure(sample: Sample) -> Measurements:
         densities=densities,
         voxels=voxels,
         unknown=sample.unknown,
-        levels=tuple(_rounded(np.percentile(channel, [0.5, 50, 99.5])) for channel in thinned),
+        levels=tuple(map(levels_of, thinned)),
+        has_few_values=has_few_values(sample.image),
         schemes={
             channel: NNUNET_SCHEMES[name.casefold()]
             for channel, name in enumerate(sample.modalities)
@@ -129,6 +132,10 @@ def measure(sample: Sample) -> Measurements:
 def thin_out(image: Array) -> Array:
     """Returns enough of an image's voxels for its statistics."""
     return image[:, :, :: 1 + image[0].size // MOST_VOXELS_SAMPLED // 4, ::3]
+
+
+def levels_of(channel: Array) -> tuple[float, ...]:
+    return _rounded(np.percentile(channel, [0.5, 50, 99.5]))
 
 
 def looks_like_ct(channel: Array, modality: str | None) -> bool:

@@ -46,9 +46,14 @@ def misfit(shape: Sequence[int], spacing: Sequence[float], plan: Plan) -> str | 
     return None
 
 
-def prepare(image: Array, spacing: Sequence[float], plan: Plan) -> Prepared:
+def kept_box(image: Array, plan: Plan) -> Box:
     is_ct = [isinstance(scheme, Window) for scheme in plan.normalisation]
-    box = body_box(image, is_ct) if plan.crop else _whole(image)
+    return body_box(image, is_ct) if plan.crop else _whole(image)
+
+
+def prepare(image: Array, spacing: Sequence[float], plan: Plan, box: Box | None = None) -> Prepared:
+    """`box` is the image's `kept_box`, if that is known already."""
+    box = box or kept_box(image, plan)
     shape = resampled_shape(shape_of(box), spacing, plan.spacing)
     prepared = np.empty((len(image), *shape), np.float16)
     for channel, scheme, target in zip(image, plan.normalisation, prepared, strict=True):

@@ -1,67 +1,73 @@
-"""From files to masks, for `predict` and for MLflow's models alike."""
+"""A version as one site serves it: from a scan to a verdict and a mask."""
 
 import threading
-from collections.abc import Collection
+from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
+from torch import nn
 
 from locum.audit.card import Card
-from locum.imaging.case import Case
 from locum.imaging.coding import Coding
-from locum.imaging.geometry import Array, Grid, Reorientation
-from locum.imaging.inputs import frames_of
-from locum.imaging.pieces import prune
-from locum.imaging.preprocessing import misfit, prepare
-from locum.imaging.samples import read_image
-from locum.imaging.scan import too_large
+from locum.imaging.geometry import Array
 from locum.learning.checkpoint import Checkpoint
-from locum.learning.device import Device, is_out_of_memory
+from locum.learning.device import Device
 from locum.methods.registry import make_method
 from locum.methods.visiting import served_network
-from locum.serving.windows import segment
-from locum.support.errors import UserError
+from locum.serving.evidence import Evidence, observe
+from locum.serving.intake import Intake
+from locum.serving.reference import Reference
+from locum.serving.screening import Objection, screen
+from locum.serving.verdict import Assessment, assess
 
 
 class Segmenter:
-    """A model version, loaded and ready to segment one site's cases."""
-
-    def __init__(self, card: Card, model: bytes, *, site: str, device: str = "auto") -> None:
-        self._plan, self._channels = card.plan, card.channels[site]
-        self._pruned = card.pruned_at(site)
+    def __init__(
+        self, card: Card, site: str, model: Callable[[str], bytes], device: str = "auto"
+    ) -> None:
+        """`model` fetches a model by its hash. That waits until a scan needs it."""
+        self.card, self.site, self._model = card, site, model
         self._device = Device.choose(device, card.precision)
-        method = make_method(card.method)
-        weights = Checkpoint.from_bytes(model).weights
-        self.network = served_network(method, weights, card.plan, self._device, card.tasks, site)
         # An adapter swaps its weights into the shared body, and model servers use threads.
         self._lock = threading.Lock()
 
-    def __call__(self, case: Case, withheld: Collection[str]) -> tuple[Array, Grid]:
-        """Returns a mask per time frame and the image's grid, without the `withheld` labels."""
-        try:
-            masks, grid = self._segment(case)
-        except (MemoryError, RuntimeError) as error:
-            if is_out_of_memory(error):
-                raise too_large(case.path) from None
-            raise
-        for label in withheld:
-            Coding.of(self._plan).erase(masks, self._plan.labels.index(label) + 1)
-        return masks, grid
+    @cached_property
+    def network(self) -> nn.Module:
+        card = self.card
+        weights = Checkpoint.from_bytes(self._model(card.model)).weights
+        method = make_method(card.method)
+        return served_network(method, weights, card.plan, self._device, card.tasks, self.site)
 
-    def _segment(self, case: Case) -> tuple[Array, Grid]:
-        scan = read_image(case)
-        plan = self._plan
-        grid = scan.grid
-        reorientation = Reorientation.to_standard(scan.grid)
-        standard = reorientation.grid(grid)
-        if cause := misfit(standard.shape, standard.spacing, plan):
-            raise UserError(f"{case.path}: {cause}")
-        frames = [
-            prepare(reorientation.apply(frame), standard.spacing, plan)
-            for frame in frames_of(case, scan.voxels, self._channels)
-        ]
-        del scan
+    @property
+    def reference(self) -> Reference:
+        return Reference.at(self.site, self.card)
+
+    def screen(self, intake: Intake) -> list[Objection]:
+        return list(screen(intake.traits, self.card.plan, self.reference))
+
+    def segment(self, intake: Intake) -> tuple[Array, Assessment]:
+        """Returns a mask per time frame on the image's grid, without the withheld labels."""
+        card, plan = self.card, self.card.plan
+        pruned = card.pruned_at(self.site)
         with self._lock:
-            masks = [segment(self.network, frame, plan, self._device) for frame in frames]
-        for mask in masks:
-            prune(mask, Coding.of(plan), self._pruned, standard.spacing)
-        return reorientation.undo(np.stack(masks)), grid
+            passes = [
+                observe(self.network, frame, intake.spacing, plan, self._device, pruned)
+                for frame in intake.frames
+            ]
+        masks = np.stack([mask for mask, _ in passes])
+        evidence = _pooled([found for _, found in passes])
+        withheld = card.withheld_at(self.site)
+        for label in withheld:
+            Coding.of(plan).erase(masks, plan.labels.index(label) + 1)
+        learnt = sorted({value - 1 for task in card.tasks for value in task.labels})
+        labels = {plan.labels[index]: index for index in learnt}
+        served = {label: index for label, index in labels.items() if label not in withheld}
+        distance = self.reference.distance(intake.appearance, evidence.features)
+        assessment = assess(self.screen(intake), evidence, distance, self.reference, served)
+        return intake.reorientation.undo(masks), assessment
+
+
+def _pooled(frames: list[Evidence]) -> Evidence:
+    """Returns the mean over time frames, without those that are blank."""
+    shown = [frame for frame in frames if len(frame.features)] or frames
+    return Evidence(*(np.mean(values, axis=0) for values in zip(*shown, strict=True)))

@@ -15,9 +15,15 @@ from locum.learning.device import Device
 from locum.scenario.training import Plan
 
 
-@torch.inference_mode()
 def segment(network: nn.Module, prepared: Prepared, plan: Plan, device: Device) -> Array:
-    """Returns a label map on the original grid, from overlapping windows with Gaussian weights."""
+    """Returns a mask on the original grid."""
+    logits = blended_logits(network, prepared, plan, device)
+    return restore(logits.cpu().numpy(), prepared, Coding.of(plan))
+
+
+@torch.inference_mode()
+def blended_logits(network: nn.Module, prepared: Prepared, plan: Plan, device: Device) -> Tensor:
+    """Blends overlapping windows with Gaussian weights. Logits are 0 where all is air."""
     shape = prepared.image.shape[1:]
     window = _window(shape, plan)
     padded = np.maximum(shape, window)
@@ -40,7 +46,7 @@ def segment(network: nn.Module, prepared: Prepared, plan: Plan, device: Device) 
             totals[:, *box].addcmul_(scores.view(-1, *window), weights)
     for axis, (size, width) in enumerate(zip(padded, window, strict=True)):
         totals /= _coverage(size, width, plan.overlap).to(device.where).view(-1, *[1] * (2 - axis))
-    return restore(totals[:, *inner].cpu().numpy(), prepared, Coding.of(plan))
+    return totals[:, *inner]
 
 
 def windows_for(shape: tuple[int, ...], plan: Plan) -> list[Box]:

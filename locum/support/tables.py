@@ -16,7 +16,7 @@ def table(rows: Iterable[Sequence[object]]) -> str:
 
 def csv_text(rows: Iterable[Sequence[object]]) -> str:
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([map(_escape_formula, row) for row in rows])
+    csv.writer(text, lineterminator="\n").writerows([map(as_cell, row) for row in rows])
     return text.getvalue().rstrip("\n")
 
 
@@ -24,7 +24,7 @@ def figure(value: float | None) -> str:
     return "-" if value is None else f"{value:z.3f}"
 
 
-def _escape_formula(cell: object) -> object:
+def as_cell(cell: object) -> object:
     """Puts a quote before text that starts like a formula, which a spreadsheet would run."""
     is_formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
     return f"'{cell}" if is_formula else cell

@@ -39,21 +39,23 @@ def mask_suffix(image: Path) -> str:
     return suffix if suffix in NIFTI else ".nii.gz"
 
 
-def write_mask(path: Path, mask: Array, grid: Grid, *, like: Path) -> None:
-    """Write layers of labels on the grid of the image file `like`."""
+def write_mask(path: Path, mask: Array, grid: Grid, *, like: Path, origin: str = "") -> None:
+    """Write layers of labels on the grid of the image file `like`, with `origin` in the header."""
     with replacing(path) as draft:
         if suffix_of(path) in NIFTI:
             from locum.imaging.formats.nifti import write_nifti
 
-            write_nifti(draft, mask, grid, like=like if suffix_of(like) in NIFTI else None)
+            write_nifti(
+                draft, mask, grid, like=like if suffix_of(like) in NIFTI else None, origin=origin
+            )
         elif suffix_of(path) in ITK:
             from locum.imaging.formats.itk import write_itk
 
-            write_itk(draft, mask, grid, like=like)
+            write_itk(draft, mask, grid, like=like, origin=origin)
         else:
             from locum.imaging.formats.pictures import write_picture
 
-            write_picture(draft, mask[0])
+            write_picture(draft, mask[0], origin)
 
 
 def _decode(files: Sequence[Path], as_mask: bool) -> Scan:

@@ -41,8 +41,15 @@ def check_referable(image: Path) -> None:
 
 
 def write_seg(
-    path: Path, mask: Array, *, series: Sequence[Path], labels: Sequence[str], model: str
+    path: Path,
+    mask: Array,
+    *,
+    series: Sequence[Path],
+    labels: Sequence[str],
+    model: str,
+    digest: str = "none",
 ) -> None:
+    """`mask` is a label map, or has a last axis with a layer per label."""
     frames, grid = read_stack(series)
     mask = grid.to_stored(mask)
     if len(series) == 1:  # The frames of one file keep their order in it.
@@ -68,7 +75,7 @@ def write_seg(
             manufacturer="Locum",
             manufacturer_model_name=model,
             software_versions=__version__,
-            device_serial_number="none",
+            device_serial_number=digest,
             omit_empty_frames=bool(mask.any()),
             specific_character_set="ISO_IR 192",
         )

@@ -40,7 +40,7 @@ def read_itk(path: Path) -> Scan:
     )
 
 
-def write_itk(path: Path, voxels: Array, grid: Grid, *, like: Path) -> None:
+def write_itk(path: Path, voxels: Array, grid: Grid, *, like: Path, origin: str) -> None:
     """Writes an image. The file `like` decides whether a single slice is stored as 2D or as 3D."""
     reader = _with_header(like)
     axes = min(reader.GetDimension(), 3)
@@ -53,7 +53,10 @@ def write_itk(path: Path, voxels: Array, grid: Grid, *, like: Path) -> None:
         frame.SetDirection((grid.steps / spacing)[:axes, :axes].ravel().tolist())
         frames.append(frame)
     stack = sitk.JoinSeries if reader.GetDimension() > 3 else sitk.Compose
-    sitk.WriteImage(stack(frames) if len(frames) > 1 else frames[0], str(path), True)
+    image = stack(frames) if len(frames) > 1 else frames[0]
+    if origin:
+        image.SetMetaData("Description", origin)
+    sitk.WriteImage(image, str(path), True)
 
 
 def _with_header(path: Path) -> sitk.ImageFileReader:

@@ -73,7 +73,9 @@ def _layers(voxels: Array, shape: tuple[int, ...], header: Any) -> Array:
     return voxels
 
 
-def write_nifti(path: Path, voxels: Array, grid: Grid, *, like: Path | None = None) -> None:
+def write_nifti(
+    path: Path, voxels: Array, grid: Grid, *, like: Path | None = None, origin: str = ""
+) -> None:
     """Copies the qform and sform of `like`, so that every program sees one grid in both files."""
     data = voxels.T if len(voxels) > 1 else voxels[0].T
     if like is None:
@@ -92,6 +94,7 @@ def write_nifti(path: Path, voxels: Array, grid: Grid, *, like: Path | None = No
         for field in source:
             if field.startswith(("pixdim", "xyzt", "qform", "sform", "quatern", "qoffset", "srow")):
                 image.header[field] = source[field]
+    image.header["descrip"] = origin
     with _open(path, "wb") as file:
         image.to_stream(file)
 

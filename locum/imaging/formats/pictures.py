@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps, ImageSequence
+from PIL.PngImagePlugin import PngInfo
 from PIL.TiffImagePlugin import BITSPERSAMPLE
 
 from locum.imaging.formats.names import companions
@@ -41,9 +42,11 @@ def read_picture(path: Path, *, as_mask: bool) -> Scan:
     return Scan(voxels, Grid.of(voxels.shape[1:], steps=steps, origin=np.zeros(3)), placed=False)
 
 
-def write_picture(path: Path, mask: Array) -> None:
+def write_picture(path: Path, mask: Array, origin: str) -> None:
     first, *rest = (Image.fromarray(np.ascontiguousarray(page)) for page in mask)
-    first.save(path, save_all=bool(rest), append_images=rest)
+    text = PngInfo()
+    text.add_text("Description", origin)
+    first.save(path, save_all=bool(rest), append_images=rest, pnginfo=text, description=origin)
 
 
 def _spacing(path: Path) -> Sequence[float]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from urllib.parse import unquote
 
 from locum.imaging.case import Case, Files
 from locum.imaging.formats.names import (
@@ -39,7 +40,7 @@ def mask_files(path: Path, structure: str | None = None) -> dict[Path, str | Non
     if not path.is_dir():
         return {existing(path): structure}
     if files := images_below(path):
-        return {file: None if is_dicom(file) else stem_of(file) for file in files}
+        return {file: None if is_dicom(file) else unquote(stem_of(file)) for file in files}
     raise UserError(f"{path}: holds no mask. Put one file per structure in it.")
 
 
