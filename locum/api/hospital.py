@@ -4,14 +4,18 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from locum.audit.card import Card
 from locum.clients.folder import SiteFolder
-from locum.clients.serving import Prediction, ServedModel
+from locum.clients.monitoring import DailyScan, daily_scans, standing_alarm
+from locum.clients.predictions import Prediction, PredictionLog
+from locum.clients.serving import ServedModel
 from locum.deploy import hospital
 from locum.deploy.folders import Kit
 from locum.scenario.schema import Scenario, Site
 from locum.scenario.source import Source
-from locum.serving.masks import Predicted, write_masks
+from locum.serving.masks import Output, Predicted, write_masks
 from locum.support.errors import UserError
+from locum.support.progress import say
 
 
 def _simulate(site: Site, scenario: Scenario, folder: SiteFolder, delivery: int) -> Source:
@@ -28,40 +32,43 @@ make_key, stop = hospital.make_key, hospital.stop
 
 
 def predict(
-    folder: Path,
-    images: Sequence[Path],
-    *,
-    out: Path,
-    overwrite: bool = False,
-    dicom_seg: bool = False,
-    device: str = "auto",
+    folder: Path, images: Sequence[Path], output: Output, *, device: str = "auto"
 ) -> Predicted:
     kit = Kit.open(folder)
-    serving = ServedModel(SiteFolder(kit.state))
-    card = serving.order.card
-    if not card:
+    state = SiteFolder(kit.state)
+    (site, card), log = _served(kit), PredictionLog(state)
+    store = ServedModel(state).store
+    predicted = write_masks({site: card}, store, images, output, device=device, note=log.note)
+    if standing_alarm(daily_scans(log)):
+        say("warning: this site has a drift alarm. See `locum site monitor`.")
+    return predicted
+
+
+def monitor(folder: Path, *, corrected: Path | None = None) -> list[DailyScan]:
+    kit = Kit.open(folder)
+    log = PredictionLog(SiteFolder(kit.state))
+    if corrected:
+        from locum.clients.corrections import hand_back
+
+        site, card = _served(kit)
+        hand_back(corrected, log, card, site)
+    return daily_scans(log)
+
+
+def _served(kit: Kit) -> tuple[str, Card]:
+    if not (card := ServedModel(SiteFolder(kit.state)).order.card):
         raise UserError(f"{kit.path}: serves no version. The coordinator can say why.")
     (site,) = card.channels
-    return write_masks(
-        card,
-        serving.store.get(card.model),
-        images,
-        site=site,
-        out=out,
-        overwrite=overwrite,
-        dicom_seg=dicom_seg,
-        device=device,
-        written=lambda case, mask: serving.note(card, case, mask),
-    )
+    return site, card
 
 
 def predictions(
     folder: Path, *, version: int | None = None, recalled: bool = False
 ) -> list[Prediction]:
-    serving = ServedModel(SiteFolder(Kit.open(folder).state))
-    withdrawn = serving.order.recalled
+    state = SiteFolder(Kit.open(folder).state)
+    withdrawn = ServedModel(state).order.recalled
     return [
         prediction
-        for prediction in serving.predictions()
+        for prediction in PredictionLog(state).predictions()
         if version in (None, prediction.version) and (not recalled or prediction.model in withdrawn)
     ]

@@ -19,32 +19,33 @@ Intervention = TypeVar("Intervention", bound=facts.Fact)
 
 def rollback(run: Path, *, site: str, reason: str, to: int | None = None) -> int:
     """Returns the version that the site now serves: by default the one before its current one."""
-    return _order(run, partial(interventions.rollback, site=site, to=to, reason=reason)).version
+    return record(run, partial(interventions.rollback, site=site, to=to, reason=reason)).version
 
 
 def release(run: Path, *, site: str, reason: str) -> None:
     """Unpin a site. The newer versions that it has scored go through its gate again, in order."""
-    _order(run, partial(interventions.release, site=site, reason=reason))
+    record(run, partial(interventions.release, site=site, reason=reason))
 
 
 def approve(run: Path, *, site: str, version: int, reason: str) -> None:
-    _order(run, partial(interventions.approve, site=site, version=version, reason=reason))
+    record(run, partial(interventions.approve, site=site, version=version, reason=reason))
 
 
 def recall(run: Path, *, version: int, reason: str) -> tuple[int, ...]:
     """Returns the versions that are withdrawn: that one and its descendants."""
-    return _order(run, partial(interventions.recall, version=version, reason=reason)).versions
+    return record(run, partial(interventions.recall, version=version, reason=reason)).versions
 
 
 def trust(run: Path, *, key: str, reason: str) -> list[str]:
     """Record that other signers are known. `key` is a PEM file or a key's digits."""
     public_keys = keys.public_keys_in(key)
     for public in public_keys:
-        _order(run, partial(interventions.trust, key=public, reason=reason))
+        record(run, partial(interventions.trust, key=public, reason=reason))
     return public_keys
 
 
-def _order(run: Path, decide: Callable[[Ledger], Intervention]) -> Intervention:
+def record(run: Path, decide: Callable[[Ledger], Intervention]) -> Intervention:
+    """Append the fact that `decide` makes under the ledger's lock, and renew the views."""
     ledger = Ledger.open(run)
     with ledger.writing():
         fact = decide(ledger)

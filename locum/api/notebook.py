@@ -7,13 +7,14 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from locum.api import audit, interventions, record
+from locum.api import audit, interventions, monitoring, record
 from locum.api import predict as predicting
 from locum.api import run as running
 from locum.audit.ledger import Ledger
 from locum.audit.verification import Verified
 from locum.scenario.loading import find_scenario
 from locum.scenario.schema import Scenario
+from locum.serving.masks import Output
 from locum.sim.runtimes import Runtime
 from locum.support.errors import RunError, UserError
 from locum.views.comparison import compare_runs
@@ -21,6 +22,7 @@ from locum.views.html import writing as reporting
 from locum.views.results import Summary
 from locum.views.status import SiteStatus
 from locum.views.text.comparison import run_rows, summary_rows
+from locum.views.text.monitoring import scan_rows
 from locum.views.text.results import results_rows
 
 if TYPE_CHECKING:
@@ -68,25 +70,31 @@ class Run:
         self,
         images: Where | Sequence[Where],
         *,
-        site: str,
         out: Where,
+        site: str | None = None,
         version: int | None = None,
         overwrite: bool = False,
         dicom_seg: bool = False,
+        force: bool = False,
         device: str = "auto",
     ) -> list[Path]:
-        """Write masks from the version that the site serves."""
+        """Write masks and predictions.csv. If a scan is refused, it raises once all are done."""
         given = [images] if isinstance(images, Where) else images
-        return predicting.predict(
+        predicted = predicting.predict(
             self.path,
             [_path(image) for image in given],
+            Output(_path(out), overwrite, dicom_seg, force),
             site=site,
-            out=_path(out),
             version=_number(version),
-            overwrite=overwrite,
-            dicom_seg=dicom_seg,
             device=device,
-        ).masks
+        )
+        predicted.problems.raise_if_any()
+        return predicted.masks
+
+    def monitor(self, *, site: str, corrected: Where | None = None) -> "DataFrame":
+        """The site's logged scans, after scoring the corrected masks in a folder."""
+        folder = _path(corrected) if corrected else None
+        return _frame(scan_rows(monitoring.monitor(self.path, site=site, corrected=folder)))
 
     def rollback(self, *, site: str, reason: str, to: int | None = None) -> int:
         """Pin a site to a version that it served before, and return that."""

@@ -47,6 +47,7 @@ GROUPS: dict[str, tuple[str, list[Callable[..., None]]]] = {
             hospital.compose,
             hospital.key,
             hospital.predict,
+            hospital.monitor,
             hospital.log,
         ],
     ),
@@ -62,7 +63,8 @@ app = typer.Typer(
 for command in (
     *(training.init, training.check, training.run, training.compare),
     *(viewing.status, viewing.results, viewing.report, viewing.ui, viewing.sync),
-    *(serving.predict, serving.rollback, serving.release, serving.approve, serving.recall),
+    *(serving.predict, serving.monitor),
+    *(serving.rollback, serving.release, serving.approve, serving.recall),
     *(training.generate, training.scenarios, training.methods, training.schema, training.download),
 ):
     app.command()(command)

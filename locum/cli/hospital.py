@@ -76,16 +76,26 @@ def predict(
     out: options.Masks,
     overwrite: options.Overwrite = False,
     dicom_seg: options.DicomSeg = False,
+    force: options.Force = False,
     device: options.Device = "auto",
 ) -> None:
     """Segment images with the version that this site serves. It needs no coordinator."""
     from locum.api import hospital
+    from locum.serving.masks import Output
 
-    print(
-        hospital.predict(
-            kit, images, out=out, overwrite=overwrite, dicom_seg=dicom_seg, device=device
-        )
-    )
+    output = Output(out, overwrite, dicom_seg, force)
+    predicted = hospital.predict(kit, images, output, device=device)
+    print(predicted)
+    predicted.problems.raise_if_any()
+
+
+def monitor(kit: Kit, corrected: options.Corrected = None, as_csv: options.PerScan = False) -> None:
+    """Show how the served model is doing on the scans of daily work."""
+    from locum.api import hospital
+    from locum.views.text.monitoring import monitoring_csv, monitoring_text
+
+    scans = hospital.monitor(kit, corrected=corrected)
+    print(monitoring_csv(scans) if as_csv else monitoring_text(scans))
 
 
 def log(
@@ -100,7 +110,7 @@ def log(
 
     keys = ["time", "version", "image", "mask"]
     if as_csv:
-        keys += ["model", "image_sha256", "mask_sha256"]
+        keys += ["model", "image_sha256", "mask_sha256", "verdict"]
     found = hospital.predictions(kit, version=version, recalled=recalled)
     rows = [
         keys,

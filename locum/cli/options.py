@@ -20,6 +20,11 @@ Images = Annotated[list[Path], Argument(help="Files, folders of them, or DICOM f
 Masks = Annotated[Path, Option(help="The folder for the masks.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier masks.")]
 DicomSeg = Annotated[bool, Option("--dicom-seg", help="Write DICOM SEG.")]
+Force = Annotated[bool, Option("--force", help="Write a mask for a refused scan too.")]
+Corrected = Annotated[
+    Path | None, Option(metavar="FOLDER", help="Corrected masks, named as the predicted ones.")
+]
+PerScan = Annotated[bool, Option("--csv", help="Print a row per scan.")]
 Sheet = Annotated[
     Path | None, Option(metavar="FOLDER", help="Draw each site's scans with their masks there.")
 ]

@@ -11,27 +11,36 @@ from locum.cli import options
 def predict(
     run: options.Run,
     images: options.Images,
-    site: options.Site,
     out: options.Masks,
+    site: Annotated[str | None, Option(help="By default the one that fits each scan best.")] = None,
     version: Annotated[int | None, Option(help="Use this version, served or not.")] = None,
     overwrite: options.Overwrite = False,
     dicom_seg: options.DicomSeg = False,
+    force: options.Force = False,
     device: options.Device = "auto",
 ) -> None:
-    """Segment images with the version that a site serves."""
+    """Segment images with what a site serves, and give a verdict on each."""
     from locum.api.predict import predict
+    from locum.serving.masks import Output
 
-    done = predict(
-        run,
-        images,
-        site=site,
-        out=out,
-        version=version,
-        overwrite=overwrite,
-        dicom_seg=dicom_seg,
-        device=device,
-    )
-    print(done)
+    output = Output(out, overwrite, dicom_seg, force)
+    predicted = predict(run, images, output, site=site, version=version, device=device)
+    print(predicted)
+    predicted.problems.raise_if_any()
+
+
+def monitor(
+    run: options.Run,
+    site: options.Site,
+    corrected: options.Corrected = None,
+    as_csv: options.PerScan = False,
+) -> None:
+    """Show how the served model is doing on the scans of a site's daily work."""
+    from locum.api.monitoring import monitor
+    from locum.views.text.monitoring import monitoring_csv, monitoring_text
+
+    scans = monitor(run, site=site, corrected=corrected)
+    print(monitoring_csv(scans) if as_csv else monitoring_text(scans))
 
 
 def rollback(

@@ -12,8 +12,11 @@ from flwr.clientapp.typing import ClientAppCallable
 from pydantic import ValidationError
 
 from locum import __version__, protocol
+from locum.audit.monitoring import Monitored
 from locum.clients.cases import SiteCases
-from locum.clients.folder import SiteFolder, SiteSettings, load
+from locum.clients.folder import ANSWER, SiteFolder, SiteSettings, load
+from locum.clients.monitoring import daily_scans, summary
+from locum.clients.predictions import PredictionLog
 from locum.clients.serving import ServedModel, ServingOrder
 from locum.protocol import Failure, Reply, pack, unpack
 from locum.scenario.document import Document
@@ -95,6 +98,32 @@ def client_app(open_site: Callable[[SiteFolder, str], "SiteClient"]) -> ClientAp
         reply = protocol.Served(before=before.model if before else None, model=stored)
         return Message(pack(reply), reply_to=message)
 
+    @app.query("profile")
+    def profile(message: Message, context: Context) -> Message:
+        request, model = _request(protocol.MakeProfile, message.content)
+        assert model
+        return Message(pack(site(context).profile(request, model)), reply_to=message)
+
+    @app.query("monitor")
+    def monitor(message: Message, context: Context) -> Message:
+        request, _ = _request(protocol.Monitor, message.content)
+        return Message(pack(_monitored(_folder(context), request.after)), reply_to=message)
+
+    @app.query("stream")
+    def stream(message: Message, context: Context) -> Message:
+        request, model = _request(protocol.SegmentStream, message.content)
+        assert model
+        site(context).segment_stream(request, model)
+        return Message(pack(_monitored(_folder(context), request.after)), reply_to=message)
+
+    @app.query("annotate")
+    def annotate(message: Message, context: Context) -> Message:
+        folder = _folder(context)
+        if not folder.delivery(ANSWER).inventory.exists():
+            raise Refusal("Simulated cases were asked for, and this site has none.")
+        folder.has_annotated.touch()
+        return identify(message, context)
+
     @app.train()
     def train(message: Message, context: Context) -> Message:
         request, model = _request(protocol.Train, message.content)
@@ -109,15 +138,20 @@ def client_app(open_site: Callable[[SiteFolder, str], "SiteClient"]) -> ClientAp
     return app
 
 
+def _monitored(folder: SiteFolder, after: int) -> Monitored:
+    size = load(folder.settings, SiteSettings).source.smallest_group
+    return summary(daily_scans(PredictionLog(folder)), after=after, size=size)
+
+
 def _request(kind: type[Reply], content: RecordDict) -> tuple[Reply, bytes | None]:
     try:
         request, payload = unpack(kind, content)
     except ValidationError as error:
         first = error.errors()[0]
         raise Refusal(f"Its {dotted(first['loc'])} is not valid: {first['msg']}.") from None
-    if isinstance(request, protocol.Train | protocol.Score):
+    if isinstance(request, protocol.Train | protocol.Inference):
         _refuse_unless_installed(request.method, request.plan)
-    if isinstance(request, protocol.Serve) and request.card:
+    if isinstance(request, protocol.Serve | protocol.SegmentStream) and request.card:
         _refuse_unless_installed(request.card.method, request.card.plan)
     return request, payload
 

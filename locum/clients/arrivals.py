@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Callable, Collection, Iterator
 
-from locum.clients.folder import SiteFolder, SiteSettings, load
+from locum.clients.folder import ANSWER, SiteFolder, SiteSettings, load
 from locum.clients.inventory import Inventory
 from locum.clients.split import Split
 from locum.clients.survey import survey
@@ -37,8 +37,11 @@ def surveys(
         for moment in moments
         if moment.site == site.name and moment.action == "new_data"
     ]
+    deliveries = dict(enumerate([None, *events]))
+    if (stream := scenario.stream_at(site.name)) and stream.visit_after is not None:
+        deliveries[ANSWER] = stream.model_copy(update={"date": stream.changes})
     patients: dict[str, Subset] | None = None
-    for number, event in enumerate([None, *events]):
+    for number, event in deliveries.items():
         place = folder.delivery(number)
         if event and not event.delivered:
             if number <= delivered and place.split.exists():
@@ -49,7 +52,8 @@ def surveys(
             shutil.rmtree(place.path, ignore_errors=True)
             continue
         part = site.after(event) if event else site
-        known = recorded if number <= delivered else None
+        has_come = folder.has_annotated.exists() if number == ANSWER else number <= delivered
+        known = recorded if has_come else None
         if known is None:
             place.deal.unlink(missing_ok=True)
         source = Source(**part.model_dump(include=set(Source.model_fields)))

@@ -6,7 +6,7 @@ from locum import protocol
 from locum.audit.stored import Stored
 from locum.clients.cache import CachedSample, cached_samples
 from locum.clients.checks import misfits
-from locum.clients.folder import SiteFolder, SiteSettings, load
+from locum.clients.folder import ANSWER, SiteFolder, SiteSettings, load
 from locum.clients.inventory import Inventory
 from locum.imaging.case import SUBSETS, Subset
 from locum.support.errors import Problems, UserError
@@ -24,7 +24,8 @@ class SiteCases:
         """Loads what the surveys wrote. New data in the site's own folders has no separate one."""
         self._folder = folder
         self._parts: dict[int, tuple[Inventory, SiteSettings, SiteFolder]] = {}
-        for number in range(deliveries + 1):
+        answers = [ANSWER] if folder.has_annotated.exists() else []
+        for number in (*range(deliveries + 1), *answers):
             place = folder.delivery(number)
             if number == 0 or place.inventory.exists():
                 inventory = load(place.inventory, Inventory)

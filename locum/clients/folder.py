@@ -24,6 +24,9 @@ class SiteSettings(Stored):
         return Alignment(self.source, self.labels, self.overlapping)
 
 
+ANSWER = 10_001
+"""The number of the delivery with which a simulated site answers a drift alarm."""
+
 Content = TypeVar("Content", bound=Stored)
 
 
@@ -44,6 +47,16 @@ class SiteFolder:
     def delivery(self, number: int) -> "SiteFolder":
         """New data has its own settings, split and cache. Number 0 is what the site joined with."""
         return SiteFolder(self._common / "deliveries" / str(number)) if number else self
+
+    @property
+    def stream(self) -> "SiteFolder":
+        """A simulated site's daily scans."""
+        return SiteFolder(self._common / "stream")
+
+    @property
+    def has_annotated(self) -> Path:
+        """A file that says that this run's simulated site has added the `ANSWER` to its cases."""
+        return self.path / "annotated"
 
     @property
     def history(self) -> Path:

@@ -154,6 +154,10 @@ class Scenario(Settings):
     def site(self, name: str) -> Site:
         return {site.name: site for site in self.sites}[name]
 
+    def stream_at(self, site: str) -> Event | None:
+        streams = (event for event in self.events if event.do == "stream")
+        return next((event for event in streams if event.site == site), None)
+
     def unknown_labels(self) -> Iterable[tuple[int, str, str]]:
         """Yield the site's index, the label and a remedy for each label that only a site names."""
         for index, site in enumerate(self.sites):

@@ -44,6 +44,12 @@ def orders_of(scenario: Scenario, wanted: Sequence[str]) -> list[SiteOrder]:
     return list(dict.fromkeys(orders))
 
 
+def without_streams(scenario: Scenario) -> Scenario:
+    """A study compares methods on the same cases, so none may get more by raising an alarm."""
+    events = tuple(event for event in scenario.events if event.do != "stream")
+    return scenario.model_copy(update={"events": events})
+
+
 def reordered(scenario: Scenario, order: SiteOrder) -> Scenario:
     """Put the training sites in this order. Each takes the dates of the site that it replaces."""
     places = [site for site in arrivals(scenario) if site.trains]

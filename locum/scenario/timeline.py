@@ -1,7 +1,7 @@
 """The order in which things happen."""
 
 from collections.abc import Iterator
-from datetime import date
+from datetime import date, timedelta
 from typing import Literal, NamedTuple
 
 from locum.scenario.events import Action, Event
@@ -36,7 +36,11 @@ def timeline(scenario: Scenario) -> list[Moment]:
         moments.append(Moment(day, "joins", site.name))
         if site.leaves:
             moments.append(Moment(site.leaves, "leaves", site.name))
-    moments += [Moment(event.date, event.do, event.site, event) for event in scenario.events]
+    moments += [
+        Moment(event.date + timedelta(days), event.do, event.site, event)
+        for event in scenario.events
+        for days in range(event.days or 1)
+    ]
     return sorted(
         moments, key=lambda moment: (moment.day or date.min, ORDER_IN_A_DAY.get(moment.action, 2))
     )
@@ -51,12 +55,19 @@ def impossible_events(scenario: Scenario) -> Iterator[tuple[int, str]]:
     """Yield the index of each event that cannot happen, with the cause and the remedy."""
     presence = dict.fromkeys((site.name for site in scenario.sites), "not there yet")
     needs = {"offline": ["online"], "online": ["offline"], "new_data": ["online"]}
+    needs["stream"] = ["online", "offline"]
     indices = {id(event): index for index, event in enumerate(scenario.events)}
     for day, action, site, event in timeline(scenario):
         if not event:
             presence[site] = "online" if action == "joins" else "gone"
         elif site not in presence:
             yield indices[id(event)], f"there is no site '{site}'. {suggestion(site, presence)}"
+        elif action == "stream" and day != event.date:
+            continue
+        elif action == "stream" and event is not scenario.stream_at(site):
+            yield indices[id(event)], f"'{site}' has a stream already. Make that one longer."
+        elif action == "stream" and not scenario.site(site).simulate:
+            yield indices[id(event)], f"'{site}' is not simulated. Give it 'simulate: {{}}'."
         elif presence[site] not in needs.get(action, ["online", "offline", "gone"]):
             cause = f"'{site}' is {presence[site]} on {day}, so '{action}' cannot happen then"
             yield indices[id(event)], f"{cause}. Correct the date, or the events before it."

@@ -18,6 +18,7 @@ from locum.server.events import apply_moment, count_cases
 from locum.server.gate import decide_waiting
 from locum.server.lending import Lender, purge
 from locum.server.link import Link
+from locum.server.monitoring import record_profiles
 from locum.server.scoring import record_scores, stored_model
 from locum.server.turn import Diverged, Turn
 from locum.support.progress import duration, say
@@ -71,6 +72,7 @@ class Coordinator:
                     self._ledger.append(facts.ClockAdvanced(), day=until)
                 break
             apply_moment(coming[0], self._ledger, self._link)
+        record_profiles(state.online, self._ledger, self._link)
         if self._divergences:
             raise self._divergences[0]
 

@@ -1,5 +1,7 @@
 """Turns the timeline's moments, and changes to a site's cases, into facts."""
 
+from datetime import date
+
 from locum import protocol
 from locum.audit import facts
 from locum.audit.ledger import Ledger
@@ -7,6 +9,7 @@ from locum.scenario.timeline import Moment
 from locum.server import interventions
 from locum.server.lending import purge
 from locum.server.link import Link
+from locum.server.monitoring import is_visit_due, record_profiles, stream_day
 from locum.server.replies import check_holdings
 from locum.support.errors import UserError, listing
 from locum.support.progress import say
@@ -19,6 +22,8 @@ def apply_moment(moment: Moment, ledger: Ledger, link: Link) -> None:
     """Each moment becomes exactly one entry, so the ledger knows how far the timeline has got."""
     site = moment.site
     when = f" on {moment.day}" if moment.day else ""
+    if moment.action in ("leaves", "offline") and site in ledger.state.online:
+        record_profiles([site], ledger, link)  # It goes on serving, and cannot be asked later.
     fact: facts.Fact
     match moment.action:
         case "joins":
@@ -29,6 +34,11 @@ def apply_moment(moment: Moment, ledger: Ledger, link: Link) -> None:
                 site=site, holdings=answer.body.holdings, traffic=answer.traffic
             )
             say(f"{site} has new data{when}, and now {sum(fact.holdings.cases.values())} cases")
+        case "stream":
+            assert moment.event and moment.day
+            if is_visit_due(moment.event, moment.day, ledger.state):
+                _answer_alarm(site, moment.day, ledger, link)
+            fact = stream_day(moment.event, moment.day, ledger, link)
         case "leaves":
             fact = facts.PresenceChanged(site=site, now="left")
             say(f"{site} leaves{when}")
@@ -52,7 +62,7 @@ def join(site: str, ledger: Ledger, link: Link, when: str = "") -> facts.SiteJoi
     return facts.SiteJoined(site=site, holdings=holdings, traffic=answer.traffic)
 
 
-def count_cases(sites: list[str], ledger: Ledger, link: Link) -> None:
+def count_cases(sites: list[str], ledger: Ledger, link: Link, day: date | None = None) -> None:
     """Has the sites count their cases, and records any that differ from those on record."""
     state = ledger.state
     requests = {site: _count_request(ledger, site) for site in sites}
@@ -82,7 +92,7 @@ def count_cases(sites: list[str], ledger: Ledger, link: Link) -> None:
             changed=found.changed,
             removed=found.removed,
         )
-        ledger.append(fact)
+        ledger.append(fact, day=day)
         if fact.holdings.shares != known.shares:
             say(f"{site} now shares: {listing(fact.holdings.shares)}")
         if fact.added or fact.changed or fact.removed:
@@ -93,6 +103,14 @@ def count_cases(sites: list[str], ledger: Ledger, link: Link) -> None:
             say(f"  it has no {listing(empty)} case left, and is not measured there")
         if fact.versions:
             say(f"  versions that learnt from the old ones: {listing(fact.versions)}")
+
+
+def _answer_alarm(site: str, day: date, ledger: Ledger, link: Link) -> None:
+    """Does what a hospital would: it annotates scans from its new scanner, and asks for a visit."""
+    say(f"{site} has annotated new scans by {day}")
+    link.ask(site, protocol.AnnotateStream())
+    count_cases([site], ledger, link, day)
+    ledger.append(facts.VisitRequested(site=site, user=current_user()), day=day)
 
 
 def _count_request(ledger: Ledger, site: str, more: int = 0) -> protocol.CountCases:

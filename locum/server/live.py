@@ -19,15 +19,17 @@ from locum.server.coordinator import Coordinator, Outdated
 from locum.server.events import count_cases, join
 from locum.server.lending import purge
 from locum.server.link import Link, Node, SiteFailure
+from locum.server.monitoring import record_daily_work, record_profiles
 from locum.support.errors import RunError, UserError, listing
 from locum.support.progress import say
 
 SECONDS_BETWEEN_LOOKS = 0.5
 SECONDS_AFTER_A_FAULT = 300
+SECONDS_BETWEEN_REPORTS = 300
 RETRY_PAUSES = (30, 60, 120, 300, 900, 1800, math.inf)
 
-Instruction = tuple[int | None, tuple[int, ...], list[str]]
-"""The version to serve, those that are recalled, and the labels to withhold."""
+Instruction = tuple[int | None, tuple[int, ...], list[str], bool]
+"""The version to serve, those that are recalled, the labels to withhold, and if it is profiled."""
 
 
 class _Setback(NamedTuple):
@@ -60,6 +62,7 @@ class LiveCoordinator:
         # Not from the ledger: a site may have lost a reply, or been restored from a backup.
         self._confirmed: dict[str, tuple[Node, Instruction]] = {}
         self._work_setbacks, self._order_setbacks = _Setbacks(), _Setbacks()
+        self._next_reports: dict[str, float] = {}
         self._is_attending = False
         self._halted_until = 0.0
         self._announced_absent: list[str] | None = None
@@ -100,6 +103,7 @@ class LiveCoordinator:
         self._coordinator.settle()
         if all(name in self._state.sites for name in self._state.keys):
             self._coordinator.finish()
+        record_profiles(self._state.online, self._ledger, self._link)
 
     def _attend(self, busy: Collection[str]) -> None:
         """Records which sites have come and gone, and delivers orders to those that are not busy.
@@ -128,6 +132,9 @@ class LiveCoordinator:
                     self._order_setbacks.pop(site, None)
                 else:
                     self._order_setbacks.add(site, node)
+                if site in state.online and time.monotonic() >= self._next_reports.get(site, 0):
+                    self._next_reports[site] = time.monotonic() + SECONDS_BETWEEN_REPORTS
+                    self._attempt(partial(self._hear_report, site))
         finally:
             self._is_attending = False
 
@@ -173,6 +180,11 @@ class LiveCoordinator:
                 if site in self._state.keys:
                     self._ledger.append(joined)
         self._met[site] = node
+        self._next_reports.pop(site, None)
+
+    def _hear_report(self, site: str) -> None:
+        if self._state.sites[site].history:  # One that has never served has nothing to report.
+            record_daily_work(site, self._ledger, self._link)
 
     def _deliver_order(self, name: str, node: Node) -> None:
         state = self._state
@@ -180,7 +192,7 @@ class LiveCoordinator:
         version = site.version
         recalled = tuple(sorted(state.recalled))
         withheld = state.withheld_labels(version) if version else []
-        order = version, recalled, withheld
+        order = version, recalled, withheld, version in site.profiles
         if not (site.history or recalled) or self._confirmed.get(name) == (node, order):
             return
         self._confirmed.pop(name, None)

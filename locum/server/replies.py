@@ -8,6 +8,7 @@ from PIL import Image
 from safetensors import SafetensorError
 
 from locum.audit.facts import Holdings
+from locum.audit.profile import Profile
 from locum.audit.scores import Scores
 from locum.audit.state import State
 from locum.learning.checkpoint import Checkpoint
@@ -54,6 +55,15 @@ def check_scores(state: State, site: str, scores: Scores) -> None:
     named = {*scores.validation, *scores.test, *scores.details}
     if not named <= set(state.sites[site].holdings.labels):
         raise SiteFailure(site, "sent scores for labels that it does not annotate")
+
+
+def check_profile(state: State, site: str, profile: Profile | None) -> None:
+    if profile and not (
+        set(profile.labels) <= set(state.sites[site].holdings.labels)
+        and len(profile.is_ct) == len(profile.has_air) == state.plan.channels
+        and len(profile.spacing) == len(profile.extent) == 3
+    ):
+        raise SiteFailure(site, "sent a profile that does not fit the plan")
 
 
 def check_preview(request: Score, payload: bytes | None) -> None:

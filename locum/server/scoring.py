@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cache
+from typing import Any
 
 from locum import protocol
 from locum.audit import facts
@@ -67,7 +68,35 @@ def score_at(
     validation_only: bool = False,
     with_previews: bool = False,
 ) -> dict[str, Answer[Scores]]:
-    """Has each site score the weights. The method's memory stays at the coordinator."""
+    fields, payloads = inference_at(sites, weights, method, visited, one_piece, state)
+    requests = {
+        site: protocol.Score(
+            **fields[site],
+            tolerance=state.scenario.analysis.surface_tolerance,
+            validation_only=validation_only,
+            preview=previews.wanted_from(state, site) if with_previews else None,
+        )
+        for site in fields
+    }
+    answers = link.ask_each(requests, payloads)
+    for site, answer in answers.items():
+        check_scores(state, site, answer.body)
+        check_preview(requests[site], answer.payload)
+    return answers
+
+
+def inference_at(
+    sites: Iterable[str],
+    weights: Tensors,
+    method: MethodChoice,
+    visited: tuple[str, ...],
+    one_piece: facts.OnePiece,
+    state: State,
+) -> tuple[dict[str, dict[str, Any]], dict[str, bytes]]:
+    """Returns each site's fields of an `Inference` request, and the weights that it needs.
+
+    The method's memory stays at the coordinator.
+    """
     chosen_method = make_method(method)
     tasks = tuple(map(state.task, visited))
     parts = by_head(weights)
@@ -81,22 +110,14 @@ def score_at(
         tensors = {name: tensor for part in kept for name, tensor in part.items()}
         return Checkpoint(tensors).to_bytes()
 
-    requests = {
-        site: protocol.Score(
-            **protocol.work_fields(state, site),
-            method=bare or method,
-            visited=tuple(chosen_method.needs(tasks, site)),
-            site=site,
-            pruned=pruned_labels(tasks, one_piece, site),
-            tolerance=state.scenario.analysis.surface_tolerance,
-            validation_only=validation_only,
-            preview=previews.wanted_from(state, site) if with_previews else None,
-        )
+    fields = {
+        site: protocol.work_fields(state, site)
+        | {
+            "method": bare or method,
+            "visited": tuple(chosen_method.needs(tasks, site)),
+            "site": site,
+            "pruned": pruned_labels(tasks, one_piece, site),
+        }
         for site in sites
     }
-    payloads = {site: packed(request.visited) for site, request in requests.items()}
-    answers = link.ask_each(requests, payloads)
-    for site, answer in answers.items():
-        check_scores(state, site, answer.body)
-        check_preview(requests[site], answer.payload)
-    return answers
+    return fields, {site: packed(fields[site]["visited"]) for site in fields}

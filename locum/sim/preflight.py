@@ -16,7 +16,7 @@ from locum.scenario.schema import Scenario, Site
 from locum.scenario.timeline import arrivals
 from locum.scenario.training import Plan, Recipe
 from locum.server.origin import Start, start_of
-from locum.sim.sites import simulate
+from locum.sim.sites import simulate, simulate_stream
 from locum.support.errors import Problems
 
 
@@ -51,6 +51,9 @@ def preflight(scenario: Scenario, run: Path, state: State | None = None) -> Pref
                 )
                 for name, part, inventory in found:
                     inventories[name], sites[name] = inventory, part
+                if scenario.stream_at(site.name):
+                    folder = SiteFolder.in_run(run, site.name)
+                    simulate_stream(site, scenario, folder, inventories[site.name])
     problems.extend([*leaks_between(inventories), *swapped_channels(inventories)])
 
     planned = state.planned if state else None

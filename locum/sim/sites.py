@@ -2,8 +2,10 @@
 
 import csv
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from datetime import timedelta
+from itertools import cycle
 from pathlib import Path
 from urllib.parse import quote
 
@@ -12,7 +14,8 @@ import numpy as np
 from locum.audit.stored import Stored
 from locum.clients.checks import ungrouped_patients
 from locum.clients.findings import stamp_of
-from locum.clients.folder import SiteFolder, load
+from locum.clients.folder import SiteFolder, SiteSettings, load
+from locum.clients.inventory import Inventory
 from locum.imaging.case import Case, Collection
 from locum.imaging.fingerprint import measure
 from locum.imaging.formats.nifti import write_nifti
@@ -23,6 +26,7 @@ from locum.imaging.layouts import find_cases
 from locum.imaging.samples import Sample, read_samples
 from locum.scenario.fields import plain
 from locum.scenario.schema import Scenario, Site
+from locum.scenario.simulation import Scanner
 from locum.scenario.source import DISTINCT, Source
 from locum.sim.phantoms import PHANTOMS
 from locum.sim.scanners import scan_with
@@ -58,14 +62,45 @@ def simulate(site: Site, scenario: Scenario, place: SiteFolder, delivery: int = 
     done = folder / f".{digest_of([rules, common, stamps])}.json"
     if problems or not done.exists():
         shutil.rmtree(folder, ignore_errors=True)
-        writer = _Writer(site, scenario, folder, delivery)
-        reading = writer.copy(collection, problems) if collection else writer.make_phantoms()
+        writer = _Writer(site, scenario, folder, lambda _: simulation.scanner)
+        names = [f"phantom{delivery or ''}_{index:03}" for index in range(simulation.cases or 0)]
+        reading = writer.copy(collection, problems) if collection else writer.make_phantoms(names)
         problems.raise_if_any()
         with replacing(done) as draft:
             draft.write_text(reading.model_dump_json())
     kept = {name: getattr(site, name) for name in KEPT_KEYS}
     reading = Source.model_validate_json(done.read_bytes())
     return reading.model_copy(update={"data": folder.resolve() / "cases.csv", **kept})
+
+
+def simulate_stream(
+    site: Site, scenario: Scenario, folder: SiteFolder, inventory: Inventory
+) -> None:
+    """Write the site's daily scans: fresh phantoms, or its test patients in turn."""
+    assert site.simulate
+    event, place, own_scanner = scenario.stream_at(site.name), folder.stream, site.simulate.scanner
+    assert event
+    done = place.path / f".{digest_of([event.model_dump(), inventory.digest])}"
+    if done.exists():
+        return
+    shutil.rmtree(place.path, ignore_errors=True)
+    names = [f"{event.date + timedelta(days)}" for days in range(event.days or 0)]
+
+    def scanner_on(name: str) -> Scanner:
+        has_changed = event.changes and name >= str(event.changes)
+        return event.simulate.scanner if has_changed and event.simulate else own_scanner
+
+    writer, problems = _Writer(site, scenario, place.simulated, scanner_on), Problems()
+    if site.simulate.phantom:
+        source = writer.make_phantoms(names)
+    else:
+        collection = _share(site, scenario, folder.deal, problems)
+        held_out = {item.case.patient for item in inventory.of("test")}
+        cases = cycle(case for case in collection.cases if case.patient in held_out)
+        daily = [replace(case, name=name) for name, case in zip(names, cases, strict=False)]
+        source = writer.copy(replace(collection, cases=daily), problems)
+    load(folder.settings, SiteSettings).model_copy(update={"source": source}).write(place.settings)
+    done.touch()
 
 
 def _share(site: Site, scenario: Scenario, kept: Path, problems: Problems) -> Collection:
@@ -97,23 +132,25 @@ def _share(site: Site, scenario: Scenario, kept: Path, problems: Problems) -> Co
 class _Writer:
     """Writes a simulated site's images, masks and manifest."""
 
-    def __init__(self, site: Site, scenario: Scenario, folder: Path, delivery: int) -> None:
+    def __init__(
+        self, site: Site, scenario: Scenario, folder: Path, scanner: Callable[[str], Scanner]
+    ) -> None:
+        """`scanner` gives the one that takes a case, by its name."""
         assert site.simulate
         self._site, self._simulation, self._folder = site, site.simulate, folder
-        self._series = f"phantom{delivery or ''}"
+        self._scanner = scanner
         self._seed = scenario.split_seed
         self._alignment = Alignment(site, scenario.labels, scenario.overlapping)
         self._task = f"Simulating {site.name}"
 
-    def make_phantoms(self) -> Source:
+    def make_phantoms(self, names: Sequence[str]) -> Source:
         phantom = PHANTOMS[str(self._simulation.phantom)]
 
-        def make(index: int) -> Row:
-            name = f"{self._series}_{index:03}"
+        def make(name: str) -> Row:
             image, mask, grid = phantom.make(self._random("anatomy", name))
             return self._write(name, image[None], {"mask": mask}, grid) | {"patient": name}
 
-        self._write_manifest(in_parallel(make, range(self._simulation.cases or 0), self._task))
+        self._write_manifest(in_parallel(make, names, self._task))
         named = {plain(name): value for value, name in enumerate(phantom.labels, start=1)}
         rules = self._site.labels or {
             label: (label,) for label in self._alignment.labels if plain(label) in named
@@ -182,7 +219,7 @@ class _Writer:
         }
 
     def _write(self, name: str, image: Array, masks: Mapping[str, Array], grid: Grid) -> Row:
-        scanned = scan_with(self._simulation.scanner, image, self._random("scanner", name))
+        scanned = scan_with(self._scanner(name), image, self._random("scanner", name))
         row = {"case": name}
         for column, voxels in {"image": scanned, **masks}.items():
             folder = {"image": "images", "mask": "labels"}.get(column, column)

@@ -12,13 +12,16 @@ LONGEST_OUTAGE_DAYS = 60
 
 Keys = dict[str, Any]
 
+DAYS_BEFORE_A_CHANGE = 10
+STREAM: Keys = {"do": "stream", "days": 35, "visit_after": 5}
+
 
 def random_timeline(
     template: Site, *, sites: int, start: date, days: int, seed: int
 ) -> tuple[list[Keys], list[Keys]]:
     """Returns sites like `template`, each with a scanner of its own, and their events."""
     draw = random.Random(seed)
-    events = []
+    events: list[Keys] = []
     hidden = {"name", "title", "joins", "leaves"}
     keys = template.model_dump(mode="json", exclude_defaults=True, exclude=hidden)
     made = []
@@ -40,7 +43,12 @@ def random_timeline(
                 site["leaves"] = when
                 break
             if action == "new_data":
-                events.append(event | {"simulate": simulate | {"scanner": _scanner(draw)}})
+                event["simulate"] = simulate | {"scanner": _scanner(draw)}
+                if not any(other["site"] == name and "days" in other for other in events):
+                    # Its first new scanner comes unannounced, and has to be noticed.
+                    event |= STREAM | {"changes": when + timedelta(DAYS_BEFORE_A_CHANGE)}
+                    day += STREAM["days"]
+                events.append(event)
                 continue
             day += draw.randint(1, LONGEST_OUTAGE_DAYS)
             events += [event, event | {"date": start + timedelta(day), "do": "online"}]

@@ -152,7 +152,7 @@ def _entrants(
         ]
         for setting in design.settings_for(name, fields[name], grid):
             given = [*chosen, *(kept if chosen else overrides), *map("=".join, setting.items())]
-            yield _Entrant(setting, load(path, given))
+            yield _Entrant(setting, design.without_streams(load(path, given)))
 
 
 def _with_independent(entrant: _Entrant) -> _Entrant:

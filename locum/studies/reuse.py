@@ -60,6 +60,9 @@ class SharesAllWork(SharesFirstVisits):
         key = digest_of([self._key(request, model), self._grouping, cases])
         return self._remembered(key, Scores, partial(super().score, request, model))
 
+    def profile(self, request: protocol.MakeProfile, model: bytes) -> protocol.Profiled:
+        return protocol.Profiled(profile=None)  # A study serves nobody.
+
 
 with_baselines = client_app(SharesFirstVisits)
 in_a_study = client_app(SharesAllWork)

@@ -6,6 +6,7 @@ from datetime import date
 
 from locum.audit.facts import Entry
 from locum.audit.state import State
+from locum.views.drift import standing_alarm
 
 NOTABLE_DROP = 0.01
 
@@ -42,6 +43,8 @@ class SiteStatus:
     decline: Decline | None
     withheld_labels: list[str]
     """The labels that its version has learnt but no gate has passed, so its masks lack them."""
+    alarm: str | None
+    """Its drift alarm, with the remedy."""
 
 
 @dataclass(frozen=True)
@@ -111,6 +114,7 @@ def _site(state: State, name: str) -> SiteStatus:
         model=state.versions[site.version].model if site.version else None,
         decline=_decline(state, name, site.version) if site.version else None,
         withheld_labels=withheld,
+        alarm=standing_alarm(state, name),
     )
 
 

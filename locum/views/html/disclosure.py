@@ -9,11 +9,13 @@ from locum.audit import facts
 KINDS = {
     "train": "weights",
     "evaluate": "scores",
+    "query.stream": "scores",
+    "query.monitor": "scores",
     "query.lend": "cases",
     "preview": "previews",
 }
 OTHER = "counts and statistics"
-COLUMNS = (OTHER, *KINDS.values())
+COLUMNS = (OTHER, *dict.fromkeys(KINDS.values()))
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """A run's charts. Each site has its own, so that fifty are as legible as two."""
 
 from collections.abc import Iterator, Mapping
+from datetime import timedelta
 from itertools import accumulate
 
 from locum.audit.scores import Scores, mean_of_measured
@@ -56,6 +57,32 @@ def trajectories(state: State, colours: Colours) -> list[Plot]:
             series.append(Series(name, colours[name], points))
     x, y = Axis.around("step", starts, least=5), dice_axis(series)
     return [Plot(curve.name, x, y, [curve], starts[1:]) for curve in series]
+
+
+def daily_scans(state: State, name: str, colour: str) -> Plot | None:
+    """Plots a site's expected and true Dice by scan, with its alarms and what led to them."""
+    site = state.sites[name]
+    middles = [block.last - (block.scans - 1) / 2 for block in site.blocks]
+    expected = [block.expected_dice for block in site.blocks]
+    true = [block.true_dice for block in site.blocks]
+
+    def points(scores: list[float | None]) -> list[Point]:
+        return [Point(x, y) for x, y in zip(middles, scores, strict=True) if y is not None]
+
+    both = Series("expected", colour, points(expected)), Series("true", INK, points(true), "dashed")
+    if not (series := [curve for curve in both if curve.points]):
+        return None
+    events = [(episode.alarm.scan, "alarm") for episode in site.episodes]
+    if stream := state.scenario.stream_at(name):  # Its scans come one a day.
+        answers = (episode.answer for episode in site.episodes if episode.answer)
+        days = [(day + timedelta(1), f"version {version}") for version, day in answers]
+        days += [(stream.changes, "new scanner")] if stream.changes else []
+        events += [((day - stream.date).days + 1, text) for day, text in days]
+    x = Axis.around("scan", [0, site.scans_reported], least=10)
+    shown = sorted(event for event in events if event[0] <= x.ticks[-1])
+    return Plot(
+        f"Daily scans at {name}", x, dice_axis(series), series, width=560, height=220, events=shown
+    )
 
 
 def transfer(results: Results, colours: Colours) -> Plot | None:

@@ -83,14 +83,19 @@ def lanes_of(entries: Sequence[facts.Entry]) -> Lanes:
         day = str(entry.simulated_date or "" if is_simulated else entry.day)
         # An arrival and its visit share a column.
         is_event = fact.kind in NEW_COLUMN and (fact.kind, site) != ("version_trained", arriving)
-        if is_event or (fact.kind in LATE and day != lanes.days[-1]):
+        is_alarm = (
+            isinstance(fact, facts.ScansMonitored)
+            and fact.alarm
+            and state.sites[fact.site].is_news(fact.alarm)
+        )
+        if is_event or is_alarm or (fact.kind in LATE and day != lanes.days[-1]):
             if lanes.days:
                 close_column()
             lanes.days.append(day)
         if fact.kind in NEW_COLUMN:
             arriving = site if fact.kind in ARRIVALS else None
         state.apply(entry)
-        kind = ARRIVALS.get(fact.kind) or ORDERS.get(fact.kind)
+        kind = ARRIVALS.get(fact.kind) or ORDERS.get(fact.kind) or ("alarm" if is_alarm else None)
         if isinstance(fact, facts.GateDecided) and not (fact.serves or fact.waits):
             kind = "refusal"
         if kind and site:

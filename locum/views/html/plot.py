@@ -31,7 +31,7 @@ class Series:
     name: str
     colour: str
     points: Sequence[Point]
-    style: Literal["line", "steps", "named", "area"] = "line"
+    style: Literal["line", "steps", "dashed", "named", "area"] = "line"
 
 
 @dataclass(frozen=True)
@@ -76,6 +76,8 @@ class Plot:
     height: int = 170
     margin: int = 14
     """The margin on the right, where names may need room."""
+    events: Sequence[tuple[float, str]] = ()
+    """Vertical lines that have a name."""
 
     @property
     def frame(self) -> tuple[int, int, int, int]:

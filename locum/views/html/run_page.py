@@ -8,6 +8,7 @@ from locum.audit.ledger import Ledger
 from locum.audit.model_store import ModelStore
 from locum.audit.verification import Verified
 from locum.support.errors import listing
+from locum.views.drift import story
 from locum.views.html import attention, disclosure, figures
 from locum.views.html.colours import ON_SCANS, colours_of
 from locum.views.html.lanes import lanes_of
@@ -46,6 +47,15 @@ def run_page(
         concerns=list(attention.concerns(state, status)),
         lanes=lanes,
         tree=tree_of(entries, state),
+        monitoring=[
+            (
+                name,
+                figures.daily_scans(state, name, colours[name]),
+                [" ".join(story(state, name, episode)) for episode in site.episodes],
+            )
+            for name, site in state.sites.items()
+            if site.blocks or site.episodes
+        ],
         dice_by_version=figures.dice_by_version(state, lanes, colours),
         trajectories=figures.trajectories(state, colours),
         transfer=figures.transfer(results, colours),

@@ -25,7 +25,7 @@ class CurrentCard:
             self._source = CardSource.read(folder / whereabouts.FILE_NAME)
         else:  # It was stored with a card of format 1, in RUN/artifacts/ID/artifacts/model/data.
             self._source = CardSource(run=folder.joinpath(*[".."] * 5).resolve())
-        self._ledger: Ledger | None = None
+        self.ledger: Ledger | None = None
         self._lock = threading.Lock()
 
     def card(self) -> Card:
@@ -45,10 +45,10 @@ class CurrentCard:
             return self._card
 
     def _from_ledger(self, run: Path) -> Card:
-        if not (self._ledger and self._ledger.path.exists()):
-            self._ledger = Ledger.open(run)
-        self._ledger.refresh()
-        return Card.of(self._ledger.state, self._card.version)
+        if not (self.ledger and self.ledger.path.exists()):
+            self.ledger = Ledger.open(run)
+        self.ledger.refresh()
+        return Card.of(self.ledger.state, self._card.version)
 
     def _fetched(self) -> Card:
         with TemporaryDirectory(prefix="locum-") as scratch:

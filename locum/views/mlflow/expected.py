@@ -9,9 +9,10 @@ from locum.audit.site_state import SiteState
 from locum.audit.state import State
 from locum.metrics.transfer import transfers
 from locum.support.tables import figure
+from locum.views.drift import standing_alarm
 
 ENTRY_TAG = "locum.entry"
-OWN_TAGS = ("recalled", "gate", "served", "data_sha256")
+OWN_TAGS = ("recalled", "gate", "served", "drift", "data_sha256")
 OWN_METRICS = ("dice", "validation_dice", "forgetting", "label_dice")
 # Longer text does not fit in MLflow's database columns.
 LONGEST_TEXT = 4900
@@ -67,6 +68,7 @@ def expected(state: State, entry: Entry) -> Expected:
         cells = {
             "gate": _decision(site, number),
             "served": "; ".join(_periods_served(site, number)),
+            "drift": (site.version == number and standing_alarm(state, name)) or "",
         }
         tags |= {f"{key}/{name}": text[:LONGEST_TEXT] for key, text in cells.items() if text}
         if scored := site.scores.get(number):

@@ -148,6 +148,8 @@ class RunView(MlflowView):
                     touched |= {*state.with_descendants({fact.version}), *filter(None, ended)}
                 case facts.SiteJoined() if self._has_usual_channels(fact):
                     pass
+                case facts.ScansMonitored() | facts.EventSkipped():
+                    touched |= set(filter(None, [state.sites[fact.site].version]))
                 case facts.PresenceChanged() | facts.CasesDelivered() | facts.CasesCollected():
                     pass
                 case _:
@@ -280,7 +282,10 @@ def _stored(files: ArtifactRepository, name: Path, folder: Path) -> bytes | None
 def _write_model(folder: Path, model_card: card.Card) -> None:
     """Writes the model without its weights. No file depends on when or where it is written."""
     write_durably(folder / "data" / card.FILE_NAME, model_card.model_dump_json(indent=1).encode())
-    params = [ParamSpec("site", "string", ""), ParamSpec("force", "boolean", False)]
+    params = [
+        ParamSpec("site", "string", ""),
+        *(ParamSpec(name, "boolean", False) for name in ("force", "verdicts")),
+    ]
     signature = ModelSignature(params=ParamSchema(params))
     flavour = {"loader_module": "locum.api.pyfunc", "data": "data"}
     fields = {"flavors": {pyfunc.FLAVOR_NAME: flavour}, "signature": signature.to_dict()}

@@ -7,6 +7,7 @@ from locum.audit import facts
 from locum.audit.scores import Scores
 from locum.support.errors import listing
 from locum.support.tables import figure, table
+from locum.views.drift import alarm_words
 
 
 def selected(
@@ -104,6 +105,14 @@ def sentence(entry: facts.Entry) -> str:
         case facts.BaselineScored():
             name = f"{fact.baseline} baseline ({fact.model[:12]})"
             return f"{fact.site} scored the {name}: {_dice_text(fact)}"
+        case facts.VersionProfiled(profile=None):
+            return f"{fact.site} has too few patients for a profile of version {fact.version}"
+        case facts.VersionProfiled():
+            return f"{fact.site} measured its profile for version {fact.version}"
+        case facts.ScansMonitored():
+            scans = sum(block.scans for block in fact.blocks)
+            alarm = f"a drift alarm, since {alarm_words(fact.alarm)}" if fact.alarm else "no alarm"
+            return f"{fact.site} reported on {scans or 'no'} more scans, and has {alarm}"
         case facts.GateDecided():
             return str(fact)
         case facts.Approved():

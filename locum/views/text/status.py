@@ -34,6 +34,9 @@ def _cells(site: SiteStatus) -> list[str]:
 
 def notes(status: Status) -> Iterator[str]:
     for name, site in status.sites.items():
+        if site.alarm and site.presence != "left":
+            yield f"{name} has a {site.alarm}."
+    for name, site in status.sites.items():
         if (drop := site.decline) and site.presence != "left":
             yield (
                 f"{name} has got worse: {drop.label} has {figure(drop.dice)} on its validation "
