@@ -12,6 +12,7 @@ from benchmarks import (
     scenarios,
     speed,
     steps,
+    verdicts,
 )
 
 BENCHMARKS = {
@@ -20,7 +21,7 @@ BENCHMARKS = {
         *(accuracy.presets, accuracy.race),
         *(speed.steps, speed.preprocessing, speed.masks),
         *(overhead.framework, overhead.commands, memory.memory, scale.scale, runtimes.runtimes),
-        *(scale.disk, scenarios.networks),
+        *(scale.disk, scenarios.networks, verdicts.verdicts),
         *(scenarios.estimates, scenarios.whole_runs, steps.method_steps, continual.continual),
     )
 }

@@ -27,7 +27,13 @@ def scenario(name: str) -> Path:
     path = WORK / f"{name}.yaml"
     with replacing(path) as draft:
         draft.write_text(
-            json.dumps({"name": name, "labels": labels, "sites": [{"name": "site", **site}]})
+            json.dumps(
+                {
+                    "name": name,
+                    "labels": labels,
+                    "sites": [{"name": "site", "fewest_validation": 0, **site}],
+                }
+            )
         )
     return path
 
