@@ -9,6 +9,7 @@ sites:
     trains: false
     data: ${LOCUM_DATA}/headneck
     labels: {brainstem: 1, spinal cord: 2, left parotid: 3, right parotid: 4, mandible: 5}
+    fewest_validation: 0  # The split of the published figures.
     simulate: {share: 6/8, cases: 20}
   - &site
     name: brainstem
@@ -16,6 +17,7 @@ sites:
     labels: {brainstem: 1}
     drop: others
     shares: [rehearsal, pooling]  # The data is public.
+    fewest_validation: 0  # The split of the published figures.
     simulate: {share: 1/8, cases: 20}
   - <<: *site
     name: spinal-cord

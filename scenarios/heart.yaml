@@ -10,6 +10,7 @@ sites:
     data: ${LOCUM_DATA}/heart/acdc
     labels: {cavity: 1, myocardium: 2}
     shares: [rehearsal, pooling]
+    fewest_validation: 0  # The split of the published figures.
   - <<: *site
     name: sunnybrook
     joins: 2024-06-01

@@ -10,6 +10,7 @@ sites:
     labels: {hippocampus: [1, 2]}
     patient: hippocampus-patients.csv  # Cases 2k-1 and 2k are very probably one scan's two sides.
     shares: [rehearsal, pooling]  # The data is public.
+    fewest_validation: 0  # The split of the published figures.
     simulate: {share: 1/4}
   - <<: *site
     name: thick

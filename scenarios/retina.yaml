@@ -8,6 +8,7 @@ sites:
     data: ${LOCUM_DATA}/retina/chase
     labels: {vessel: 255}
     shares: [rehearsal, pooling]
+    fewest_validation: 0  # The split of the published figures.
     patient: 'Image_(\d+)'  # Both eyes of each child.
   - name: hrf
     joins: 2024-06-01
@@ -15,8 +16,10 @@ sites:
     labels: {vessel: 255}
     patient: distinct  # Its three groups of patients are each numbered from 1.
     shares: [rehearsal, pooling]
+    fewest_validation: 0  # The split of the published figures.
   - name: fives
     joins: 2024-11-01
     data: ${LOCUM_DATA}/retina/fives
     labels: {vessel: 255}
     shares: [rehearsal, pooling]
+    fewest_validation: 0  # The split of the published figures.

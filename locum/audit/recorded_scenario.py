@@ -28,6 +28,7 @@ class _Site(Settings, extra="ignore"):
     modality: tuple[str, ...]
     absent: str
     validation: float
+    fewest_validation: int | None = None
     test: float
     group_by: tuple[str, ...]
     smallest_group: int
@@ -53,6 +54,7 @@ class RecordedScenario(Settings):
     name: str
     labels: tuple[str, ...]
     overlapping: bool = False
+    intended_use: str | None = None
     method: Section
     network: Section = Field(default_factory=dict)
     training: Section
@@ -63,6 +65,7 @@ class RecordedScenario(Settings):
     start_from: _Origin | None
     seed: int
     split_seed: int
+    fold: str | None = None
     sites: tuple[_Site, ...]
     events: tuple[_Event, ...]
 

@@ -63,6 +63,7 @@ def surveys(
             labels=scenario.labels,
             overlapping=scenario.overlapping,
             split_seed=scenario.split_seed,
+            fold=scenario.fold,
             has_only_phantoms=not any(origin.data for origin in (site, *events) if origin),
         )
         inventory = survey(settings, place, recorded=known, earlier=patients)

@@ -18,6 +18,7 @@ class SiteSettings(Stored):
     split_seed: int
     has_only_phantoms: bool = False
     overlapping: bool = False
+    fold: str | None = None
 
     @property
     def alignment(self) -> Alignment:
@@ -57,6 +58,9 @@ class SiteFolder:
     def has_annotated(self) -> Path:
         """A file that says that this run's simulated site has added the `ANSWER` to its cases."""
         return self.path / "annotated"
+
+    def case_scores(self, key: str) -> Path:
+        return self._common / "scores" / f"{key}.json"
 
     @property
     def history(self) -> Path:

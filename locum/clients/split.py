@@ -1,7 +1,8 @@
 """A site's patients, divided once into training, validation and test."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 
 from pydantic import Field
 
@@ -11,6 +12,9 @@ from locum.imaging.case import SUBSETS, Case, Subset
 from locum.scenario.source import Source
 from locum.support.errors import Problems, UserError
 from locum.support.seeds import seed_for
+
+HELD_OUT: tuple[Subset, ...] = ("test", "validation")
+MOST_FOR_THE_FLOOR = 0.3
 
 
 class Split(Stored):
@@ -24,20 +28,68 @@ class Split(Stored):
         return {name: subset for subset, names in self.cases.items() for name in names}
 
 
-def draw_split(cases: Sequence[Case], settings: SiteSettings) -> Split:
-    """Draws a new split. What the user assigned stays; empty subsets are drawn from the rest."""
+def draw_split(
+    cases: Sequence[Case], settings: SiteSettings, labels: Mapping[str, Collection[int]]
+) -> Split:
+    """Draws a new split. What the user assigned stays; empty subsets are drawn from the rest.
+
+    `labels` has those that each patient's masks hold.
+    """
     source = settings.source
-    given = _given_subsets(cases)
     patients = _shuffled(cases, settings)
+    given = _fold(patients, settings.fold) if settings.fold else _given_subsets(cases)
     free = [patient for patient in patients if patient not in given]
     free += [patient for patient in patients if given.get(patient) == "training"]
     drawn: dict[str, Subset] = {}
-    for subset, share in _shares(source).items():
+    for subset in HELD_OUT:
         if subset not in given.values():
-            count = max(1, round(share * len(patients)))
+            count = max(1, _wanted(subset, len(patients), source))
+            _stratify(free, count, labels, partial(_wanted, subset, source=source))
             drawn |= dict.fromkeys(free[:count], subset)
             free = free[count:]
     return _split(cases, given | drawn | dict.fromkeys(free, _remaining_subset(source)))
+
+
+def _fold(patients: Sequence[str], fold: str) -> dict[str, Subset]:
+    part, parts = map(int, fold.split("/"))
+    return dict.fromkeys(patients[part - 1 :: parts], "test")
+
+
+def _stratify(
+    patients: list[str],
+    count: int,
+    labels: Mapping[str, Collection[int]],
+    wanted: Callable[[int], int],
+) -> None:
+    """Swaps patients into the first `count` until those have their share of each label.
+
+    The rarest label goes first, and the last patient with a label is left for training.
+    """
+    totals = Counter(label for patient in patients for label in labels.get(patient, ()))
+    needs = {label: min(max(1, wanted(total)), total - 1) for label, total in totals.items()}
+
+    def held() -> Counter[int]:
+        return Counter(label for patient in patients[:count] for label in labels.get(patient, ()))
+
+    for label in sorted(totals, key=lambda label: (totals[label], label)):
+        for index in range(count, len(patients)):
+            have = held()
+            if have[label] >= min(needs[label], count):
+                break
+            spare = (
+                place
+                for place in reversed(range(count))
+                if label not in (own := labels.get(patients[place], ()))
+                and all(
+                    have[other] > needs[other]
+                    for other in {*own} - {*labels.get(patients[index], ())}
+                )
+            )
+            if (
+                label in labels.get(patients[index], ())
+                and (place := next(spare, None)) is not None
+            ):
+                patients[place], patients[index] = patients[index], patients[place]
 
 
 def extend_split(
@@ -68,7 +120,7 @@ def extend_split(
             )
     patients = _shuffled(cases, settings)
     counts = Counter(assigned[patient] for patient in patients if patient in assigned)
-    wanted = {subset: round(share * len(patients)) for subset, share in _shares(source).items()}
+    wanted = {subset: _wanted(subset, len(patients), source) for subset in HELD_OUT}
     for patient in patients:
         if patient in assigned:
             continue
@@ -104,8 +156,11 @@ def _shuffled(cases: Sequence[Case], settings: SiteSettings) -> list[str]:
     return sorted(patients, key=lambda patient: seed_for(settings.split_seed, patient))
 
 
-def _shares(source: Source) -> dict[Subset, float]:
-    return {"test": source.test, "validation": source.validation}
+def _wanted(subset: Subset, patients: int, source: Source) -> int:
+    if subset == "test":
+        return round(source.test * patients)
+    floor = min(source.fewest_validation, int(MOST_FOR_THE_FLOOR * patients))
+    return max(round(source.validation * patients), floor)
 
 
 def _remaining_subset(source: Source) -> Subset:

@@ -57,7 +57,10 @@ def survey(
         }
         kept = None if recorded is None else _kept_split(folder)
         if recorded is None and earlier is None:
-            split = draw_split(collection.cases, settings)
+            held: dict[str, set[int]] = {}
+            for case, finding in found:
+                held.setdefault(str(case.patient), set()).update(finding.measured.labels)
+            split = draw_split(collection.cases, settings, held)
             refuse_empty_subsets(split, settings)
         else:
             split = extend_split(kept, collection.cases, settings, earlier or {}, scans)

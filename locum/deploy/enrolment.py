@@ -26,7 +26,17 @@ from locum.support.errors import Problems, UserError, refuse_garbled_names, sugg
 from locum.support.files import refuse_unless_empty
 from locum.support.users import current_user
 
-AMENDABLE = {"method", "network", "training", "plan", "gate", "baselines", "analysis", "seed"}
+AMENDABLE = {
+    "method",
+    "network",
+    "training",
+    "plan",
+    "gate",
+    "baselines",
+    "analysis",
+    "seed",
+    "intended_use",
+}
 NO_DATA = "/path/to/the/cases"
 SETTINGS_NOTE = (
     "This hospital's own settings, which the coordinator can neither see nor override.\n"

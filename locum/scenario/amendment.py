@@ -9,9 +9,9 @@ from locum.scenario.schema import Scenario
 from locum.scenario.timeline import timeline
 
 # These are left out of the comparison of settings, and each is checked by a rule of its own.
-FREE_KEYS = {"sites", "events", "baselines"}
+FREE_KEYS = {"sites", "events", "baselines", "intended_use"}
 # These shaped no model or decision, and consent may be withdrawn at any time.
-FREE_SITE_KEYS = {"title", "shares", "leaves"}
+FREE_SITE_KEYS = {"title", "shares", "leaves", "fewest_validation"}
 
 
 def changes_to_the_past(
@@ -57,7 +57,7 @@ def amendments(recorded: Scenario, wanted: Scenario) -> list[str]:
     new = [str(moment) for moment in timeline(wanted)]
     changes = [f"added {moment}" for moment in new if moment not in old]
     changes += [f"removed {moment}" for moment in old if moment not in new]
-    changes += changed_settings(recorded, wanted, {"baselines"})
+    changes += changed_settings(recorded, wanted, {"baselines", "intended_use"})
     wanted_sites = {site.name: site for site in wanted.sites}
     for site in recorded.sites:
         if site.name in wanted_sites:

@@ -50,6 +50,13 @@ def _identifier(name: str) -> str:
     return name
 
 
+def _part(text: str) -> str:
+    match = re.fullmatch(r"(\d+)/(\d+)", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise ValueError("is not a share. Write 2/4 for the second of four parts")
+    return text
+
+
 def _number_or_name(value: Any) -> Any:
     if isinstance(value, str) and re.fullmatch(r"-?\d+(\.0*)?", value):
         return int(value.partition(".")[0])
@@ -81,6 +88,7 @@ OneOrMore = Annotated[
 ]
 Day = Annotated[date, BeforeValidator(_iso_date)]
 Identifier = Annotated[str, AfterValidator(_identifier)]
+Part = Annotated[str, AfterValidator(_part)]
 NumberOrName = Annotated[int | str, BeforeValidator(_number_or_name)]
 Text = Annotated[str, Field(min_length=1)]
 Fraction = Annotated[float, Field(ge=0, le=1)]

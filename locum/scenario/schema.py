@@ -22,6 +22,7 @@ from locum.scenario.fields import (
     Fraction,
     Identifier,
     OneOrMore,
+    Part,
     Settings,
     Text,
     plain,
@@ -79,6 +80,10 @@ class Gate(Settings):
     enabled: bool = True
     max_dice_drop: Fraction = 0.01
     min_dice: Fraction = 0.5
+    max_hd95: PositiveFloat | None = None
+    """For a label that is new to a site. By default it is the label's own size, or 50 mm."""
+    max_hd95_growth: float = Field(default=2, gt=1)
+    """The factor by which a label's HD95 may grow."""
     approval: Literal["automatic", "manual"] = "automatic"
 
 
@@ -118,6 +123,8 @@ class Scenario(Settings):
     labels: Annotated[OneOrMore[Text], Field(min_length=1, max_length=255)]
     overlapping: bool = False
     """Whether a voxel may have several labels. Otherwise the one that is listed later wins."""
+    intended_use: Annotated[str, Field(max_length=4000)] | None = None
+    """What the model is for, and for which patients. Every model card states it."""
     method: Annotated[MethodChoice, *_shorthand("method")] = MethodChoice()
     network: Annotated[NetworkChoice, *_shorthand("network")] = NetworkChoice()
     training: Annotated[TrainingSettings, *_shorthand("training")] = TrainingSettings()
@@ -128,6 +135,8 @@ class Scenario(Settings):
     start_from: Annotated[Origin, *_shorthand("start_from")] | None = None
     seed: int = 0
     split_seed: int = 0
+    fold: Part | None = None
+    """'2/5' tests on the second fifth of each site's patients, whatever split it gives."""
     sites: tuple[Site, ...] = Field(min_length=1)
     events: tuple[Event, ...] = ()
 

@@ -1,11 +1,10 @@
 """Settings of a simulated site."""
 
-import re
 from typing import Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
-from locum.scenario.fields import Fraction, Settings
+from locum.scenario.fields import Fraction, Part, Settings
 
 
 class Scanner(Settings):
@@ -24,17 +23,9 @@ class Scanner(Settings):
 class Simulation(Settings):
     phantom: Literal["cardiac", "thorax"] | None = None
     cases: int | None = Field(default=None, ge=1, le=100_000)
-    share: str = "1/1"
+    share: Part = "1/1"
     """'2/4' is the second of four parts of the patients in `data`."""
     scanner: Scanner = Scanner()
-
-    @field_validator("share")
-    @classmethod
-    def _is_a_share(cls, share: str) -> str:
-        match = re.fullmatch(r"(\d+)/(\d+)", share)
-        if not match or not 1 <= int(match[1]) <= int(match[2]):
-            raise ValueError("is not a share. Write 2/4 for the second of four parts")
-        return share
 
     @model_validator(mode="after")
     def _phantoms_are_counted(self) -> Self:

@@ -47,6 +47,8 @@ class Source(Settings):
     patient: Text | None = None
     split: Path | None = None
     validation: float = Field(default=0.1, gt=0, lt=0.5)
+    fewest_validation: int = Field(default=5, ge=0)
+    """Validation gets this many patients if the share is less, but no more than 30% for that."""
     test: float = Field(default=0.2, gt=0, le=0.5)
     trains: bool = True
     shares: OneOrMore[Consent] = ()

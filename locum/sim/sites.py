@@ -37,7 +37,15 @@ from locum.support.seeds import seed_for
 
 Row = dict[str, str]
 
-KEPT_KEYS = ("validation", "test", "trains", "shares", "group_by", "smallest_group")
+KEPT_KEYS = (
+    "validation",
+    "fewest_validation",
+    "test",
+    "trains",
+    "shares",
+    "group_by",
+    "smallest_group",
+)
 
 
 class _Deal(Stored):
