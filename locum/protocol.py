@@ -14,7 +14,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from locum import __version__
 from locum.audit.card import Card
-from locum.audit.facts import Digest, Holdings, OnePiece
+from locum.audit.facts import Digest, Holdings, OnePiece, Population
 from locum.audit.monitoring import Monitored
 from locum.audit.profile import Profile
 from locum.audit.scores import Scores
@@ -98,6 +98,7 @@ class Served(Settings):
 
 class Profiled(Settings):
     profile: Profile | None
+    population: Population = Field(default_factory=dict)
 
 
 class Loan(Settings):
@@ -105,6 +106,15 @@ class Loan(Settings):
 
     task: Task
     parcels: tuple[Digest, ...]
+
+
+class Rival(Settings):
+    """A model that the site has scored before, to compare another with."""
+
+    key: Digest
+    labels: tuple[str, ...]
+    with_training: bool
+    """Whether both learnt from the training cases at the same visit, so that those are fair."""
 
 
 class Request(Settings, Generic[Reply]):
@@ -220,6 +230,9 @@ class Score(Inference[Scores]):
 
     tolerance: float
     validation_only: bool
+    with_training: bool
+    """Whether to score some training patients too, since the model has learnt from them."""
+    against: tuple[Rival, ...]
     preview: Literal["patient", "phantom"] | None
     """What a picture of a test case may show. The site sends none that it has not allowed."""
 

@@ -27,6 +27,8 @@ class Card(Stored):
     one_piece: OnePiece = Field(default_factory=dict)
     withheld: tuple[str, ...] = ()
     """The labels that no gate has passed, and that masks therefore lack."""
+    weak: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    """By site, the labels that its masks lack besides, since they failed its own gate."""
     objections: dict[str, str] = Field(default_factory=dict)
     """Each site that has not accepted this version, or was rolled back from it, with the reason."""
     recall: str | None = None
@@ -53,6 +55,11 @@ class Card(Stored):
             },
             one_piece=version.one_piece,
             withheld=tuple(state.withheld_labels(number)),
+            weak={
+                name: tuple(labels)
+                for name, site in state.sites.items()
+                if number in site.has_served and (labels := state.weak_labels(name, number))
+            },
             objections={
                 site.name: objection
                 for site in state.scenario.sites
@@ -70,8 +77,8 @@ class Card(Stored):
         """Return the card to send to a site: with only its own channels, and no objections."""
         needed = {self.profile_source(site, label) for label in (None, *self.plan.labels)}
         profiles = {name: profile for name, profile in self.profiles.items() if name in needed}
-        own = {"channels": {site: self.channels[site]}, "objections": {}, "profiles": profiles}
-        return self.model_copy(update=own)
+        own = {"channels": {site: self.channels[site]}, "weak": {site: self.weak.get(site, ())}}
+        return self.model_copy(update=own | {"objections": {}, "profiles": profiles})
 
     def profile_source(self, site: str, label: str | None = None) -> str | None:
         """Return the site itself if its profile has the label, or else its newest teacher."""
@@ -87,7 +94,8 @@ class Card(Stored):
 
         A user who insists on a version that the site objects to gets every label.
         """
-        return () if site in self.objections else self.withheld
+        both = (*self.withheld, *self.weak.get(site, ()))
+        return () if site in self.objections else tuple(dict.fromkeys(both))
 
 
 def _objection(state: State, name: str, number: int) -> str | None:
@@ -99,6 +107,6 @@ def _objection(state: State, name: str, number: int) -> str | None:
     decision = site.decisions.get(number) if site else None
     if not decision:
         return f"version {number} has not been through the gate at '{name}'"
-    if decision.waits:
+    if not decision.is_refusal:
         return f"version {number} has not been approved at '{name}'"
     return f"'{name}' refused version {number}: {decision.reason}"

@@ -1,4 +1,4 @@
-"""What a label must reach on a site's validation cases to pass its gate."""
+"""The gate for scores that hold only each label's mean, as those of format 1 do."""
 
 from collections.abc import Mapping
 
@@ -22,9 +22,9 @@ def failed_labels(gate: Gate, candidate: Dice, served: Mapping[int, Dice]) -> di
         if best:
             best_dice, version = best
             if best_dice - dice > gate.max_dice_drop + ROUNDING:
-                failed[label] = (
-                    f"{label} fell to {dice:.3f} from {best_dice:.3f} in version {version}"
-                )
+                fall = f"a validation Dice of {dice:.3f}, from {best_dice:.3f}"
+                failed[label] = f"{label} fell to {fall} in version {version}"
         elif dice < gate.min_dice:
-            failed[label] = f"{label} has {dice:.3f}, below the minimum of {gate.min_dice:g}"
+            minimum = f"below the minimum of {gate.min_dice:g}"
+            failed[label] = f"{label} has a validation Dice of {dice:.3f}, {minimum}"
     return failed

@@ -20,6 +20,10 @@ OnePiece = dict[str, tuple[int, ...]]
 """For each site that has taught a model, the labels that its masks show as one piece."""
 
 
+Population = dict[str, dict[str, int]]
+"""How many patients have each value, by column or DICOM tag. Small groups are left out."""
+
+
 class Traffic(Settings):
     """The message that brought a fact about, and its reply."""
 
@@ -261,6 +265,7 @@ class VersionProfiled(Settings):
     site: str
     profile: Profile | None
     """It is None if the site has too few patients."""
+    population: Population = Field(default_factory=dict)
     traffic: Traffic
 
 
@@ -278,15 +283,23 @@ class GateDecided(Settings):
     serves: bool
     waits: bool = False
     """The version passed, and a person must approve it."""
+    is_undecided: bool = False
+    """There was too little evidence either way. A person may still approve the version."""
     reason: str
+    labels: dict[str, bool] | None = None
+    """Whether each label that could be judged has passed. An entry of format 1 does not say."""
+
+    @property
+    def is_refusal(self) -> bool:
+        return not (self.serves or self.waits or self.is_undecided)
+
+    @property
+    def words(self) -> str:
+        """The outcome and its reason, as every view gives them."""
+        return f"refused: {self.reason}" if self.is_refusal else self.reason
 
     def __str__(self) -> str:
-        if self.serves:
-            verb = "serves"
-        elif self.waits:
-            verb = "holds"
-        else:
-            verb = "refused"
+        verb = "serves" if self.serves else "refused" if self.is_refusal else "holds"
         return f"{self.site} {verb} version {self.version}: {self.reason}"
 
 

@@ -49,8 +49,20 @@ class SiteState:
 
     profiles: dict[int, Profile | None] = field(default_factory=dict)
     """By version, the latest last."""
+    population: facts.Population = field(default_factory=dict)
+    releases: list[ServingChange] = field(default_factory=list)
+    """Each release, with the version that the site was pinned to."""
     blocks: list[Block] = field(default_factory=list)
     episodes: list[Episode] = field(default_factory=list)
+
+    @property
+    def unsettled(self) -> list[int]:
+        """The newer versions for which the gate had too little evidence."""
+        return [
+            number
+            for number, decision in sorted(self.decisions.items())
+            if decision.is_undecided and number > (self.version or 0)
+        ]
 
     @property
     def episode(self) -> Episode | None:

@@ -1,11 +1,13 @@
 """The state of a run, as a fold over its ledger."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import date
 
 from locum.audit import criteria, facts
 from locum.audit.facts import Entry, VersionTrained
-from locum.audit.site_state import SiteState
+from locum.audit.scores import FEWEST_FOR_AN_INTERVAL
+from locum.audit.site_state import ServingChange, SiteState
 from locum.scenario.schema import Scenario
 from locum.scenario.training import Plan, Recipe, Task
 from locum.support.errors import UserError, listing, suggestion
@@ -125,8 +127,31 @@ class State:
         scores = scored.validation.items() if scored else ()
         return {label: dice for label, dice in scores if dice is not None and label in learnt}
 
+    def best_of(self, site: str, versions: Iterable[int]) -> int | None:
+        """Return the one with the highest sum of validation Dice over its labels at a site."""
+        scores = {number: self.validated(site, number) for number in sorted(versions, reverse=True)}
+        return max(scores, key=lambda number: sum(scores[number].values()), default=None)
+
+    def references(self, name: str) -> list[int]:
+        """Return what a gate compares with: the served version, and the best that was served."""
+        site = self.sites[name]
+        both = site.version, self.best_of(name, site.has_served & site.scores.keys())
+        return [number for number in dict.fromkeys(both) if number and number in site.scores]
+
+    def last_visit(self, version: int, site: str) -> int | None:
+        """Return this version or its latest ancestor that learnt from the site's cases."""
+        taught = (trained for trained in reversed(self.ancestry(version)) if site in trained.data)
+        return next((trained.version for trained in taught), None)
+
+    def weak_labels(self, site: str, version: int) -> list[str]:
+        """Return the labels that a site leaves out of a version, since they failed its gate."""
+        decision = self.sites[site].decisions.get(version)
+        return [
+            label for label, passed in ((decision and decision.labels) or {}).items() if not passed
+        ]
+
     def failed_labels(self, site: str, version: int) -> dict[str, str]:
-        """Return the labels that the site's gate would object to now, with the reasons."""
+        """Return the labels that fail by their means alone, which is all that format 1 has."""
         served = {number: self.validated(site, number) for number in self.sites[site].has_served}
         return criteria.failed_labels(self.scenario.gate, self.validated(site, version), served)
 
@@ -171,13 +196,18 @@ class State:
         match fact := entry.fact:
             case facts.VersionScored():
                 site = self.sites[fact.site]
-                site.scores[fact.version] = fact
+                is_small = site.holdings.patients.get("test", 0) < FEWEST_FOR_AN_INTERVAL
+                # Format 1 gave an interval for as few as two patients.
+                site.scores[fact.version] = (
+                    fact.without_intervals() if is_small and fact.interval else fact
+                )
                 site.stale.discard(fact.version)
                 self._offer(site)
             case facts.GateDecided():
                 site = self.sites[fact.site]
                 site.decisions[fact.version] = fact
-                site.undecided.remove(fact.version)
+                if site.trains or fact.version in site.undecided:  # Others may take an earlier one.
+                    site.undecided.remove(fact.version)
                 self._judge_labels(fact)
                 if fact.serves:
                     site.serve(fact.version, fact.reason, entry)
@@ -187,6 +217,7 @@ class State:
                 self.sites[fact.site].monitor(fact, entry.day)
             case facts.VersionProfiled():
                 self.sites[fact.site].profiles[fact.version] = fact.profile
+                self.sites[fact.site].population = fact.population
             case facts.Approved() | facts.RolledBack() | facts.Released() | facts.Recalled():
                 self._intervene(fact, entry)
             case facts.SiteJoined() | facts.PresenceChanged() | facts.DataArrived():
@@ -263,7 +294,14 @@ class State:
         """
         site, version = decision.site, decision.version
         verdicts = self._verdicts.setdefault(version, {})
-        if pending := [label for label in self.validated(site, version) if not verdicts.get(label)]:
+        if decision.labels is not None:
+            verdicts |= {
+                label: passed or verdicts.get(label, False)
+                for label, passed in decision.labels.items()
+            }
+        elif pending := [
+            label for label in self.validated(site, version) if not verdicts.get(label)
+        ]:
             has_passed = decision.serves or decision.waits
             failed = () if has_passed else self.failed_labels(site, version)
             verdicts |= {label: label not in failed for label in pending}
@@ -304,7 +342,14 @@ class State:
             newer = {number for number in offered if number > (site.version or 0)}
             site.undecided = sorted(newer - set(self.recalled))
             site.awaiting = set()
+            site.releases.append(
+                ServingChange(site.version, f"released by {fact.user}: {fact.reason}", entry.day)
+            )
         else:
+            decision = site.decisions.get(fact.version)
+            if decision and decision.is_undecided:  # A person has settled what the gate could not.
+                unjudged = self.validated(fact.site, fact.version).keys() - (decision.labels or {})
+                self._verdicts[fact.version] |= dict.fromkeys(unjudged, True)
             verb = "rolled back" if site.pinned else "approved"
             site.serve(fact.version, f"{verb} by {fact.user}: {fact.reason}", entry)
 

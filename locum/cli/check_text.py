@@ -11,7 +11,8 @@ from locum.clients.inventory import Inventory
 from locum.clients.outliers import outliers
 from locum.imaging.case import SUBSETS
 from locum.imaging.fingerprint import mostly_ct
-from locum.scenario.schema import Site
+from locum.metrics.gate import USUAL_DICE, USUAL_GAIN, detectable_drop
+from locum.scenario.schema import Gate, Site
 from locum.scenario.training import Window
 from locum.support.errors import counted, listing
 from locum.support.progress import duration
@@ -33,7 +34,7 @@ SCHEMES = {
 def check_text(checked: "Checked") -> str:
     found = checked.found
     parts = [
-        site_text(name, found.sites[name], inventory, found.plan.labels)
+        site_text(name, found.sites[name], inventory, found.plan.labels, checked.scenario.gate)
         for name, inventory in found.inventories.items()
     ]
     parts.append(f"Plan (z, y, x)\n{table(_plan_rows(checked))}")
@@ -46,8 +47,11 @@ def check_text(checked: "Checked") -> str:
     return "\n\n".join(parts)
 
 
-def site_text(name: str, site: Site, inventory: Inventory, labels: tuple[str, ...]) -> str:
-    rows = table(_site_rows(site, inventory, labels))
+def site_text(
+    name: str, site: Site, inventory: Inventory, labels: tuple[str, ...], gate: Gate | None = None
+) -> str:
+    power = [("gate", _power(inventory, gate))] if gate and gate.enabled else []
+    rows = table([*_site_rows(site, inventory, labels), *power])
     return f"Site {name}{' (simulated)' if site.simulate else ''}\n{rows}"
 
 
@@ -82,6 +86,19 @@ def _site_rows(
         yield "outlier", f"{case.name} {how}"
     if rest := odd[MOST_OUTLIERS_SHOWN:]:
         yield "outlier", listing(case.name for case, _ in rest)
+
+
+def _power(inventory: Inventory, gate: Gate) -> str:
+    patients = inventory.holdings().patients["validation"]
+    if not patients:
+        return "has no validation patient"
+    usual, wide = (
+        detectable_drop(patients, gate.max_dice_drop, spread) for spread in (USUAL_GAIN, USUAL_DICE)
+    )
+    return (
+        f"stops a drop of {usual:.2f} to {wide:.2f} Dice 19 times in 20, if its patients' changes "
+        f"spread by {USUAL_GAIN} to {USUAL_DICE}"
+    )
 
 
 def _presence(inventory: Inventory, value: int) -> Iterable[str]:

@@ -23,6 +23,7 @@ from locum.support.files import digest_of, replacing
 from locum.support.progress import in_parallel
 
 LANDMARKS_PER_LABEL = 256
+ARRAYS = ("image", "labels", "landmarks", "unknown", "truth")
 PREPROCESSING_FIELDS = {"normalisation", "crop", "spacing", "overlapping"}
 
 
@@ -78,13 +79,11 @@ class CachedSample:
         arrays = {"image": prepared.image}
         if sample.unknown:
             arrays["unknown"] = np.array(sample.unknown)
-        truth_box: Box = ()
         if subset != "test":
             labels = prepare_mask(sample.mask, prepared)
             arrays |= {"labels": labels, "landmarks": _landmarks(labels, sample.coding)}
-        if subset != "training":
-            truth_box = bounding_box(sample.mask > 0) or (slice(0, 1),) * 3
-            arrays["truth"] = sample.mask[truth_box]
+        truth_box = bounding_box(sample.mask > 0) or (slice(0, 1),) * 3
+        arrays["truth"] = sample.mask[truth_box]
         self.save(arrays)
         placement = _Placement(
             original_shape=prepared.original_shape,
@@ -110,7 +109,7 @@ def cached_samples(
 ) -> dict[Subset, list[CachedSample]]:
     """Samples are stored under a digest of their content, so a changed file is never served."""
     current = folder.cache / f"samples-{__version__}"
-    store = current / digest_of(plan.model_dump(include=PREPROCESSING_FIELDS))[:16]
+    store = current / digest_of([plan.model_dump(include=PREPROCESSING_FIELDS), ARRAYS])[:16]
     for outdated in set(folder.cache.glob("samples-*")) - {current}:
         shutil.rmtree(outdated)
 

@@ -14,11 +14,12 @@ from torch import nn
 
 from locum import LIBRARIES, __version__, protocol
 from locum.audit.profile import FEWEST_PATIENTS
-from locum.audit.scores import Scores
+from locum.audit.scores import Evidence, Paired, Scores
 from locum.clients import lending, scoring
 from locum.clients.cache import CachedSample
 from locum.clients.cases import SiteCases
 from locum.clients.checks import vanishing_labels
+from locum.clients.evidence import CaseScore, CaseScores, label_evidence, paired
 from locum.clients.folder import SiteFolder, SiteSettings, load
 from locum.clients.inventory import Inventory
 from locum.clients.previews import preview
@@ -26,6 +27,7 @@ from locum.clients.profiling import chosen_samples, profile_of
 from locum.clients.stream import segment_stream
 from locum.imaging.case import Subset
 from locum.imaging.coding import Coding
+from locum.imaging.layouts.attributes import DESCRIBING_TAGS
 from locum.imaging.pieces import BLOCK_MM, in_one_piece, prune
 from locum.learning.checkpoint import Checkpoint
 from locum.learning.device import Device
@@ -33,6 +35,7 @@ from locum.learning.patches import Patches
 from locum.learning.resuming import ResumeFile
 from locum.methods.registry import METHODS, make_method
 from locum.methods.visiting import Visitor, served_network
+from locum.metrics.gate import GATE_PATIENTS
 from locum.metrics.masks import label_pairs
 from locum.networks.registry import NETWORKS
 from locum.scenario.training import Plan, Task
@@ -119,51 +122,82 @@ class SiteClient:
         return reply, trained.to_bytes()
 
     def score(self, request: protocol.Score, model: bytes) -> tuple[Scores, bytes]:
-        site_cases = SiteCases(self.folder, request.deliveries)
-        name, plan = request.site, request.plan
+        site_cases, plan = SiteCases(self.folder, request.deliveries), request.plan
         network, device = self._network(request, model), self._device_for(request)
         values = {label: plan.labels.index(label) + 1 for label in site_cases.inventory.labels}
-        samples = site_cases.samples(request)
-        picture = b""
+        samples, coding = site_cases.samples(request), Coding.of(plan)
+        tolerance = None if request.validation_only else request.tolerance
+        picture, kept = b"", []
 
-        def scores(subset: Subset, tolerance: float | None) -> Iterator[scoring.Scored]:
+        def scores(subset: Subset, most_patients: int | None = None) -> Iterator[scoring.Scored]:
             nonlocal picture
             cases = [item.case for item in site_cases.inventory.of(subset) for _ in item.findings]
-            pairs = zip(samples[subset], cases, strict=True)
-            for sample, case in track(pairs, f"Scoring at {name}", len(cases)):
-                (prepared, spacing), truth = sample.prepared(), sample.truth()
+            pairs = list(zip(samples[subset], cases, strict=True))
+            if most_patients is not None:
+                pairs = list({case.patient: (sample, case) for sample, case in pairs}.values())
+                pairs = sorted(pairs, key=lambda pair: pair[0].stem.name)[:most_patients]
+            for sample, case in track(pairs, f"Scoring at {request.site}", len(pairs)):
+                prepared, spacing = sample.prepared()
                 mask = segment(network, prepared, plan, device)
-                prune(mask, Coding.of(plan), request.pruned, spacing)
+                prune(mask, coding, request.pruned, spacing)
+                truth = sample.truth()
                 if subset == "test" and not picture and self._may_show(request.preview):
                     picture = preview(prepared, truth, mask, plan)
-                labels = label_pairs(mask, truth, Coding.of(plan), values, set(sample.unknown()))
-                yield scoring.score_case(case, labels, spacing, tolerance)
+                labels = label_pairs(mask, truth, coding, values, set(sample.unknown()))
+                scored = scoring.score_case(case, labels, spacing, tolerance)
+                kept.append(scored.as_kept(sample.stem.name, subset))
+                yield scored
 
-        validation = scoring.mean_dice(list(scores("validation", None)))
+        validation = list(scores("validation"))
         if request.validation_only:
-            return Scores(validation=validation, test={}), b""
-        test = list(scores("test", request.tolerance))
+            return Scores(validation=scoring.mean_dice(validation), test={}), b""
+        if request.with_training:
+            lacking = GATE_PATIENTS - len({scored.case.patient for scored in validation})
+            list(scores("training", max(lacking, 0)))
+        test = list(scores("test"))
         columns, smallest = self._grouping
         found = Scores(
-            validation=validation,
+            validation=scoring.mean_dice(validation),
             test=scoring.mean_dice(test),
             interval=scoring.interval(test, list(values)),
             details=scoring.details(test),
             groups={column: scoring.groups(test, column, smallest) for column in columns},
+            evidence=self._evidence(request, kept),
         )
         return found, picture
+
+    def _evidence(self, request: protocol.Score, cases: Sequence[CaseScore]) -> Evidence:
+        """Keeps the cases' scores, and compares them with those kept for the rivals."""
+        stored = CaseScores(cases=tuple(cases))
+        key = digest_of([case.model_dump(exclude={"patient"}) for case in cases])
+        stored.write(self.folder.case_scores(key))
+        against: dict[str, Paired] = {}
+        for rival in request.against:
+            subsets: list[Subset] = (
+                ["validation", "training"] if rival.with_training else ["validation"]
+            )
+            if (path := self.folder.case_scores(rival.key)).exists():
+                found = paired(cases, CaseScores.read(path).cases, rival.labels, subsets)
+                against |= {rival.key: found} if found else {}
+        return Evidence(key=key, labels=label_evidence(cases), against=against)
 
     def profile(self, request: protocol.MakeProfile, model: bytes) -> protocol.Profiled:
         site_cases = SiteCases(self.folder, request.deliveries)
         chosen = chosen_samples(site_cases.inventory, site_cases.samples(request))
-        if len(chosen) < max(FEWEST_PATIENTS, self.settings.source.smallest_group):
-            return protocol.Profiled(profile=None)
+        columns, smallest = self._grouping
+        cases = [item.case for item in site_cases.inventory.items]
+        counts = {
+            key: scoring.group_sizes(cases, key, smallest) for key in (*columns, *DESCRIBING_TAGS)
+        }
+        population = {key: sizes for key, sizes in counts.items() if sizes}
+        if len(chosen) < max(FEWEST_PATIENTS, smallest):
+            return protocol.Profiled(profile=None, population=population)
         network, device = self._network(request, model), self._device_for(request)
         observer = partial(
             observe, network, plan=request.plan, device=device, pruned=request.pruned
         )
         profile = profile_of(site_cases.inventory, chosen, request.plan, observer)
-        return protocol.Profiled(profile=profile)
+        return protocol.Profiled(profile=profile, population=population)
 
     def segment_stream(self, request: protocol.SegmentStream, model: bytes) -> None:
         segment_stream(request, model, self.folder, self._device)

@@ -13,7 +13,7 @@ from locum.imaging.case import Subset
 from locum.imaging.coding import Coding
 from locum.imaging.fingerprint import mostly_ct
 from locum.imaging.geometry import Array, shape_of
-from locum.imaging.preprocessing import Prepared, prepare_mask
+from locum.imaging.preprocessing import Prepared
 from locum.imaging.traits import LOWEST_WITHOUT_INTERCEPT, appearance
 from locum.metrics.masks import dice, label_pairs
 from locum.scenario.training import Plan
@@ -83,11 +83,7 @@ def _see(
 ) -> _Seen:
     prepared, spacing = sample.prepared()
     mask, evidence = observe(prepared, spacing)
-    if subset == "validation":
-        truth = sample.truth()
-    else:  # A training case's mask is kept only on the plan's grid.
-        mask, truth = prepare_mask(mask, prepared), sample.labels()
-    pairs = label_pairs(mask, truth, coding, values, set(sample.unknown()))
+    pairs = label_pairs(mask, sample.truth(), coding, values, set(sample.unknown()))
     scores = {label: dice(*pair) if pair else None for label, pair in pairs}
     extent = np.multiply(shape_of(prepared.box), spacing)
     return _Seen(subset == "validation", extent, appearance(prepared.image), evidence, scores)

@@ -9,7 +9,7 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from locum.imaging.coding import Coding
-from locum.imaging.geometry import Array, bounding_box
+from locum.imaging.geometry import Array, bounding_box, shape_of
 
 
 class Outline(NamedTuple):
@@ -37,6 +37,12 @@ def dice(predicted: Array, true: Array) -> float | None:
     """Returns 2|A and B| / (|A| + |B|), or None if both are empty."""
     total = int(np.count_nonzero(predicted)) + int(np.count_nonzero(true))
     return 2 * int(np.count_nonzero(predicted & true)) / total if total else None
+
+
+def diagonal(mask: Array, spacing: Sequence[float]) -> float:
+    """Returns the length of the diagonal of the mask's box, or 0 if it is empty."""
+    box = bounding_box(mask)
+    return math.hypot(*np.multiply(shape_of(box), spacing)) if box else 0.0
 
 
 def outline(

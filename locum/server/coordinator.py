@@ -190,6 +190,10 @@ class Coordinator:
             for number in {*site.stale, *offered}:
                 if number not in site.scores:
                     wanted.setdefault(number, []).append(name)
+            if any(number not in site.scores for number in offered):
+                for number in state.references(name):  # Format 1 kept no case's scores.
+                    if not site.scores[number].evidence:
+                        wanted.setdefault(number, []).append(name)
         for number in sorted(wanted):
             record_scores(self._ledger, self._link, state.versions[number], wanted[number])
         for decision in decide_waiting(self._ledger):

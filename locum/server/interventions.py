@@ -5,7 +5,7 @@ from typing import Any
 from locum.audit import facts
 from locum.audit.ledger import Ledger
 from locum.audit.model_store import ModelStore
-from locum.server.gate import objection_to
+from locum.server.gate import judge
 from locum.support.errors import UserError, is_unicode, listing
 from locum.support.users import current_user
 
@@ -35,15 +35,20 @@ def approve(ledger: Ledger, *, site: str, version: int, reason: str) -> facts.Ap
     """The gate looks again, since the site may have served a better version meanwhile."""
     site_state = ledger.state.site(site)
     model = ledger.state.version(version).model
-    if version not in site_state.awaiting:
+    open_to_approval = sorted(
+        {*site_state.awaiting, *site_state.unsettled} - {*ledger.state.recalled}
+    )
+    if version not in open_to_approval:
         raise UserError(
             f"Version {version} does not wait for approval at '{site}'. Those that do: "
-            f"{listing(sorted(site_state.awaiting))}. `locum status` says why."
+            f"{listing(open_to_approval)}. `locum status` says why."
         )
     if site_state.stale:
         raise UserError(f"The cases of '{site}' have changed. Resume the run, to score them.")
-    if objection := objection_to(ledger.state, site, version):
-        raise UserError(f"Version {version} cannot be approved at '{site}': {objection}.")
+    outcome, why, _ = judge(ledger.state, site, version)
+    if site_state.pinned or outcome == "refuse":
+        why = f"pinned to version {site_state.version}" if site_state.pinned else why
+        raise UserError(f"Version {version} cannot be approved at '{site}': {why}.")
     ModelStore(ledger.run).get(model)
     return facts.Approved(site=site, version=version, **reason_and_user(reason))
 

@@ -34,11 +34,10 @@ def record_profiles(sites: Iterable[str], ledger: Ledger, link: Link) -> None:
         )
         requests = {name: protocol.MakeProfile(**fields[name]) for name in names}
         for name, answer in link.ask_each(requests, payloads).items():
-            profile = answer.body.profile
-            check_profile(state, name, profile)
+            check_profile(state, name, answer.body.profile)
             ledger.append(
                 facts.VersionProfiled(
-                    version=version, site=name, profile=profile, traffic=answer.traffic
+                    version=version, site=name, traffic=answer.traffic, **dict(answer.body)
                 )
             )
 

@@ -53,6 +53,11 @@ def checked_model(request: Train, sent: Checkpoint | None, payload: bytes | None
 
 def check_scores(state: State, site: str, scores: Scores) -> None:
     named = {*scores.validation, *scores.test, *scores.details}
+    if evidence := scores.evidence:
+        named |= {*evidence.labels}
+        named |= {
+            label for pair in evidence.against.values() for label in (*pair.labels, *pair.hd95)
+        }
     if not named <= set(state.sites[site].holdings.labels):
         raise SiteFailure(site, "sent scores for labels that it does not annotate")
 

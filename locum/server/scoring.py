@@ -1,6 +1,6 @@
 """Has sites score a model, and records what they found."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
 
@@ -20,6 +20,8 @@ from locum.server import previews
 from locum.server.link import Answer, Link
 from locum.server.replies import check_preview, check_scores
 
+RECENT_RIVALS = 3
+
 
 def stored_model(ledger: Ledger, digest: str) -> Checkpoint:
     return Checkpoint.from_bytes(ModelStore(ledger.run).get(digest))
@@ -31,7 +33,6 @@ def record_scores(
     trained: facts.VersionTrained | facts.BaselineTrained,
     sites: Iterable[str],
 ) -> None:
-    is_baseline = isinstance(trained, facts.BaselineTrained)
     answers = score_at(
         sites,
         stored_model(ledger, trained.model).weights,
@@ -40,7 +41,7 @@ def record_scores(
         one_piece=trained.one_piece,
         state=ledger.state,
         link=link,
-        with_previews=not is_baseline,
+        version=trained.version if isinstance(trained, facts.VersionTrained) else None,
     )
     for site, answer in answers.items():
         # A picture has an entry of its own.
@@ -66,15 +67,18 @@ def score_at(
     state: State,
     link: Link,
     validation_only: bool = False,
-    with_previews: bool = False,
+    version: int | None = None,
 ) -> dict[str, Answer[Scores]]:
+    """Only a version's weights get previews, and are compared with others for the gate."""
     fields, payloads = inference_at(sites, weights, method, visited, one_piece, state)
     requests = {
         site: protocol.Score(
             **fields[site],
             tolerance=state.scenario.analysis.surface_tolerance,
             validation_only=validation_only,
-            preview=previews.wanted_from(state, site) if with_previews else None,
+            preview=previews.wanted_from(state, site) if version else None,
+            with_training=bool(version and state.last_visit(version, site)),
+            against=tuple(rivals(state, site, version)) if version else (),
         )
         for site in fields
     }
@@ -83,6 +87,27 @@ def score_at(
         check_scores(state, site, answer.body)
         check_preview(requests[site], answer.payload)
     return answers
+
+
+def rivals(state: State, name: str, version: int) -> Iterator[protocol.Rival]:
+    """Yields the versions that the gate may compare this one with, now or after an order."""
+    site = state.sites[name]
+    earlier = [
+        number
+        for number in sorted(site.scores)
+        if number < version and number not in state.recalled
+    ]
+    pending = [number for number in earlier if number > (site.version or 0)]
+    wanted = {*state.references(name), *pending[-RECENT_RIVALS:], state.best_of(name, earlier)}
+    for number in (number for number in earlier if number in wanted):
+        if evidence := site.scores[number].evidence:
+            learnt = state.learnt_labels(number) & state.learnt_labels(version)
+            visit = state.last_visit(number, name)
+            yield protocol.Rival(
+                key=evidence.key,
+                labels=tuple(label for label in site.holdings.labels if label in learnt),
+                with_training=visit is not None and visit == state.last_visit(version, name),
+            )
 
 
 def inference_at(

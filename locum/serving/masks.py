@@ -89,7 +89,7 @@ def write_masks(
     if objection := card.objections.get(site):
         say(f"warning: {objection}. These masks are not what the site serves.")
     if withheld := {label: 0 for name in served for label in served[name].withheld_at(name)}:
-        say(f"Left out of the masks, since no gate has passed it: {listing(withheld)}.")
+        say(f"Left out of the masks, since it has not passed the gate: {listing(withheld)}.")
     # Masks and their names are patient data.
     output.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     rows: list[table.Row] = []

@@ -25,7 +25,10 @@ def test_one_label_cannot_pay_for_another_and_test_scores_are_not_seen(tmp_path)
     ledger = started(tmp_path, {"a": "xy"})
     add_version(ledger, "a", {"a": {"x": 0.6, "y": 0.8}}, test={"x": 0, "y": 0})
     (decision,) = add_version(ledger, "a", {"a": {"x": 0.9, "y": 0.7}}, test={"x": 1, "y": 1})
-    assert (decision.serves, decision.reason) == (False, "y fell to 0.700 from 0.800 in version 1")
+    assert (decision.serves, decision.reason) == (
+        False,
+        "y fell to a validation Dice of 0.700, from 0.800 in version 1",
+    )
 
 
 def test_a_label_counts_only_once_it_was_taught(tmp_path):

@@ -12,6 +12,8 @@ from locum.scenario.fields import plain
 from locum.scenario.source import Source, names_a_table
 from locum.support.errors import UserError, listing, suggestion
 
+DESCRIBING_TAGS = ("Manufacturer", "ManufacturerModelName", "MagneticFieldStrength", "PatientSex")
+"""A model card counts each site's patients by these."""
 SPLIT_COLUMNS = ("split", "subset")
 SUBSET_WORDS: dict[str, Subset] = {
     **dict.fromkeys(("train", "training"), "training"),
@@ -22,7 +24,8 @@ SUBSET_WORDS: dict[str, Subset] = {
 
 def with_attributes(cases: list[Case], source: Source) -> list[Case]:
     rows = Table.read(source.table).by_case([case.name for case in cases]) if source.table else {}
-    tags = {"patientid", *map(plain, [*source.where, *source.group_by, source.patient or ""])}
+    named = [*source.where, *source.group_by, source.patient or "", *DESCRIBING_TAGS]
+    tags = {"patientid", *map(plain, named)}
     return [
         replace(
             case,
