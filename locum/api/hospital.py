@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from locum.audit.card import Card
 from locum.clients.folder import SiteFolder
@@ -16,6 +17,9 @@ from locum.scenario.source import Source
 from locum.serving.masks import Output, Predicted, write_masks
 from locum.support.errors import UserError
 from locum.support.progress import say
+
+if TYPE_CHECKING:
+    from locum.api.cases import CaseResult
 
 
 def _simulate(site: Site, scenario: Scenario, folder: SiteFolder, delivery: int) -> Source:
@@ -53,6 +57,17 @@ def monitor(folder: Path, *, corrected: Path | None = None) -> list[DailyScan]:
         site, card = _served(kit)
         hand_back(corrected, log, card, site)
     return daily_scans(log)
+
+
+def cases(folder: Path, *, sheet: Path | None, device: str) -> list["CaseResult"]:
+    from locum.api.cases import ranked
+    from locum.clients.cases import SiteCases
+    from locum.serving.segmenter import Segmenter
+
+    kit = Kit.open(folder)
+    (site, card), state = _served(kit), SiteFolder(kit.state)
+    segmenter = Segmenter(card, site, ServedModel(state).store.get, device)
+    return ranked(SiteCases(state, 0), segmenter, sheet)
 
 
 def _served(kit: Kit) -> tuple[str, Card]:

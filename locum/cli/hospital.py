@@ -98,6 +98,15 @@ def monitor(kit: Kit, corrected: options.Corrected = None, as_csv: options.PerSc
     print(monitoring_csv(scans) if as_csv else monitoring_text(scans))
 
 
+def cases(kit: Kit, sheet: options.Sheet = None, device: options.Device = "auto") -> None:
+    """List the validation and test cases from the worst to the best."""
+    from locum.api import hospital
+    from locum.api.cases import case_rows
+    from locum.support.tables import table
+
+    print(table(case_rows(hospital.cases(kit, sheet=sheet, device=device))))
+
+
 def log(
     kit: Kit,
     version: Annotated[int | None, Option(help="Only this version's.")] = None,

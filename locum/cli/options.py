@@ -26,7 +26,7 @@ Corrected = Annotated[
 ]
 PerScan = Annotated[bool, Option("--csv", help="Print a row per scan.")]
 Sheet = Annotated[
-    Path | None, Option(metavar="FOLDER", help="Draw each site's scans with their masks there.")
+    Path | None, Option(metavar="FOLDER", help="Draw the scans with their masks there.")
 ]
 Date = date | None
 

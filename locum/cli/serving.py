@@ -43,6 +43,20 @@ def monitor(
     print(monitoring_csv(scans) if as_csv else monitoring_text(scans))
 
 
+def cases(
+    run: options.Run,
+    site: options.Site,
+    version: Annotated[int | None, Option(help="By default the one that it serves.")] = None,
+    sheet: options.Sheet = None,
+    device: options.Device = "auto",
+) -> None:
+    """List a site's validation and test cases from the worst to the best."""
+    from locum.api.cases import case_rows, cases
+    from locum.support.tables import table
+
+    print(table(case_rows(cases(run, site=site, version=version, sheet=sheet, device=device))))
+
+
 def rollback(
     run: options.Run,
     site: options.Site,
@@ -74,7 +88,7 @@ def approve(
     version: Annotated[int, Option(help="A version that waits for approval there.")],
     reason: options.Reason,
 ) -> None:
-    """Let a site serve a version that has passed its gate."""
+    """Let a site serve a version that has passed its gate, or that it could not decide."""
     from locum.api.interventions import approve
 
     approve(run, site=site, version=version, reason=reason)
@@ -105,4 +119,4 @@ def _show_status(run: Path) -> None:
     from locum.api import record
     from locum.views.text.status import status_text
 
-    print(status_text(record.status(run)))
+    print(status_text(record.status(run), run=run))

@@ -23,15 +23,15 @@ class SiteCases:
     def __init__(self, folder: SiteFolder, deliveries: int) -> None:
         """Loads what the surveys wrote. New data in the site's own folders has no separate one."""
         self._folder = folder
-        self._parts: dict[int, tuple[Inventory, SiteSettings, SiteFolder]] = {}
+        self.parts: dict[int, tuple[Inventory, SiteSettings, SiteFolder]] = {}
         answers = [ANSWER] if folder.has_annotated.exists() else []
         for number in (*range(deliveries + 1), *answers):
             place = folder.delivery(number)
             if number == 0 or place.inventory.exists():
                 inventory = load(place.inventory, Inventory)
-                self._parts[number] = inventory, load(place.settings, SiteSettings), place
-        _, self._settings, _ = self._parts[0]
-        self.inventory = Inventory.merged([inventory for inventory, _, _ in self._parts.values()])
+                self.parts[number] = inventory, load(place.settings, SiteSettings), place
+        _, self._settings, _ = self.parts[0]
+        self.inventory = Inventory.merged([inventory for inventory, _, _ in self.parts.values()])
 
     def samples(self, request: protocol.Work[Any]) -> dict[Subset, list[CachedSample]]:
         problems = Problems(misfits(self.inventory, request.plan, self._settings.name))
@@ -45,7 +45,7 @@ class SiteCases:
         if self._settings.overlapping != request.plan.overlapping:
             problems.append(f"Set the site's 'overlapping' to {request.plan.overlapping}.")
         problems.raise_if_any()
-        parts = [cached_samples(*part, request.plan) for part in self._parts.values()]
+        parts = [cached_samples(*part, request.plan) for part in self.parts.values()]
         return {subset: [sample for part in parts for sample in part[subset]] for subset in SUBSETS}
 
     def count(self, known: str | None) -> protocol.Counted:
@@ -61,7 +61,7 @@ class SiteCases:
             )
         now = {
             f"{number}/{item.case.name}": item.digest
-            for number, (inventory, _, _) in self._parts.items()
+            for number, (inventory, _, _) in self.parts.items()
             for item in inventory.items
         }
         training = tuple(item.digest for item in self.inventory.of("training"))

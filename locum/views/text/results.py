@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
+from typing import Any
 
 from locum.support.errors import listing
 from locum.support.tables import csv_text, figure, table
@@ -15,6 +16,7 @@ SUMMARY_NAMES = {
     "forgetting": "Forgetting",
 }
 DETAILS = ("cases", "worst_dice", "hd95", "surface_dice", "components", "true_components")
+NOT_MEASURED = ("0", "not measured", *"-----")
 TRANSFER = ("bwt", "relative_bwt", "fwt", "relative_fwt", "forgetting")
 
 
@@ -75,22 +77,25 @@ def _summary(results: Results) -> str:
 
 
 def _details(results: Results, last: VersionResult) -> Iterator[str]:
-    rows = [["site", "label", "Dice", "95% interval", "worst", "HD95", "surface Dice", "pieces"]]
-    rows += [
+    rows = [
         [
-            site,
-            label,
-            figure(last.labels[site][label]),
-            " to ".join(map(figure, details["interval"] or [None])),
-            figure(details["worst_dice"]),
-            f"{details['hd95']:.1f} mm",
-            figure(details["surface_dice"]),
-            f"{details['components']:.1f} for {details['true_components']:.1f}",
+            "site",
+            "label",
+            "cases",
+            "Dice",
+            "95% interval",
+            "worst",
+            "HD95",
+            "surface Dice",
+            "pieces",
         ]
-        for site, labels in last.details.items()
-        for label, details in labels.items()
     ]
-    yield f"Version {last.version} by label\n{table(rows)}"
+    for site in results.sites:
+        for label, dice in last.labels.get(site, {"all": None}).items():
+            details = last.details.get(site, {}).get(label)
+            rows.append([site, label, *(_label_cells(dice, details) if details else NOT_MEASURED)])
+    pointer = "`locum cases` lists a site's cases from the worst to the best."
+    yield f"Version {last.version} by label\n{table(rows)}\n{pointer}"
     for site, columns in last.groups.items():
         for column, groups in columns.items():
             rows = [[column, "patients", "Dice"]]
@@ -120,3 +125,15 @@ def _details(results: Results, last: VersionResult) -> Iterator[str]:
         for version in results.versions
     ]
     yield f"Cost\n{table(rows)}"
+
+
+def _label_cells(dice: float | None, details: dict[str, Any]) -> list[str]:
+    return [
+        str(details["cases"]),
+        figure(dice),
+        " to ".join(map(figure, details["interval"] or [None])),
+        figure(details["worst_dice"]),
+        f"{details['hd95']:.1f} mm",
+        figure(details["surface_dice"]),
+        f"{details['components']:.1f} for {details['true_components']:.1f}",
+    ]
