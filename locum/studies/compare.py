@@ -12,7 +12,7 @@ from locum.audit import facts
 from locum.audit.ledger import Ledger
 from locum.audit.recorded_scenario import public
 from locum.audit.store import REPORT_FILE
-from locum.audit.study import StudyIndex, Trial
+from locum.audit.study import StudyIndex, Trial, fold_folder
 from locum.learning.device import Device
 from locum.methods.registry import METHODS, make_method
 from locum.methods.scenario import load, missing_consent
@@ -25,6 +25,7 @@ from locum.sim.output import claimed
 from locum.sim.preflight import Preflight, plan_and_start, preflight
 from locum.sim.runtimes import Runtime, run_apps
 from locum.studies import reuse
+from locum.studies.statistics import write_tests
 from locum.support.errors import Problems, RunError, UserError, listing, suggestion
 from locum.support.files import digest_of, write_durably
 from locum.support.progress import say
@@ -43,6 +44,15 @@ class _Entrant:
     scenario: Scenario
 
 
+@dataclass(frozen=True)
+class _Split:
+    """The sites' cases as one fold divides them, and each entrant's plan for them."""
+
+    fold: int | None
+    found: Preflight
+    plans: list[tuple[facts.PlanFixed | None, Start | None]]
+
+
 def compare(
     scenario: str | Path,
     *,
@@ -50,6 +60,7 @@ def compare(
     grid: Sequence[str] = (),
     orders: Sequence[str] = (),
     seeds: int = 1,
+    folds: int | None = None,
     out: Path | None = None,
     overrides: Sequence[str] = (),
     runtime: Runtime = "local",
@@ -61,13 +72,15 @@ def compare(
     """
     if seeds < 1:
         raise UserError(f"seeds: is {seeds}. Give at least 1.")
+    if folds is not None and folds < 2:
+        raise UserError(f"folds: is {folds}. Give at least 2.")
     base = load(scenario, overrides)
     Device.choose(device)
     folder = out or Path("runs", f"{base.name}-study")
     names = _methods(base, methods)
     entrants = list(_entrants(scenario, base, names, design.grid_of(grid, names), overrides))
     sequences = design.orders_of(base, orders)
-    design.refuse_too_many(len(entrants) * len(sequences) * seeds)
+    design.refuse_too_many(len(entrants) * len(sequences) * seeds * (folds or 1))
     Problems(
         problem for entrant in entrants for problem in missing_consent(entrant.scenario)
     ).raise_if_any()
@@ -76,26 +89,27 @@ def compare(
         earlier = finished_trials(folder)
         if "independent" in {*names, *(trial.method for trial in earlier)}:
             entrants = [_with_independent(entrant) for entrant in entrants]
-        found = preflight(entrants[0].scenario, folder)
-        # Each plan is from the scenario's own first site, whatever the order. All are made first,
-        # so that no refusal comes after hours of training.
-        plans = [plan_and_start(entrant.scenario, found.inventories) for entrant in entrants]
+        splits = list(_splits(folder, entrants, folds))
+        data = [
+            inventory.digest for split in splits for inventory in split.found.inventories.values()
+        ]
+        inputs = {"data": digest_of(data)[:8], "folds": str(folds)} if folds else {}
         trials = [
-            _start(folder, entrant, order, base.seed + seed, *planned, found)
-            for seed, order, (entrant, planned) in product(
-                range(seeds), sequences, zip(entrants, plans, strict=True)
-            )
+            _start(folder, entrant, order, base.seed + seed, *planned, split, inputs)
+            for split, seed, order in product(splits, range(seeds), sequences)
+            for entrant, planned in zip(entrants, split.plans, strict=True)
         ]
         StudyIndex(name=base.name, trials=joined(folder, earlier, trials)).save(folder)
-        runs = [trial.folder(folder).resolve() for trial in trials]
         failures = []
         with following(folder):
-            outcomes = map_runs(partial(_finish, study=folder.resolve(), device=device), runs)
+            outcomes = map_runs(partial(_finish, study=folder.resolve(), device=device), trials)
             for done, (trial, failure) in enumerate(zip(trials, outcomes, strict=True), start=1):
                 name = f"{trial.entrant}, seed {trial.seed}, {' > '.join(trial.order)}"
+                name += f", fold {trial.fold}" if trial.fold else ""
                 say(f"[{done}/{len(trials)}] {name}: {failure or 'done'}")
                 if failure:
                     failures.append(f"{name}: {failure}")
+        write_tests(folder)
         comparison = compare_runs(folder)
         for name, text in comparison_files(comparison).items():
             write_durably(folder / name, f"{text}\n".encode())
@@ -161,6 +175,23 @@ def _with_independent(entrant: _Entrant) -> _Entrant:
     return _Entrant(entrant.setting, entrant.scenario.model_copy(update={"baselines": baselines}))
 
 
+def _splits(study: Path, entrants: Sequence[_Entrant], folds: int | None) -> Iterator[_Split]:
+    """Each plan is from the scenario's own first site, whatever the order.
+
+    All are made first, so that no refusal comes after hours of training.
+    """
+    for fold in range(1, folds + 1) if folds else [None]:
+        given = {"fold": f"{fold}/{folds}"} if fold else {}
+        found = preflight(
+            entrants[0].scenario.model_copy(update=given), fold_folder(study, fold, folds)
+        )
+        yield _Split(
+            fold,
+            found,
+            [plan_and_start(entrant.scenario, found.inventories) for entrant in entrants],
+        )
+
+
 def _start(
     study: Path,
     entrant: _Entrant,
@@ -168,16 +199,20 @@ def _start(
     seed: int,
     planned: facts.PlanFixed | None,
     start: Start | None,
-    found: Preflight,
+    split: _Split,
+    of_all_folds: dict[str, str],
 ) -> Trial:
     """Create one trial's run, unless it exists.
 
     The folder is named by a hash of all its inputs, so that a change never resumes an old run.
     """
     assert planned, "The preflight has read every site."
-    scenario = public(design.reordered(entrant.scenario, order).model_copy(update={"seed": seed}))
-    data = {name: inventory.digest for name, inventory in found.inventories.items()}
-    inputs = {"data": digest_of(data)[:8]}
+    chosen: dict[str, object] = {"seed": seed}
+    if split.fold:
+        chosen["fold"] = f"{split.fold}/{of_all_folds['folds']}"
+    scenario = public(design.reordered(entrant.scenario, order).model_copy(update=chosen))
+    data = {name: inventory.digest for name, inventory in split.found.inventories.items()}
+    inputs = {"data": digest_of(data)[:8]} | of_all_folds
     if code := METHODS.code_digest(scenario.method):
         inputs["method.code"] = code[:8]
     if code := NETWORKS.code_digest(planned.plan.network):
@@ -190,6 +225,7 @@ def _start(
         setting=entrant.setting,
         order=order,
         seed=seed,
+        fold=split.fold,
         run=f"{method}-{digest[:12]}",
         inputs=inputs,
     )
@@ -202,14 +238,15 @@ def _start(
     return trial
 
 
-def _finish(run: Path, *, study: Path, device: str) -> str | None:
+def _finish(trial: Trial, *, study: Path, device: str) -> str | None:
     """Run a trial to its end. Returns why it failed, or None.
 
     It returns rather than raises, since one setting that diverges must not end a night's study.
     """
+    run = trial.folder(study)
     say(f"Starting {run.name}")
     try:
-        run_apps(run, device, common=study, client=reuse.in_a_study)
+        run_apps(run, device, common=trial.sites_folder(study), client=reuse.in_a_study)
     except RunError as error:
         return str(error)
     lost = Ledger.open(run).state.lost

@@ -1,7 +1,7 @@
 """A study's runs, summed up: mean and spread per method, and paired differences."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import combinations
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import Literal
 
 from locum.audit.ledger import Ledger
 from locum.audit.state import State
-from locum.audit.study import StudyIndex, Trial
+from locum.audit.study import TESTS_FILE, PairedTest, PairedTests, StudyIndex, Trial
 from locum.scenario.timeline import timeline
 from locum.views.results import results_of
 
@@ -17,6 +17,8 @@ Figures = dict[str, float | None]
 
 BY_SITE = "dice/"
 FEW_PATIENTS = 5
+FEWEST_TRAININGS = 3
+SIGNIFICANCE = 0.05
 RANKED_BY = ("final_dice", "validation_dice")
 
 
@@ -24,11 +26,12 @@ RANKED_BY = ("final_dice", "validation_dice")
 class Spread:
     mean: float
     deviation: float | None
-    """The sample standard deviation over orders and seeds."""
+    """The sample standard deviation over runs, if enough of them were trained independently."""
 
     @classmethod
-    def of(cls, values: Sequence[float]) -> "Spread":
-        return cls(statistics.fmean(values), statistics.stdev(values) if len(values) > 1 else None)
+    def of(cls, values: Sequence[float], runs: Iterable["Outcome"]) -> "Spread":
+        is_enough = len({run.training for run in runs}) >= FEWEST_TRAININGS
+        return cls(statistics.fmean(values), statistics.stdev(values) if is_enough else None)
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,12 @@ class Outcome:
     is_partial: bool = False
     """Whether the figures that rank the run are means over only the sites that were measured."""
     setting: dict[str, str] = field(default_factory=dict)
+    fold: int | None = None
+
+    @property
+    def training(self) -> tuple[int, int | None]:
+        """What makes it independent of another run. Two orders of one seed share too much."""
+        return self.seed, self.fold
 
 
 @dataclass(frozen=True)
@@ -61,13 +70,17 @@ class Row:
 
 @dataclass(frozen=True)
 class Pair:
-    """The first entrant's final Dice minus the second's, paired by order and seed."""
+    """The first entrant's final Dice minus the second's, paired by order, seed and fold."""
 
     first: str
     second: str
     difference: Spread
     verdict: Literal["better", "tie", "worse"] | None
-    """The verdict is None from a single pair of runs, which has no spread."""
+    """It is None, as the rest is, if there are too few seeds or patients for a test."""
+    interval: tuple[float, float] | None = None
+    """The 95% interval of the difference, over patients and seeds."""
+    p: float | None = None
+    """It is adjusted for the number of pairs."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +115,13 @@ def compare_runs(folder: Path) -> Comparison:
         small |= {name for name, count in tested.items() if count < FEW_PATIENTS}
         if outcome := outcome_of(trial, state):
             outcomes.append(outcome)
-    rows, pairs = summarise(outcomes)
+    stored = (
+        PairedTests.read(folder / TESTS_FILE, "Delete it")
+        if (folder / TESTS_FILE).exists()
+        else None
+    )
+    is_current = stored and set(stored.runs) == {outcome.run for outcome in outcomes}
+    rows, pairs = summarise(outcomes, stored.tests if stored and is_current else ())
     unfinished = len(study.trials) - len(outcomes)
     return Comparison(
         study.name, rows, pairs, outcomes, unfinished, sorted(simulated), sorted(small)
@@ -133,7 +152,9 @@ def outcome_of(trial: Trial, state: State) -> Outcome | None:
     return Outcome(trial.entrant, **fields, figures=figures, is_partial=bool(partial))
 
 
-def summarise(outcomes: Sequence[Outcome]) -> tuple[list[Row], list[Pair]]:
+def summarise(
+    outcomes: Sequence[Outcome], tests: Sequence[PairedTest] = ()
+) -> tuple[list[Row], list[Pair]]:
     groups: dict[str, list[Outcome]] = {}
     for outcome in outcomes:
         groups.setdefault(outcome.entrant, []).append(outcome)
@@ -154,35 +175,48 @@ def summarise(outcomes: Sequence[Outcome]) -> tuple[list[Row], list[Pair]]:
             Row(entrant, first.method, len(runs), is_chosen, spreads[entrant], first.setting)
         )
     chosen = [groups[row.entrant] for row in rows if row.chosen]
-    return rows, [pair for two in combinations(chosen, 2) if (pair := _paired(*two))]
+    return rows, [
+        pair for two in combinations(chosen, 2) if (pair := _paired(two[0], two[1], tests))
+    ]
 
 
 def _spreads(outcomes: Sequence[Outcome]) -> dict[str, Spread]:
     """Returns the spread of each figure that every run has."""
     columns = {key: [run.figures.get(key) for run in outcomes] for key in outcomes[0].figures}
     return {
-        key: Spread.of([value for value in values if value is not None])
+        key: Spread.of([value for value in values if value is not None], outcomes)
         for key, values in columns.items()
         if None not in values
     }
 
 
-def _final_dice(outcomes: Sequence[Outcome]) -> dict[tuple[tuple[str, ...], int], float]:
-    return {
-        (run.order, run.seed): dice
-        for run in outcomes
-        if (dice := run.figures["final_dice"]) is not None
+def paired_runs(
+    first: Sequence[Outcome], second: Sequence[Outcome]
+) -> list[tuple[Outcome, Outcome]]:
+    theirs = {
+        (run.order, run.training): run for run in second if run.figures["final_dice"] is not None
     }
+    ours = (run for run in first if run.figures["final_dice"] is not None)
+    return [(run, theirs[key]) for run in ours if (key := (run.order, run.training)) in theirs]
 
 
-def _paired(first: Sequence[Outcome], second: Sequence[Outcome]) -> Pair | None:
-    ours, theirs = _final_dice(first), _final_dice(second)
-    if not (differences := [ours[key] - theirs[key] for key in ours if key in theirs]):
+def _paired(
+    first: Sequence[Outcome], second: Sequence[Outcome], tests: Sequence[PairedTest]
+) -> Pair | None:
+    if not (runs := paired_runs(first, second)):
         return None
-    names = first[0].entrant, second[0].entrant
-    spread = Spread.of(differences)
-    if spread.deviation is None:
+    leads = [
+        (ours.figures["final_dice"] or 0) - (theirs.figures["final_dice"] or 0)
+        for ours, theirs in runs
+    ]
+    names, spread = (
+        (first[0].entrant, second[0].entrant),
+        Spread.of(leads, (run for run, _ in runs)),
+    )
+    if not (test := next((test for test in tests if (test.first, test.second) == names), None)):
         return Pair(*names, spread, None)
-    if abs(spread.mean) <= spread.deviation:
-        return Pair(*names, spread, "tie")
-    return Pair(*names, spread, "better" if spread.mean > 0 else "worse")
+    if test.p >= SIGNIFICANCE:
+        return Pair(*names, spread, "tie", test.interval, test.p)
+    return Pair(
+        *names, spread, "better" if sum(test.interval) > 0 else "worse", test.interval, test.p
+    )

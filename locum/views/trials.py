@@ -42,7 +42,7 @@ def joined(folder: Path, earlier: Sequence[Trial], wanted: Sequence[Trial]) -> t
         [*earlier, *wanted], key=lambda trial: len(ledgers[trial.run].state.scenario.baselines)
     )
     trials = {
-        (trial.method, trial.order, trial.seed, digest_of(settings[trial.run])): trial
+        (trial.method, trial.order, trial.seed, trial.fold, digest_of(settings[trial.run])): trial
         for trial in candidates
     }.values()
 
@@ -79,6 +79,7 @@ def settings_of(trial: Trial, ledger: Ledger) -> dict[str, str]:
     }
     content["events"] = digest_of([event.model_dump() for event in scenario.events])[:8]
     content["start_from"] = ledger.state.origin.model[:8] if ledger.state.origin else None
+    content["folds"] = None
     content["planned_from"] = ledger.state.planned.site if ledger.state.planned else None
     return dict(_dotted(content)) | trial.inputs | {"locum": started.locum}
 

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from locum.support.errors import listing
 from locum.views.comparison import Comparison
 from locum.views.html.colours import colours_of
-from locum.views.html.plot import Axis, Point, Series, transfer_plot
+from locum.views.html.plot import Axis, Plot, Point, Series, transfer_plot
 from locum.views.html.rendering import render
 from locum.views.text.comparison import (
+    behind_text,
     caveats,
     columns_of,
     distances,
@@ -29,11 +30,6 @@ def study_page(comparison: Comparison) -> str:
         if key in ("final_dice", "visit_dice")
     ]
     ends = (spread.mean + side * (spread.deviation or 0) for spread in spreads for side in (-1, 1))
-    transfers = [
-        Series(row.entrant, colours[row.entrant], [Point(bwt.mean, fwt.mean)], "named")
-        for row in rows
-        if (bwt := row.figures.get("bwt")) and (fwt := row.figures.get("fwt"))
-    ]
     return render(
         "study.html",
         study=comparison,
@@ -44,7 +40,7 @@ def study_page(comparison: Comparison) -> str:
         behind=distances(comparison),
         colours=colours,
         axis=Axis.around("Dice", ends, least=0.02),
-        transfer=transfer_plot(transfers),
+        transfer=transfer_chart(comparison),
         by_order=by_order,
         ranges={
             name: max(dice) - min(dice)
@@ -52,6 +48,17 @@ def study_page(comparison: Comparison) -> str:
             if (dice := [means[name] for means in by_order.values() if name in means])
         },
         with_heads=[row for row in rows if HEAD_SETTINGS & row.setting.keys()],
+    )
+
+
+def transfer_chart(comparison: Comparison) -> Plot | None:
+    colours = colours_of(sorted(row.entrant for row in comparison.rows))
+    return transfer_plot(
+        [
+            Series(row.entrant, colours[row.entrant], [Point(bwt.mean, fwt.mean)], "named")
+            for row in comparison.rows
+            if (bwt := row.figures.get("bwt")) and (fwt := row.figures.get("fwt"))
+        ]
     )
 
 
@@ -64,11 +71,11 @@ def _answer(comparison: Comparison) -> Iterator[str]:
     yield f"{best.entrant} ends highest{among}, with a final Dice of {dice}."
     pairs = [pair for pair in comparison.pairs if pair.first == best.entrant]
     if ties := [pair.second for pair in pairs if pair.verdict == "tie"]:
-        yield f"It ties with {listing(ties)}, since the difference is within its spread."
+        yield f"No difference from {listing(ties)} is shown."
     if behind := next((pair for pair in pairs if pair.verdict not in ("tie", "worse")), None):
-        yield f"{behind.second} is {spread_text(behind.difference)} behind."
-    if pairs and best.runs == 1:
-        yield "That is from one run each, which cannot tell a difference from chance."
+        yield f"{behind.second} is behind by {behind_text(behind)}."
+    if pairs and not any(pair.verdict for pair in pairs):
+        yield "That is from too few seeds or patients to tell a difference from chance."
 
 
 def _by_order(comparison: Comparison) -> dict[tuple[str, ...], dict[str, float]]:

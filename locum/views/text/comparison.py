@@ -6,7 +6,7 @@ from itertools import chain
 
 from locum.support.errors import listing, printable
 from locum.support.tables import csv_text, figure, table
-from locum.views.comparison import BY_SITE, FEW_PATIENTS, Comparison, Pair, Spread
+from locum.views.comparison import BY_SITE, FEW_PATIENTS, FEWEST_TRAININGS, Comparison, Pair, Spread
 
 COLUMNS = {
     "validation_dice": "validation",
@@ -67,11 +67,15 @@ def site_columns(comparison: Comparison) -> dict[str, str]:
 def distances(comparison: Comparison) -> dict[str, str]:
     """Returns how far each chosen entrant is behind the best."""
     best = comparison.best.entrant if comparison.best else None
-    return {pair.second: _behind(pair) for pair in comparison.pairs if pair.first == best}
+    return {pair.second: behind_text(pair) for pair in comparison.pairs if pair.first == best}
 
 
 def caveats(comparison: Comparison) -> list[str]:
-    notes = ["Differences are paired by order and seed, and one within its spread is a tie."]
+    notes = [
+        "Differences are paired by patient, with 95% intervals and Holm's adjusted p."
+        if any(pair.interval for pair in comparison.pairs)
+        else f"Spreads and tests need {FEWEST_TRAININGS} seeds or folds, and enough patients."
+    ]
     if comparison.has_grid:
         notes.append("* marks the setting that is best on validation cases. Report that one.")
     if any(run.is_partial for run in comparison.runs):
@@ -80,8 +84,8 @@ def caveats(comparison: Comparison) -> list[str]:
         )
     if comparison.small_sites:
         notes.append(
-            f"Under {FEW_PATIENTS} test patients at {listing(comparison.small_sites)}. The spread "
-            "is over orders and seeds, and leaves out the chance of which patients those are."
+            f"Under {FEW_PATIENTS} test patients at {listing(comparison.small_sites)}. A method's "
+            "own spread leaves out the chance of which patients those are. --folds tests on all."
         )
     if comparison.unfinished:
         notes.append(f"{comparison.unfinished} runs are unfinished. The same command resumes them.")
@@ -106,24 +110,40 @@ def summary_rows(comparison: Comparison) -> list[list[object]]:
 
 def run_rows(comparison: Comparison) -> list[list[object]]:
     keys = _keys(comparison)
-    rows: list[list[object]] = [["method", "order", "seed", "run", *keys]]
+    rows: list[list[object]] = [["method", "order", "seed", "run", *keys, "fold"]]
     for run in comparison.runs:
         rows.append(
-            [run.entrant, " ".join(run.order), run.seed, run.run, *map(run.figures.get, keys)]
+            [
+                run.entrant,
+                " ".join(run.order),
+                run.seed,
+                run.run,
+                *map(run.figures.get, keys),
+                run.fold,
+            ]
         )
     return rows
 
 
 def comparison_files(comparison: Comparison) -> dict[str, str]:
     pairs = (
-        [pair.first, pair.second, *astuple(pair.difference), pair.verdict]
+        [
+            pair.first,
+            pair.second,
+            *astuple(pair.difference),
+            pair.verdict,
+            *(pair.interval or (None, None)),
+            pair.p,
+        ]
         for pair in comparison.pairs
     )
     return {
         "summary.csv": summary_csv(comparison),
         "summary.tex": summary_latex(comparison),
         "runs.csv": csv_text(run_rows(comparison)),
-        "pairs.csv": csv_text([["first", "second", "difference", "sd", "verdict"], *pairs]),
+        "pairs.csv": csv_text(
+            [["first", "second", "difference", "sd", "verdict", "low", "high", "p"], *pairs]
+        ),
     }
 
 
@@ -144,8 +164,11 @@ def _cells(comparison: Comparison, columns: dict[str, str]) -> list[list[str]]:
     ]
 
 
-def _behind(pair: Pair) -> str:
-    return spread_text(pair.difference) + (" (tie)" if pair.verdict == "tie" else "")
+def behind_text(pair: Pair) -> str:
+    if not pair.interval:
+        return figure(pair.difference.mean)
+    test = f"{' to '.join(map(figure, pair.interval))}, p = {pair.p:.2g}"
+    return f"{figure(pair.difference.mean)} ({test}{', tie' if pair.verdict == 'tie' else ''})"
 
 
 def _keys(comparison: Comparison) -> list[str]:
