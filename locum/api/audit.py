@@ -13,6 +13,7 @@ from locum.audit.ledger import Ledger
 from locum.audit.model_store import ModelStore
 from locum.audit.verification import KEYS_NAME, SEAL_NAME, SUMMARY_NAME, Seal, Verified
 from locum.support.files import refuse_unless_empty
+from locum.views.html.model_card import change_record, model_card
 from locum.views.html.run_page import run_page
 from locum.views.mlflow.opening import view_of
 from locum.views.mlflow.tracking import DATABASE, cause_of, team_server
@@ -22,6 +23,7 @@ from locum.views.text.log import log_text
 from locum.views.text.results import results_csv
 
 GUIDE = f"""This folder is the record of a Locum run. Open {SUMMARY_NAME} to read it.
+changes.html lists every change and decision, and each version has a model card.
 
 To check it, install Locum and ask the sender for their key by another route than this folder.
 The copy in {KEYS_NAME} is only there to compare with. Then, in this folder:
@@ -73,6 +75,11 @@ def export(run: Path, out: Path) -> Seal:
         texts = {
             "README.txt": GUIDE,
             SUMMARY_NAME: run_page(ledger, verified, phantoms=False, previews=False),
+            "changes.html": change_record(ledger),
+            **{
+                f"card-{number}.html": model_card(ledger, number)
+                for number in ledger.state.versions
+            },
             "log.txt": log_text(ledger.entries),
             "status.json": json.dumps(asdict(status_of(ledger.state)), indent=2),
             "results.csv": results_csv(results_of(ledger.state)),

@@ -48,6 +48,7 @@ GROUPS: dict[str, tuple[str, list[Callable[..., None]]]] = {
             hospital.key,
             hospital.predict,
             hospital.monitor,
+            hospital.cases,
             hospital.log,
         ],
     ),
@@ -62,8 +63,16 @@ app = typer.Typer(
 
 for command in (
     *(training.init, training.check, training.run, training.compare),
-    *(viewing.status, viewing.results, viewing.report, viewing.ui, viewing.sync),
-    *(serving.predict, serving.monitor),
+    *(
+        viewing.status,
+        viewing.results,
+        viewing.report,
+        viewing.card,
+        viewing.figures,
+        viewing.ui,
+        viewing.sync,
+    ),
+    *(serving.predict, serving.monitor, serving.cases),
     *(serving.rollback, serving.release, serving.approve, serving.recall),
     *(training.generate, training.scenarios, training.methods, training.schema, training.download),
 ):

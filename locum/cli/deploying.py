@@ -77,7 +77,8 @@ def status(folder: Folder, as_json: options.Json = False) -> None:
     for words, sites in (("Not connected", found.waiting_for), ("No key", found.without_key)):
         if sites:
             print(f"{words}: {listing(sites, most=50)}.")
-    print(f"\n{status_text(found.status)}\n\nFor the other commands, its run is {found.run}")
+    print(f"\n{status_text(found.status, run=Path(found.run))}")
+    print(f"\nFor the other commands, its run is {found.run}")
 
 
 def down(folder: Folder) -> None:

@@ -69,14 +69,20 @@ def run(
     )
     status = record.status(folder)
     quoted = shlex.quote(str(folder))
-    print(f"\n{results_text(record.results(folder))}\n\n{status_text(status)}")
+    print(f"\n{results_text(record.results(folder))}\n\n{status_text(status, run=folder)}")
     print(f"\nOpen {folder / REPORT_FILE} in a browser. Next:")
     print(f"  locum ui {quoted}")
     if serving := [name for name, site in status.sites.items() if site.version]:
         print(f"  locum predict {quoted} IMAGE --site {serving[0]} --out masks")
     elif all(site.refused for site in status.sites.values()):
-        print("  Every gate refused. Try a new run with more training.steps, or more cases.")
-    worse = [(name, site.decline) for name, site in status.sites.items() if site.decline]
+        print(
+            "  No gate has passed a version. Try a new run with more training.steps, or more cases."
+        )
+    worse = [
+        (name, site.decline)
+        for name, site in status.sites.items()
+        if site.decline and not site.decline.is_recalled
+    ]
     moved = [
         name for name, site in status.sites.items() if site.earlier_versions and not site.pinned
     ]
@@ -108,6 +114,7 @@ def compare(
         Option(metavar="ORDER", help="listed, reversed, all, or sites like b,a,c. Repeatable."),
     ] = None,
     seeds: Annotated[int, Option(min=1, help="How many, counting up from the scenario's.")] = 1,
+    folds: Annotated[int | None, Option(min=2, help="Cross-validate over so many folds.")] = None,
     out: Annotated[Path | None, Option(help="The folder. By default runs/NAME-study.")] = None,
     overrides: options.Overrides = None,
     runtime: Annotated[Literal["local", "ray"], Option(help="Ray runs side by side.")] = "local",
@@ -124,6 +131,7 @@ def compare(
         grid=grid or (),
         orders=orders or (),
         seeds=seeds,
+        folds=folds,
         out=out,
         overrides=overrides or (),
         runtime=runtime,

@@ -6,7 +6,7 @@ import time
 import webbrowser
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option
 
@@ -27,7 +27,7 @@ def status(
     from locum.views.text.status import status_text
 
     found = record.status(run, at=at)
-    print(json.dumps(asdict(found), indent=2) if as_json else status_text(found, at))
+    print(json.dumps(asdict(found), indent=2) if as_json else status_text(found, at, run=run))
 
 
 def results(
@@ -72,6 +72,28 @@ def report(
     print(f"Wrote {written.path}.{warning}")
     if written.fault:
         raise RunError(f"The record fails verification, as the report says. {written.fault}")
+
+
+def card(
+    run: options.Run,
+    version: Annotated[int, Option(help="The version.")],
+    out: Annotated[Path | None, Option(help="The file. By default RUN/card-N.html.")] = None,
+) -> None:
+    """Write a version's model card."""
+    from locum.views.html.writing import write_card
+
+    print(f"Wrote {write_card(run, version, out)}.")
+
+
+def figures(
+    run: options.Run,
+    out: Annotated[Path, Option(help="The folder to write.")],
+    kind: Annotated[Literal["svg", "pdf"], Option("--format")] = "svg",
+) -> None:
+    """Save the charts of a run or a study, each as a file."""
+    from locum.views.drawing import save_figures
+
+    print(*(f"Wrote {path}." for path in save_figures(run, out, kind)), sep="\n")
 
 
 def sync(run: options.Run) -> None:

@@ -6,9 +6,10 @@ from datetime import date
 
 from locum.audit.facts import Entry
 from locum.audit.state import State
+from locum.views import account
 from locum.views.drift import standing_alarm
 
-NOTABLE_DROP = 0.01
+NOTABLE_DROP = 0.02
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class Decline:
     dice: float
     earlier_dice: float
     earlier_version: int
+    is_recalled: bool
+    """Whether that version was recalled, so that no rollback can restore it."""
 
 
 @dataclass(frozen=True)
@@ -31,9 +34,12 @@ class SiteStatus:
     online: bool
     presence: str
     reason: str
+    """Why it serves its version, and no newer one."""
     refused: str | None
     """Why it does not serve the newest version that it was offered."""
     awaiting_approval: list[int]
+    undecided: list[int]
+    """The versions for which its gate had too little evidence. A person may approve one."""
     unvalidated_labels: list[str]
     """The labels that its masks have, but for which it has no validation case."""
     earlier_versions: list[int]
@@ -42,7 +48,7 @@ class SiteStatus:
     """The SHA-256 of its version."""
     decline: Decline | None
     withheld_labels: list[str]
-    """The labels that its version has learnt but no gate has passed, so its masks lack them."""
+    """The labels that its version has learnt and its masks lack, since they have not passed."""
     alarm: str | None
     """Its drift alarm, with the remedy."""
 
@@ -93,11 +99,11 @@ def status_of(state: State) -> Status:
 
 def _site(state: State, name: str) -> SiteStatus:
     site = state.sites[name]
-    last = site.decisions.get(max(site.decisions.keys() - state.recalled.keys(), default=0))
-    refused = last and not (last.serves or last.waits) and last.version > (site.version or 0)
     unvalidated = set()
-    withheld = state.withheld_labels(site.version) if site.version else []
+    withheld: list[str] = []
     if site.version:
+        both = {*state.withheld_labels(site.version), *state.weak_labels(name, site.version)}
+        withheld = [label for label in state.scenario.labels if label in both]
         unvalidated = state.learnt_labels(site.version) - set(state.validated(name, site.version))
         unvalidated -= set(withheld)
     return SiteStatus(
@@ -106,8 +112,9 @@ def _site(state: State, name: str) -> SiteStatus:
         pinned=site.pinned,
         online=site.online,
         presence=site.presence,
-        reason=site.history[-1].reason if site.history else "no version has passed its gate",
-        refused=f"refused version {last.version}: {last.reason}" if last and refused else None,
+        reason=account.why(state, name),
+        refused=account.held_back(state, name),
+        undecided=[number for number in site.unsettled if number not in state.recalled],
         awaiting_approval=sorted(site.awaiting),
         unvalidated_labels=[label for label in state.scenario.labels if label in unvalidated],
         earlier_versions=site.earlier_versions,
@@ -119,11 +126,13 @@ def _site(state: State, name: str) -> SiteStatus:
 
 
 def _decline(state: State, name: str, version: int) -> Decline | None:
-    """Finds a decline that the gate let through because it is off or its tolerance is wide."""
-    now = state.validated(name, version)
+    """Finds a decline that a recall caused, or that a wide or absent gate let through."""
+    site, now = state.sites[name], state.validated(name, version)
+    latest = site.history[-2].version if len(site.history) > 1 else None
+    recalled = [latest] if latest and latest in state.recalled else []
     drops = (
-        Decline(label, now[label], dice, earlier)
-        for earlier in state.sites[name].earlier_versions
+        Decline(label, now[label], dice, earlier, earlier in state.recalled)
+        for earlier in (*site.earlier_versions, *recalled)
         for label, dice in state.validated(name, earlier).items()
         if label in now and dice - now[label] > NOTABLE_DROP
     )

@@ -1,6 +1,8 @@
 """The report's opening text: how well the sites are served, and what needs a person."""
 
 from collections.abc import Iterator
+from pathlib import Path
+from statistics import fmean
 
 from locum.audit.scores import mean_of_measured
 from locum.audit.state import State
@@ -31,38 +33,46 @@ def answer(state: State, status: Status, results: Results) -> Iterator[str]:
     elif dice:
         words += f", with a test Dice of {figure(*dice.values())} at {next(iter(dice))}"
     yield f"{words}."
-    partial = results.summary.partial.get("final_dice")
-    final = results.summary.final_dice if partial is None else partial
-    if final is not None:
-        words = f"The travelling model, version {results.final_version}, has {figure(final)}"
-        if partial is not None:
-            words += " at the sites where it was measured"
-        if (bwt := results.summary.bwt) is None:
-            yield f"{words}."
-        else:
-            change = f"{'gained' if bwt > 0 else 'lost'} {figure(abs(bwt))} on average"
-            change = change if round(bwt, 3) else "changed by under 0.001 on average"
-            yield f"{words}. At the earlier sites it has {change}."
+    finals = [site.final_dice for site in results.sites.values() if site.final_dice is not None]
+    if finals:
+        words = (
+            f"The travelling model, version {results.final_version}, has {figure(fmean(finals))}"
+        )
+        if len(finals) < len(results.sites):
+            words += f" at the {counted(len(finals), 'site')} where it was measured"
+        yield f"{words}."
+    partial = results.summary.partial.get("bwt")
+    if (bwt := results.summary.bwt if partial is None else partial) is not None:
+        change = f"{'gained' if bwt > 0 else 'lost'} {figure(abs(bwt))} on average"
+        change = change if round(bwt, 3) else "changed by under 0.001 on average"
+        sites = "the earlier sites" + ("" if partial is None else " that measured it")
+        yield f"At {sites} it has {change}."
 
 
 def concerns(state: State, status: Status) -> Iterator[str]:
     """Yields the most pressing concern first. Refusals come last: there the gate did its job."""
     present = {name: site for name, site in status.sites.items() if site.presence != "left"}
+    yield from notes(status, Path())  # The report lies in the run's folder.
+    alike: dict[str, list[str]] = {}
     for name, site in present.items():
-        yield from (f"{name} {concern}." for concern in _pressing(state, name, site))
-    yield from notes(status)
+        for concern in _pressing(state, name, site):
+            alike.setdefault(concern, []).append(name)
+    yield from (f"{listing(names, most=50)}: {concern}." for concern, names in alike.items())
     if offline := [name for name, site in present.items() if not site.online]:
         yield f"Offline: {listing(offline, most=50)}."
+    keeping: dict[str, list[str]] = {}
     for name, site in present.items():
         if site.version and site.refused and not site.pinned:
-            yield f"{name} {site.refused}. It keeps version {site.version}."
+            keeping.setdefault(site.refused.partition(":")[0], []).append(name)
+    for outcome, names in keeping.items():
+        yield f"{listing(names, most=50)}: {outcome}, and kept an earlier one. The table says why."
 
 
 def _pressing(state: State, name: str, site: SiteStatus) -> Iterator[str]:
     if site.awaiting_approval:
         yield f"waits for a person to approve version {site.awaiting_approval[-1]}"
     elif not site.version:
-        yield "serves nothing" + (f", and {site.refused}" if site.refused else "")
+        yield "serves nothing"
     if site.version != site.applied_version:
         yield "has yet to apply its latest order"
     if site.pinned:
@@ -70,5 +80,9 @@ def _pressing(state: State, name: str, site: SiteStatus) -> Iterator[str]:
     elif site.version and not site.decline:
         scores = state.validated(name, site.version)
         least = state.scenario.gate.min_dice
-        if poor := [label for label, dice in scores.items() if dice < least]:
+        if poor := [
+            label
+            for label, dice in scores.items()
+            if dice < least and label not in site.withheld_labels
+        ]:
             yield f"serves a version that does badly on its validation cases for {listing(poor)}"

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from datetime import timedelta
-from itertools import accumulate
+from itertools import accumulate, groupby
 
 from locum.audit.scores import Scores, mean_of_measured
 from locum.audit.state import State
 from locum.metrics.transfer import cells_of, dice_of
-from locum.views.html.colours import INK, colours_of
+from locum.views.html.colours import INK, WRONG, colours_of
 from locum.views.html.lanes import Lanes
 from locum.views.html.plot import Axis, Plot, Point, Series, dice_axis, transfer_plot
 from locum.views.results import Results
@@ -17,29 +17,74 @@ Colours = Mapping[str, str]
 MOST_PANELS_BY_LABEL = 18
 
 
-def dice_by_version(state: State, lanes: Lanes, colours: Colours) -> list[Plot]:
+def dice_by_version(
+    state: State, lanes: Lanes, colours: Colours, most_by_label: int = MOST_PANELS_BY_LABEL
+) -> list[Plot]:
     """Plots each version's Dice beside that of the one served while it was the newest."""
     pairs = [(name, label) for name, site in state.sites.items() for label in site.holdings.labels]
-    by_label = len(state.scenario.labels) > 1 and len(pairs) <= MOST_PANELS_BY_LABEL
+    by_label = len(state.scenario.labels) > 1 and len(pairs) <= most_by_label
     panels = {}
     for name, label in pairs if by_label else [(name, None) for name in state.sites]:
         scores = state.sites[name].scores
-        served = [
-            point._replace(interval=None)
-            for number, version in lanes.sites[name].while_newest.items()
-            if (point := _point(number, scores.get(version or 0), label))
-        ]
-        travelling = [
-            point for number in sorted(scores) if (point := _point(number, scores[number], label))
-        ]
-        if travelling:
-            panel = [Series("travelling", colours[name], travelling)]
-            if served:
-                panel.append(Series("served", INK, served, "steps"))
+        points = {number: _point(number, scores[number], label) for number in sorted(scores)}
+        if panel := _family(state, points, colours[name]):
+            panel += _served(lanes.sites[name].while_newest, points)
             panels[f"{name}: {label}" if label else name] = panel
     x = Axis.counting("version", len(state.versions))
     y = dice_axis(series for panel in panels.values() for series in panel)
     return [Plot(title, x, y, panel) for title, panel in panels.items()]
+
+
+def forgetting(state: State, results: Results, colours: Colours) -> list[Plot]:
+    series = []
+    for name in state.sites:
+        stages = (stage for stage in results.stages if stage.site == name and not stage.label)
+        points = [
+            Point(stage.version, stage.forgetting or 0)
+            for stage in stages
+            if stage.dice is not None
+        ]
+        if len(points) > 1:
+            series.append(Series(name, colours[name], points))
+    y = Axis.around("forgetting", (point.y for curve in series for point in curve.points))
+    return [
+        Plot(curve.name, Axis.counting("version", len(state.versions)), y, [curve])
+        for curve in series
+    ]
+
+
+def _family(state: State, points: Mapping[int, Point | None], colour: str) -> list[Series]:
+    """Joins each version to its parent alone, and marks those that were recalled."""
+    lines: list[Series] = []
+    ends: dict[int | None, list[Point]] = {}
+    for number, point in points.items():
+        parent = state.versions[number].parent
+        if not point:
+            continue
+        if number in state.recalled:
+            start = points.get(parent or 0)
+            lines.append(
+                Series("recalled", WRONG, [start, point] if start else [point], "recalled")
+            )
+        elif parent in ends:
+            ends[number] = ends.pop(parent)
+            ends[number].append(point)
+        else:
+            ends[number] = [point]
+            lines.append(Series("travelling", colour, ends[number]))
+    return lines
+
+
+def _served(
+    while_newest: Mapping[int, int | None], points: Mapping[int, Point | None]
+) -> list[Series]:
+    """Returns a line for each stretch in which the site served a version that it has scored."""
+    served = ((number, points.get(version or 0)) for number, version in while_newest.items())
+    stretches = (list(stretch) for _, stretch in groupby(served, lambda pair: pair[1] is None))
+    lines = (
+        [Point(number, point.y) for number, point in stretch if point] for stretch in stretches
+    )
+    return [Series("served", INK, line, "steps") for line in lines if line]
 
 
 def trajectories(state: State, colours: Colours) -> list[Plot]:

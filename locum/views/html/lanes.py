@@ -12,7 +12,7 @@ from locum.audit import facts
 from locum.audit.state import State
 from locum.views.text.log import sentence
 
-MOST_DATES = 9
+MOST_DATES = 6
 ARRIVALS = {"site_joined": "arrival", "data_arrived": "data"}
 ORDERS = {"rolled_back": "rollback", "released": "release", "approved": "approval"}
 NEW_COLUMN = {*ARRIVALS, *ORDERS, "presence_changed", "version_trained", "recalled", "site_revoked"}
@@ -42,7 +42,7 @@ class Lane:
     presence: list[Stretch] = field(default_factory=list)
     marks: list[Mark] = field(default_factory=list)
     while_newest: dict[int, int | None] = field(default_factory=dict)
-    """For each version, the one that the site was left with before another became the newest."""
+    """For each version, the one that the site was left with before the next was trained."""
 
 
 @dataclass(frozen=True)
@@ -74,8 +74,8 @@ def lanes_of(entries: Sequence[facts.Entry]) -> Lanes:
             serves = site.applied[0] if state.is_deployed else site.version
             _extend(lanes.sites[name].served, serves, column, day)
             _extend(lanes.sites[name].presence, site.presence, column, day)
-            if state.newest and site.presence != "left":
-                lanes.sites[name].while_newest[state.newest.version] = serves
+            if state.versions and site.presence != "left":
+                lanes.sites[name].while_newest[len(state.versions)] = serves
 
     for entry in entries:
         fact = entry.fact
@@ -94,10 +94,15 @@ def lanes_of(entries: Sequence[facts.Entry]) -> Lanes:
             lanes.days.append(day)
         if fact.kind in NEW_COLUMN:
             arriving = site if fact.kind in ARRIVALS else None
+        if isinstance(fact, facts.Recalled):
+            for name in (
+                name for name in state.sites if state.sites[name].version in fact.versions
+            ):
+                lanes.sites[name].marks.append(Mark(len(lanes.days) - 1, "recall", sentence(entry)))
         state.apply(entry)
         kind = ARRIVALS.get(fact.kind) or ORDERS.get(fact.kind) or ("alarm" if is_alarm else None)
         if isinstance(fact, facts.GateDecided) and not (fact.serves or fact.waits):
-            kind = "refusal"
+            kind = "refusal" if fact.is_refusal else "undecided"
         if kind and site:
             mark = Mark(len(lanes.days) - 1, kind, sentence(entry))
             lanes.sites.setdefault(site, Lane()).marks.append(mark)

@@ -24,6 +24,7 @@ def tree_of(entries: Sequence[facts.Entry], state: State) -> dict[int, Node]:
     trunk = {ancestor.version for ancestor in state.lineage}
     nodes: dict[int, Node] = {}
     cases: dict[str, int] = {}
+    serving: dict[str, int] = {}
     for entry in entries:
         match fact := entry.fact:
             case facts.SiteJoined() | facts.DataArrived() | facts.DataAmended():
@@ -33,8 +34,15 @@ def tree_of(entries: Sequence[facts.Entry], state: State) -> dict[int, Node]:
                 nodes[fact.version] = Node(
                     fact, entry.day, branch, {site: cases[site] for site in fact.data}
                 )
+            case facts.GateDecided() if fact.serves:
+                serving[fact.site] = fact.version
             case facts.Approved() | facts.RolledBack():
-                nodes[fact.version].orders.append(f"{entry.day}: {sentence(entry)}")
+                withdrawn = serving.get(fact.site) if fact.kind == "rolled_back" else None
+                for version in {fact.version, withdrawn or fact.version}:
+                    nodes[version].orders.append(f"{entry.day}: {sentence(entry)}")
+                serving[fact.site] = fact.version
+            case facts.Released():
+                nodes[serving[fact.site]].orders.append(f"{entry.day}: {sentence(entry)}")
             case facts.Recalled():
                 for version in fact.versions:
                     nodes[version].orders.append(f"{entry.day}: {sentence(entry)}")

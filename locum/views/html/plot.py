@@ -31,7 +31,7 @@ class Series:
     name: str
     colour: str
     points: Sequence[Point]
-    style: Literal["line", "steps", "dashed", "named", "area"] = "line"
+    style: Literal["line", "steps", "dashed", "recalled", "named", "area"] = "line"
 
 
 @dataclass(frozen=True)
@@ -141,7 +141,7 @@ def transfer_plot(series: Sequence[Series]) -> Plot | None:
     x = Axis.around("backward transfer", (point.x for point in points), least=0.02)
     y = Axis.around("forward transfer", (point.y for point in points), least=0.02)
     return Plot(
-        "Backward against forward transfer", x, y, series, [0], width=820, height=380, margin=150
+        "Backward against forward transfer", x, y, series, [0], width=680, height=340, margin=130
     )
 
 

@@ -1,6 +1,8 @@
 """Fills the templates. Whatever a user wrote stays text."""
 
+import re
 from functools import cache
+from itertools import cycle
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -28,6 +30,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {
+        "with_code": _with_code,
         "counted": counted,
         "duration": duration,
         "figure": figure,
@@ -36,6 +39,13 @@ def _environment() -> Environment:
         "spread": spread_text,
     }
     return environment
+
+
+def _with_code(text: str) -> Markup:
+    """Shows the commands in a note as code."""
+    parts = re.split(r"`(locum [^`]*)`", printable(text))
+    forms = cycle([Markup("{}"), Markup("<code>{}</code>")])
+    return Markup().join(form.format(part) for form, part in zip(forms, parts, strict=False))
 
 
 def _shown(value: object) -> object:

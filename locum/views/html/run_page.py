@@ -1,6 +1,7 @@
 """A run's report."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from locum.audit import facts
@@ -8,6 +9,7 @@ from locum.audit.ledger import Ledger
 from locum.audit.model_store import ModelStore
 from locum.audit.verification import Verified
 from locum.support.errors import listing
+from locum.views.account import at_site
 from locum.views.drift import story
 from locum.views.html import attention, disclosure, figures
 from locum.views.html.colours import ON_SCANS, colours_of
@@ -62,9 +64,11 @@ def run_page(
         growing_labels=figures.growing_labels(state),
         embeddings=_embeddings(ledger, colours) if is_sound else [],
         overlays=of_phantoms | of_patients,
+        has_masks=phantoms or previews,
+        at_site=partial(at_site, state),
         shows_patients=list(of_patients),
         label_colours=colours_of(state.scenario.labels, ON_SCANS),
-        plan=dict(_change_plan(ledger)),
+        plan=dict(change_plan(ledger)),
         amendments=[
             (entry.day, sentence(entry))
             for entry in entries
@@ -102,13 +106,17 @@ def _embeddings(ledger: Ledger, colours: dict[str, str]) -> list[Plot]:
     return embeddings(ModelStore(ledger.run).get(state.newest.model), colours)
 
 
-def _change_plan(ledger: Ledger) -> Iterator[tuple[str, str]]:
+def change_plan(ledger: Ledger) -> Iterator[tuple[str, str]]:
     state, scenario = ledger.state, ledger.state.scenario
     yield "Fixed", f"{ledger.entries[0].time:%F %T} UTC, when {sentence(ledger.entries[0])}"
+    yield "Intended use", scenario.intended_use or "not stated"
     yield "Labels", listing(scenario.labels, most=len(scenario.labels))
     yield "Method", _settings(scenario.method.model_dump())
     yield "Gate", _settings(scenario.gate.model_dump())
-    yield "Measures", "The gate sees Dice on validation cases. Reported figures are of test cases."
+    yield (
+        "Measures",
+        "The gate sees Dice and HD95 outside the test set. Reported figures are of test cases.",
+    )
     yield "Baselines", listing(scenario.baselines)
     yield "Seeds", _settings(scenario.model_dump(include={"seed", "split_seed"}))
     if origin := state.origin:

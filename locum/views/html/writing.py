@@ -12,6 +12,7 @@ from locum.audit.verification import verify
 from locum.support.errors import RunError, UserError
 from locum.support.files import OWNER_ONLY, write_durably
 from locum.views.comparison import compare_runs
+from locum.views.html.model_card import model_card
 from locum.views.html.run_page import failure_page, run_page
 from locum.views.html.study_page import study_page
 
@@ -25,9 +26,7 @@ class Report:
 
 def report(folder: Path, *, out: Path | None = None, previews: bool = False) -> Report:
     """Writes the report. With `previews` it shows patients' scans from sites that share them."""
-    path = out / REPORT_FILE if out and out.is_dir() else out or folder / REPORT_FILE
-    if path.suffix.lower() not in (".html", ".htm"):
-        raise UserError(f"{path}: is not the name of an HTML file. End it in .html.")
+    path = _target(out, REPORT_FILE) if out else folder / REPORT_FILE
     try:
         page, fault = _page(folder, previews)
     except RunError as error:
@@ -38,6 +37,22 @@ def report(folder: Path, *, out: Path | None = None, previews: bool = False) -> 
         with suppress(OSError):  # The folder's own page would go on calling the record intact.
             report(folder)
     return Report(path, fault)
+
+
+def write_card(run: Path, version: int, out: Path | None) -> Path:
+    ledger = Ledger.open(run)
+    if version not in ledger.state.recalled:
+        ledger.state.version(version)
+    path = _target(out or run, f"card-{version}.html")
+    write_durably(path, model_card(ledger, version).encode())
+    return path
+
+
+def _target(out: Path, name: str) -> Path:
+    path = out / name if out.is_dir() else out
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise UserError(f"{path}: is not the name of an HTML file. End it in .html.")
+    return path
 
 
 def _page(folder: Path, previews: bool) -> tuple[str, str | None]:

@@ -5,13 +5,16 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from locum.audit.facts import Entry, VersionTrained
-from locum.audit.site_state import SiteState
 from locum.audit.state import State
-from locum.metrics.transfer import transfers
+from locum.metrics.transfer import dice_of, transfers
 from locum.support.tables import figure
-from locum.views.drift import standing_alarm
+from locum.views import account
 
 ENTRY_TAG = "locum.entry"
+NAME_TAG = "mlflow.runName"
+OVERVIEW = "Overview"
+MOST_POINTS = 200
+"""How many of its ancestors' scores a run repeats, over all sites."""
 OWN_TAGS = ("recalled", "gate", "served", "drift", "data_sha256")
 OWN_METRICS = ("dice", "validation_dice", "forgetting", "label_dice")
 # Longer text does not fit in MLflow's database columns.
@@ -25,6 +28,8 @@ class Expected:
     tags: dict[str, str]
     params: dict[str, str]
     metrics: dict[str, float]
+    history: dict[str, dict[int, float]]
+    """Some metrics' values at the version's ancestors, so that their charts are curves."""
     description: str
     rescoring: tuple[str, ...]
     """The sites whose cases have changed since they scored it. Their old scores may stay."""
@@ -43,12 +48,12 @@ class Expected:
         ]
 
 
-def expected(state: State, entry: Entry) -> Expected:
+def expected(state: State, entry: Entry, model: str) -> Expected:
+    """`model` is the registered model's name."""
     version = entry.fact
     scenario = state.scenario
     assert isinstance(version, VersionTrained)
     number = version.version
-    recall = state.recalled.get(number)
     identity = {
         ENTRY_TAG: entry.hash,
         "locum.version": str(number),
@@ -60,19 +65,21 @@ def expected(state: State, entry: Entry) -> Expected:
         "simulated_site": str(bool(scenario.site(version.site).simulate)).lower(),
         "simulated_date": str(entry.simulated_date or "none"),
     }
-    if recall:
-        identity["recalled"] = f"by {recall.user}: {recall.reason}"[:LONGEST_TEXT]
-    tags = {f"data_sha256/{site}": digest for site, digest in version.data.items()}
+    if recall := account.recall_of(state, number):
+        identity["recalled"] = recall[:LONGEST_TEXT]
+    metrics = {key: value for key, value in _metrics(state, version) if value is not None}
+    title = f"{number} {version.site}{' (recalled)' if recall else ''}"
+    tags = {NAME_TAG: title} | {
+        f"data_sha256/{site}": digest for site, digest in version.data.items()
+    }
     rows = []
     for name, site in state.sites.items():
-        cells = {
-            "gate": _decision(site, number),
-            "served": "; ".join(_periods_served(site, number)),
-            "drift": (site.version == number and standing_alarm(state, name)) or "",
-        }
+        cells = account.at_site(state, number, name)._asdict()
         tags |= {f"{key}/{name}": text[:LONGEST_TEXT] for key, text in cells.items() if text}
         if scored := site.scores.get(number):
             scores = f"test Dice {figure(scored.dice)}, validation {figure(scored.validation_dice)}"
+            if (forgetting := metrics.get(f"forgetting/{name}")) is not None:
+                scores += f", forgetting {figure(forgetting)}"
             rest = (f"{key.capitalize()}: {text}" for key, text in cells.items() if text)
             rows.append(". ".join([f"{name}: {scores}", *rest]))
     parts = {
@@ -92,22 +99,11 @@ def expected(state: State, entry: Entry) -> Expected:
         identity,
         identity | tags,
         {key: str(value)[:LONGEST_TEXT] for key, value in params.items()},
-        {key: value for key, value in _metrics(state, version) if value is not None},
-        _description(state, version, rows),
+        metrics,
+        _history(state, number),
+        _description(state, version, rows, model),
         tuple(name for name, site in state.sites.items() if site.stale),
     )
-
-
-def _decision(site: SiteState, version: int) -> str:
-    if not (decision := site.decisions.get(version)):
-        return ""
-    return decision.reason if decision.serves or decision.waits else f"refused: {decision.reason}"
-
-
-def _periods_served(site: SiteState, version: int) -> Iterator[str]:
-    for start, end in zip(site.history, [*site.history[1:], None], strict=False):
-        if start.version == version:
-            yield f"{start.day} to {end.day if end else 'now'} ({start.reason})"
 
 
 def _metrics(state: State, version: VersionTrained) -> Iterator[tuple[str, float | None]]:
@@ -126,23 +122,65 @@ def _metrics(state: State, version: VersionTrained) -> Iterator[tuple[str, float
                 yield f"label_dice/{name}/{state.plan.labels.index(label) + 1}_{word}", dice
 
 
-def _description(state: State, version: VersionTrained, rows: list[str]) -> str:
+def _history(state: State, number: int) -> dict[str, dict[int, float]]:
+    line = state.ancestry(number)
+    ancestors = [trained.version for trained in line[:-1]][
+        -max(MOST_POINTS // len(state.sites), 1) :
+    ]
+    history = {}
+    for name, site in state.sites.items():
+        stages = transfers(state, line, name)
+        dice = {step: dice_of(site.scores.get(step)) for step in ancestors}
+        lost = {step: stages[step].forgetting or 0 for step in ancestors if step in stages}
+        history[f"dice/{name}"] = {step: value for step, value in dice.items() if value is not None}
+        history[f"forgetting/{name}"] = lost
+    return history
+
+
+def summary(state: State, model: str) -> str:
+    """Returns the Markdown for the experiment and the registered model."""
+    lines = [f"What each site serves. The run '{OVERVIEW}' has the lineage, Dice and forgetting.\n"]
+    for name, site in state.sites.items():
+        serves = _link(model, site.version) if site.version else account.serves(None)
+        dice = figure(dice_of(site.scores.get(site.version or 0)))
+        lines.append(
+            f"- {_escape_markdown(name)}: {serves}, test Dice {dice}. "
+            + _escape_markdown(f"Why: {account.why(state, name)}")
+        )
+    return _cut("\n".join(lines), "The model's tags have the rest.")
+
+
+def site_tags(state: State) -> dict[str, str]:
+    return {
+        f"site/{name}": f"{account.serves(site.version)}: {account.why(state, name)}"[:LONGEST_TEXT]
+        for name, site in state.sites.items()
+    }
+
+
+def _link(model: str, version: int) -> str:
+    return f"[version {version}](#/models/{model}/versions/{version})"
+
+
+def _cut(text: str, note: str) -> str:
+    if len(text) > LONGEST_TEXT:
+        return text[:LONGEST_TEXT].rpartition("\n")[0] + f"\n\n{note}"
+    return text
+
+
+def _description(state: State, version: VersionTrained, rows: list[str], model: str) -> str:
     """Returns the Markdown that MLflow shows on the version's page."""
-    origin = f"version {version.parent}" if version.parent else "scratch"
+    origin = _link(model, version.parent) if version.parent else "scratch"
     if state.origin and not version.parent:
-        origin = f"version {state.origin.version} of {state.origin.name}"
+        origin = _escape_markdown(f"version {state.origin.version} of {state.origin.name}")
     data = ", ".join(f"{site} {digest[:12]}" for site, digest in version.data.items())
     head = [
-        f"Version {version.version}, trained at {version.site} from {origin}.",
-        f"Data: {data}.",
+        f"Version {version.version}, trained at {_escape_markdown(version.site)} from {origin}.",
+        _escape_markdown(f"Data: {data}. Its model card is among the source run's artifacts."),
     ]
-    if recall := state.recalled.get(version.version):
-        head.insert(0, f"RECALLED by {recall.user}: {recall.reason}")
-    lines = [f"{_escape_markdown(line)}\n" for line in head]
-    text = "\n".join([*lines, *(f"- {_escape_markdown(row)}" for row in rows)])
-    if len(text) > LONGEST_TEXT:
-        return text[:LONGEST_TEXT].rpartition("\n")[0] + "\n\nThe source run's tags have the rest."
-    return text
+    if recall := account.recall_of(state, version.version):
+        head.insert(0, _escape_markdown(f"RECALLED {recall}"))
+    lines = [*(f"{line}\n" for line in head), *(f"- {_escape_markdown(row)}" for row in rows)]
+    return _cut("\n".join(lines), "The source run's tags have the rest.")
 
 
 def _escape_markdown(text: str) -> str:

@@ -24,12 +24,15 @@ from locum.audit.model_store import ModelStore
 from locum.audit.whereabouts import CardSource
 from locum.support.errors import RunError
 from locum.support.files import write_durably
-from locum.views.mlflow.expected import ENTRY_TAG, expected
+from locum.views.html import model_card as pages
+from locum.views.mlflow.expected import ENTRY_TAG, NAME_TAG, OVERVIEW, expected, site_tags, summary
 from locum.views.mlflow.tracking import tracking_uri
-from locum.views.mlflow.view import MlflowView, every_page, has_other_params
+from locum.views.mlflow.view import DESCRIPTION_TAG, MlflowView, every_page, has_other_params
 from mlflow import pyfunc
 
 RUN_TAG = "locum.run"
+OVERVIEW_TAG = "locum.overview"
+LANDING_FILE = "lineage.html"
 
 
 class RunView(MlflowView):
@@ -63,6 +66,8 @@ class RunView(MlflowView):
                 for difference in self._version(name, entry, registered):
                     yield f"version {number}: {difference}"
         yield from self._match_aliases(model, entries, registered)
+        yield from self._match_summary(model)
+        yield from self._match_overview()
         misnumbered = [
             f"version {number}: it is registered as {version.version}"
             for number, entry in enumerate(entries, start=1)
@@ -91,6 +96,55 @@ class RunView(MlflowView):
             )
             for alias in old.aliases:
                 client.set_registered_model_alias(name, alias, new.version)
+
+    def _match_summary(self, model: RegisteredModel) -> Iterator[str]:
+        """Compares what the model and the experiment say of each site. Users' own text stays."""
+        client, state = self._client, self._ledger.state
+        text = summary(state, model.name)
+        if _is_replaced_by(text, model.description):
+            yield "the model's description differs"
+            if self._repairs:
+                client.update_registered_model(model.name, text)
+        if _is_replaced_by(text, client.get_experiment(self.experiment).tags.get(DESCRIPTION_TAG)):
+            yield "the experiment's description differs"
+            if self._repairs:
+                client.set_experiment_tag(self.experiment, DESCRIPTION_TAG, text)
+        for key, words in site_tags(state).items():
+            if model.tags.get(key) != words:
+                yield f"the model's tag {key} differs"
+                if self._repairs:
+                    client.set_registered_model_tag(model.name, key, words)
+
+    def _match_overview(self) -> Iterator[str]:
+        ledger = self._ledger
+        tags = {OVERVIEW_TAG: ledger.entries[0].hash, NAME_TAG: OVERVIEW}
+        if not (run := self._find_run(OVERVIEW_TAG, ledger.entries[0].hash)):
+            yield "the overview is missing"
+            if not self._repairs:
+                return
+            run = self._client.create_run(self.experiment, None, tags)
+        yield from (f"the overview: {words}" for words in self._match_run(run, tags, {}, {}))
+        self.landing = f"runs/{run.info.run_id}/artifacts/{LANDING_FILE}"
+        with TemporaryDirectory(prefix="locum-") as scratch:
+            Path(scratch, LANDING_FILE).write_bytes(pages.overview(ledger).encode())
+            Path(scratch, "changes.html").write_bytes(pages.change_record(ledger).encode())
+            yield from (
+                f"the overview: {words}" for words in self._match_folder(run, Path(scratch))
+            )
+
+    def _match_folder(self, run: Run, wanted: Path) -> Iterator[str]:
+        files = self._artifacts_of(run)
+        with TemporaryDirectory(prefix="locum-") as found:
+            for file in sorted(path for path in wanted.rglob("*") if path.is_file()):
+                name = file.relative_to(wanted)
+                if _stored(files, name, Path(found)) != file.read_bytes():
+                    yield f"its file {name.name} is missing or differs"
+                    if self._repairs:
+                        files.log_artifact(str(file), "/".join(name.parent.parts) or None)
+
+    def _artifacts_of(self, run: Run) -> ArtifactRepository:
+        """The client would fetch the whole run again for each file."""
+        return get_artifact_repository(run.info.artifact_uri, tracking_uri(self._folder))
 
     def _match_aliases(
         self,
@@ -137,7 +191,7 @@ class RunView(MlflowView):
         for entry in self._ledger.entries[self._shown :]:
             match fact := entry.fact:
                 case facts.VersionTrained() | facts.VersionScored() if self._shown:
-                    touched.add(fact.version)
+                    touched |= {*state.with_descendants({fact.version})}
                 case facts.GateDecided():
                     history = state.sites[fact.site].history
                     ended = (
@@ -148,8 +202,10 @@ class RunView(MlflowView):
                     touched |= {*state.with_descendants({fact.version}), *filter(None, ended)}
                 case facts.SiteJoined() if self._has_usual_channels(fact):
                     pass
-                case facts.ScansMonitored() | facts.EventSkipped():
-                    touched |= set(filter(None, [state.sites[fact.site].version]))
+                case facts.ScansMonitored() if (
+                    not fact.blocks and not state.sites[fact.site].episodes
+                ):
+                    pass
                 case facts.PresenceChanged() | facts.CasesDelivered() | facts.CasesCollected():
                     pass
                 case _:
@@ -164,7 +220,7 @@ class RunView(MlflowView):
         self, name: str, entry: facts.Entry, registered: dict[str, ModelVersion]
     ) -> Iterator[str]:
         client = self._client
-        wanted = expected(self._ledger.state, entry)
+        wanted = expected(self._ledger.state, entry, name)
         assert isinstance(entry.fact, facts.VersionTrained)
         run = self._find_run(ENTRY_TAG, entry.hash)
         end = int(entry.time.timestamp() * 1000)
@@ -178,10 +234,15 @@ class RunView(MlflowView):
             if not self._repairs:
                 return
             start = end - int(entry.fact.seconds * 1000)
-            title = f"{entry.fact.version} {entry.fact.site}"
-            run = client.create_run(self.experiment, start, wanted.identity, title)
+            run = client.create_run(self.experiment, start, wanted.identity, wanted.tags[NAME_TAG])
         yield from self._match_run(
-            run, wanted.tags, wanted.params, wanted.metrics, end=end, step=entry.fact.version
+            run,
+            wanted.tags,
+            wanted.params,
+            wanted.metrics,
+            end=end,
+            step=entry.fact.version,
+            history=wanted.history,
         )
         for key in wanted.false_tags(run.data.tags):
             yield f"its run's tag {key} is false"
@@ -216,10 +277,11 @@ class RunView(MlflowView):
 
     def _match_files(self, run: Run, model_card: card.Card) -> Iterator[str]:
         """Compares the model's files. `mlflow.pyfunc` loads them through Locum, with no pickle."""
-        # The client would fetch the whole run again for each file.
-        files = get_artifact_repository(run.info.artifact_uri, tracking_uri(self._folder))
+        files = self._artifacts_of(run)
         with TemporaryDirectory(prefix="locum-") as scratch:
-            wanted, found = Path(scratch, "wanted"), Path(scratch, "found")
+            wanted = Path(scratch, "model")
+            page = pages.model_card(self._ledger, model_card.version)
+            Path(scratch, "model_card.html").write_bytes(page.encode())
             _write_model(wanted, model_card)
             address = f"{run.info.artifact_uri}/model/data/{card.FILE_NAME}"
             source = CardSource(card=address) if self.is_remote else CardSource(run=self._folder)
@@ -229,13 +291,7 @@ class RunView(MlflowView):
                     ModelStore(wanted / "data").put(ModelStore(self._folder).get(model_card.model))
                 else:
                     yield from self._match_weights(run, model_card.model)
-            found.mkdir()
-            for file in sorted(path for path in wanted.rglob("*") if path.is_file()):
-                name = Path("model", file.relative_to(wanted))
-                if _stored(files, name, found) != file.read_bytes():
-                    yield f"its file {name.name} is missing or differs"
-                    if self._repairs:
-                        files.log_artifact(str(file), name.parent.as_posix())
+            yield from self._match_folder(run, Path(scratch))
 
     def _match_weights(self, run: Run, digest: str) -> Iterator[str]:
         """Checks the weights in the run's own MLflow: hard links, where the disk allows them."""
@@ -273,8 +329,15 @@ def _by_entry(
     return registered, foreign
 
 
+def _is_replaced_by(text: str, shown: str | None) -> bool:
+    """Whether a description is missing, or is an outdated one of Locum's."""
+    return shown != text and (not shown or shown.startswith(text.partition(".")[0]))
+
+
 def _stored(files: ArtifactRepository, name: Path, folder: Path) -> bytes | None:
-    if name.as_posix() not in (file.path for file in files.list_artifacts(name.parent.as_posix())):
+    if name.as_posix() not in (
+        file.path for file in files.list_artifacts("/".join(name.parent.parts) or None)
+    ):
         return None
     return Path(files.download_artifacts(name.as_posix(), str(folder))).read_bytes()
 

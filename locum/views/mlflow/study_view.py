@@ -6,11 +6,11 @@ from pathlib import Path
 from locum.audit.ledger import FILE_NAME, Ledger
 from locum.audit.study import StudyIndex, Trial
 from locum.views.comparison import outcome_of
+from locum.views.mlflow.expected import NAME_TAG
 from locum.views.mlflow.view import MlflowView, every_page, has_other_params
 from locum.views.trials import settings_of
 
 TRIAL_TAG = "locum.trial"
-NAME_TAG = "mlflow.runName"
 
 
 class StudyView(MlflowView):
@@ -51,6 +51,7 @@ class StudyView(MlflowView):
             return
         tags = {TRIAL_TAG: trial.run, NAME_TAG: f"{trial.entrant}, seed {trial.seed}"}
         params = {"method": trial.method, "order": " > ".join(trial.order), "seed": str(trial.seed)}
+        params |= {"fold": str(trial.fold)} if trial.fold else {}
         settings = settings_of(trial, ledger)
         params |= {key: settings[key] for key in settings if not key.startswith("sites.")}
         params |= trial.setting
@@ -61,6 +62,9 @@ class StudyView(MlflowView):
         if not (run or self._repairs):
             yield f"the run {trial.run} is missing"
             return
-        run = run or self._client.create_run(self.experiment, None, tags)
+        start, end = (int(ledger.entries[index].time.timestamp() * 1000) for index in (0, -1))
+        # Every trial's ledger begins with the study, so its own work is timed by its visits.
+        start = max(start, end - int(1000 * (outcome.figures["training_seconds"] or 0)))
+        run = run or self._client.create_run(self.experiment, start, tags)
         metrics = {key: figure for key, figure in outcome.figures.items() if figure is not None}
-        yield from self._match_run(run, tags, params, metrics)
+        yield from self._match_run(run, tags, params, metrics, end=end)

@@ -41,7 +41,8 @@ def _synced(run: Path) -> "MlflowView":
 
 def _page(run: Path) -> str:
     # Without the query MLflow opens its view for language models.
-    return f"#/experiments/{_synced(run).experiment}/runs?workflowType=machine_learning"
+    view = _synced(run)
+    return f"#/experiments/{view.experiment}/{view.landing}?workflowType=machine_learning"
 
 
 @contextmanager

@@ -19,6 +19,7 @@ logging.getLogger("mlflow").setLevel(logging.WARNING)
 logging.getLogger("alembic").setLevel(logging.WARNING)
 
 BATCH = 100
+DESCRIPTION_TAG = "mlflow.note.content"
 
 
 class MlflowView:
@@ -31,6 +32,8 @@ class MlflowView:
         self.is_thorough = True
         """Whether stored weights are fetched and compared, which a run has no time for."""
         self.experiment = ""
+        self.landing = "runs"
+        """The page within the experiment on which `locum ui` opens."""
         self.unrepaired: list[str] = []
         """The differences that a sync leaves, since mending them would delete someone's work."""
         self._artifacts = (self._folder / "artifacts").as_uri()
@@ -93,6 +96,7 @@ class MlflowView:
         *,
         end: int | None = None,
         step: int = 0,
+        history: Mapping[str, Mapping[int, float]] = {},
     ) -> Iterator[str]:
         client = self._client
         run_id, data = run.info.run_id, run.data
@@ -109,9 +113,14 @@ class MlflowView:
                 if data.metrics.get(key) != value
             ],
         }
+        batches["metrics"] += [
+            Metric(key, value, end or 0, earlier)
+            for key in metrics.keys() - data.metrics.keys()
+            for earlier, value in history.get(key, {}).items()
+        ]
         for kind, items in batches.items():
             if items:
-                yield f"its {kind} differ: {listing((item.key for item in items), most=5)}"
+                yield f"its {kind} differ: {listing({item.key: 0 for item in items}, most=5)}"
             if self._repairs:
                 for start in range(0, len(items), BATCH):
                     client.log_batch(run_id, **{kind: items[start : start + BATCH]})
