@@ -14,6 +14,7 @@ from locum.support.files import write_durably
 
 SECONDS_BETWEEN_SAVES = 60.0
 DROPOUT_STATE = "torch_random"
+GPU_DROPOUT_STATE = "gpu_random"
 
 
 class _Progress(BaseModel):
@@ -42,6 +43,10 @@ class ResumeFile:
         if self.step:
             saved = safetensors.torch.load(self._path.read_bytes())
             torch.set_rng_state(saved.pop(DROPOUT_STATE))
+            # A visit may resume on another kind of device than it stopped on.
+            device, gpu_state = stream.patches.device, saved.pop(GPU_DROPOUT_STATE, None)
+            if device.is_gpu and gpu_state is not None:
+                torch.cuda.set_rng_state(gpu_state, device.where)
             copy_into(live, saved)
             stream.random.bit_generator.state = self._progress.random
             stream.positions = self._progress.positions
@@ -52,6 +57,8 @@ class ResumeFile:
             progress = _Progress(step=step, random=random, positions=stream.positions)
             tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in live.items()}
             tensors[DROPOUT_STATE] = torch.get_rng_state()
+            if (device := stream.patches.device).is_gpu:
+                tensors[GPU_DROPOUT_STATE] = torch.cuda.get_rng_state(device.where)
             content = safetensors.torch.save(tensors, {"place": progress.model_dump_json()})
             write_durably(self._path, content)
             self._saved = time.monotonic()

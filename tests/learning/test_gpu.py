@@ -12,6 +12,7 @@ from locum.learning.device import Device
 from locum.learning.loss import segmentation_loss
 from locum.learning.optimiser import Optimiser
 from locum.learning.patches import Patches
+from locum.learning.resuming import ResumeFile
 from locum.methods.aclseg import ACLSeg
 from locum.methods.adapters import Adapters
 from locum.methods.ewc import EWC
@@ -24,7 +25,7 @@ from locum.networks.registry import build_network
 from locum.scenario.training import Task
 from locum.serving.windows import segment
 from tests.making import InMemory, blob, paired_site, scenario_file, small_plan, small_recipe
-from tests.visits import CPU, GROWING, SAME, travel, visitor
+from tests.visits import CPU, GROWING, SAME, patches_for, travel, visitor
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
@@ -59,6 +60,17 @@ def test_float32_keeps_all_its_bits():
     gpu.place(network)
     error = gpu.run(network, images.to(gpu.where)).cpu() - expected
     assert error.abs().max() < 1e-4
+
+
+def test_dropout_resumes_where_it_stopped(tmp_path, monkeypatch):
+    monkeypatch.setattr("locum.learning.resuming.SECONDS_BETWEEN_SAVES", 0)
+    gpu = Device.choose("cuda")
+    stream = patches_for(SAME[0], gpu).batches(np.random.default_rng(0))
+    ones = torch.ones(100, device=gpu.where)
+    ResumeFile(tmp_path / "visit").save_if_due(1, {}, stream)
+    expected = torch.dropout(ones, 0.5, train=True)
+    ResumeFile(tmp_path / "visit").restore({}, stream)
+    assert torch.equal(torch.dropout(ones, 0.5, train=True), expected)
 
 
 @pytest.mark.parametrize("tasks", [SAME, GROWING], ids=["same", "growing"])
