@@ -18,12 +18,14 @@ from locum.imaging.traits import LOWEST_WITHOUT_INTERCEPT, appearance
 from locum.metrics.masks import dice, label_pairs
 from locum.scenario.training import Plan
 from locum.serving.evidence import Evidence
+from locum.serving.reference import LEAST_ERROR
 
 MOST_PATIENTS, MOST_VALIDATION = 20, 12
 # Where a site has fewer validation patients, training patients make up the number.
 FEWEST_CALIBRATING = 5
 # No deviation is taken as less than this, or the smallest change would seem vast.
 LEAST_DEVIATION = 0.02
+USUAL_EXPONENT, EXPONENTS = 1.5, (0.3, 3.0)
 
 Observer = Callable[[Prepared, Sequence[float]], tuple[Array, Evidence]]
 
@@ -99,9 +101,22 @@ def _label(label: str, index: int, seen: Sequence[_Seen]) -> LabelProfile | None
     return LabelProfile(
         dice=round(fmean(case.dice[label] or 0 for case in calibrating), 4),
         soft_dice=round(fmean(case.evidence.soft_dice[index] for case in calibrating), 4),
+        exponent=_exponent(
+            [case.evidence.soft_dice[index] for case in scored],
+            [case.dice[label] or 0 for case in scored],
+        ),
         volume=_spreads([np.log([case.evidence.volumes[index]]) for case in found])[0],
         is_always_there=len(found) == len(seen),
     )
+
+
+def _exponent(soft_dice: Sequence[float], true_dice: Sequence[float]) -> float:
+    """Fits the log odds of an error to the log doubt, by ridge regression towards the usual."""
+    doubts = np.log(np.maximum(1 - np.array(soft_dice), LEAST_ERROR))
+    doubts -= doubts.mean()
+    dice = np.clip(true_dice, 0.02, 0.99)
+    fitted = (USUAL_EXPONENT + doubts @ np.log((1 - dice) / dice)) / (1 + doubts @ doubts)
+    return round(float(np.clip(fitted, *EXPONENTS)), 2)
 
 
 def _spreads(rows: Sequence[Array]) -> tuple[Spread, ...]:

@@ -11,8 +11,6 @@ from locum.audit.card import Card
 from locum.audit.profile import LabelProfile, Profile, Spread
 from locum.imaging.geometry import Array
 
-# The odds of an error grow as this power of the network's doubt, which is 1 minus its soft Dice.
-DOUBT_EXPONENT = 1.5
 LEAST_ERROR = 1e-3
 
 
@@ -72,4 +70,4 @@ def doubt(soft_dice: float, usual: LabelProfile) -> float:
 def expected_dice(soft_dice: float, usual: LabelProfile) -> float:
     """Scales the odds of an error on validation cases, (1 - Dice) / Dice, by the doubt."""
     odds = max(1 - usual.dice, LEAST_ERROR) / max(usual.dice, LEAST_ERROR)
-    return float(1 / (1 + odds * doubt(soft_dice, usual) ** DOUBT_EXPONENT))
+    return float(1 / (1 + odds * doubt(soft_dice, usual) ** usual.exponent))

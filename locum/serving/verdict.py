@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 Verdict = Literal["ok", "review", "refused"]
 
 # Distances from the site's profile.
-UNFAMILIAR, FOREIGN = 2.8, 6.0
+UNFAMILIAR, FOREIGN = 2.4, 6.0
 # How far the expected Dice may fall below the usual: of the mask, and of any one label.
 MOST_DROP, MOST_DROP_OF_A_LABEL = 0.08, 0.2
 ODD_VOLUME = 2.5
