@@ -30,7 +30,8 @@ PAGES = {
 each_page = pytest.mark.parametrize("name", PAGES)
 
 # These serve until they are stopped, or need Ray or real scans. Here they are only parsed.
-NOT_RUN = r"locum (ui|deploy (up|down|status)|site (check|start|predict|log)|approve deployment)"
+NOT_RUN = r"locum (ui|deploy (up|down|status)|approve deployment)"
+NOT_RUN += r"|locum site (check|start|predict|monitor|cases|log)"
 NOT_RUN += r"|.*--runtime ray|locum compare (heart|retina|headneck)|locum run (heart|headneck)"
 MINE = "locum init data/north data/south"
 # What a page takes for granted.
@@ -38,6 +39,7 @@ BEFORE = {
     "README.md": ["locum run demo"],
     "mlflow/README.md": ["locum run demo --out runs/older"],
     "docs/report.md": ["locum run demo"],
+    "docs/verdicts.md": ["locum run demo"],
     "docs/audit.md": [
         *("locum run demo", "locum sync runs/demo", MINE),
         "locum run scenario.yaml --out runs/mine --set gate.approval=manual",
@@ -61,7 +63,7 @@ def desk(tmp_path, monkeypatch):
     """A folder with what the manual names. A file there called demo hides the shipped one."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(PRESETS, "quick", PRESETS["quick"]._replace(work=(10, 20), width=8))
-    demo = shipped_scenarios()["demo"].read_text().replace("cases: 24", "cases: 3")
+    demo = re.sub(r"(cases|days): \d+", r"\1: 3", shipped_scenarios()["demo"].read_text())
     Path("demo").write_text(
         re.sub("training:.*", "training: {steps: 2}\ngate: false\nnetwork: {width: 2}", demo)
     )
@@ -70,6 +72,7 @@ def desk(tmp_path, monkeypatch):
     Path("colleague.pem").write_bytes(keys.as_pem("ab" * 32))
     for image in ("new.nii.gz", "new-scans/a.nii.gz"):
         write(tmp_path / image, blob(9)[0])
+    write(tmp_path / "corrected/a.nii.gz", blob(9)[1])
     return tmp_path
 
 
