@@ -66,7 +66,7 @@ def test_each_transfer_is_recorded_and_no_voxel_is(tmp_path, locum, monkeypatch)
     monkeypatch.setattr(lending, "PARCEL_BYTES", 1)
     monkeypatch.setattr(lending, "borrowed", recording)
     run, _ = run_with(
-        locum, tmp_path, sites_in(tmp_path, count=8, shares="rehearsal"), method="rehearsal"
+        locum, tmp_path, sites_in(tmp_path, count=9, shares="rehearsal"), method="rehearsal"
     )
     # A quarter of five training cases, whose names are the same at every site.
     assert [fact.site for fact in facts(run, "cases_collected")] == list("aabbcc")
@@ -130,8 +130,9 @@ def test_fedavg_averages_by_cases_among_the_sites_that_are_online(tmp_path, locu
     assert "".join(name for name, _ in replies) == "a" + "abab" + "bcbc"
     last = facts(run, "version_trained")[-1]
     (_, b), (_, c) = replies[-2:]
+    # Of 8 and 12 cases, 4 and 7 are for training.
     for name, tensor in Checkpoint.from_bytes(ModelStore(run).get(last.model)).weights.items():
-        assert np.allclose(tensor, (5 * b[name] + 9 * c[name]) / 14, atol=1e-6)
+        assert np.allclose(tensor, (4 * b[name] + 7 * c[name]) / 11, atol=1e-6)
     assert last.steps == 12
 
 
@@ -197,9 +198,8 @@ def test_no_mask_has_a_label_that_failed_its_only_gate(organs, tmp_path, locum):
     write(tmp_path / "b/labels/0.png", read(tmp_path / "b/labels/0.png")[:, ::-1])
     keys = {"labels": ["bright", "dark"], "training": {"steps": 80}, "plan": {"width": 8}}
     run, _ = run_with(locum, tmp_path, [a, b], gate={"max_dice_drop": 0.5}, **keys)
-    assert (
-        "Left out of the masks at a, since no gate has passed it: dark" in locum("status", run).out
-    )
+    withheld = "Left out of the masks at a, since it has not passed the gate: dark."
+    assert withheld in locum("status", run).out
 
     def labels_at(site, *options):
         image, out = folder / "judge/images/0.png", tmp_path / site / "masks"
@@ -211,6 +211,10 @@ def test_no_mask_has_a_label_that_failed_its_only_gate(organs, tmp_path, locum):
 
 def test_trajectories_groups_and_details_change_no_model(tmp_path, locum):
     sites = sites_in(tmp_path, "ab", 12, test=0.5)
+    # Masks that are a little off give the patients different scores, and the interval a width.
+    for index in range(12):
+        path = tmp_path / f"b/labels/case{index}.png"
+        write(path, np.roll(read(path), index % 4, axis=0))
     plain, _ = run_with(locum, tmp_path, sites, "plain", method="lwf")
     (tmp_path / "people.csv").write_text(
         "case,Sex\n" + "".join(f"case{index},F\n" for index in range(12))

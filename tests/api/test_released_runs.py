@@ -101,7 +101,8 @@ def test_a_ct_plan_keeps_the_param_that_mlflow_has_for_it(released):
     planned["plan"]["normalisation"] = [window]
     ledger.state.planned = PlanFixed.model_validate(planned)
     entry = next(entry for entry in ledger.entries if entry.fact.kind == "version_trained")
-    assert expected(ledger.state, entry).params["plan.normalisation"] == str((window,))
+    params = expected(ledger.state, entry, "adapters").params
+    assert params["plan.normalisation"] == str((window,))
 
 
 def test_an_export_verifies(released, locum):

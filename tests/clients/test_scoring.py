@@ -7,16 +7,18 @@ from locum.imaging.case import Case
 
 
 def scored(patient, dice, sex=""):
-    return Scored(Case("", {}, patient=str(patient), attributes={"sex": sex}), {"x": dice}, {})
+    case = Case("", {}, patient=str(patient), attributes={"sex": sex})
+    return Scored(case, {"x": dice}, {}, {})
 
 
 def test_the_interval_draws_patients_and_not_cases():
     once = [scored(patient, patient / 10) for patient in range(10)]
     low, high = interval(once, ["x"])
-    # The mean of 0, 0.1, ... 0.9 has a standard error of 0.091.
-    assert (low, high) == pytest.approx((0.45 - 0.178, 0.45 + 0.178), abs=0.02)
+    # The mean of 0, 0.1, ... 0.9 has a standard error of 0.0957, and Student's t is 2.262.
+    assert (low, high) == pytest.approx((0.45 - 0.217, 0.45 + 0.217), abs=0.01)
     assert interval(once * 9, ["x"]) == (low, high)
-    assert interval([scored(1, 0.2), scored(1, 0.9), scored(2, None)], ["x"]) is None
+    assert interval(once[:5], ["x"]) is not None
+    assert interval([*once[:4] * 2, scored(4, None)], ["x"]) is None
 
 
 @given(st.lists(st.sampled_from(["f", "m", "x", ""]), max_size=40))

@@ -44,7 +44,7 @@ def test_all_problems_are_reported_at_once_each_with_its_file(site):
     expected = [
         ("stray.nii.gz", "is a mask with no image"),
         ("case0.nii.gz", "has no mask"),
-        ("case1.nii.gz", "truncated"),
+        ("case1.nii.gz", "cannot be read (Compressed file ended before"),
         ("case2.nii.gz", "NaN"),
         ("case3.nii.gz", "holds intensities"),
         ("case4.nii.gz", "origin (0.0, 0.0, 30.0); the image has 24x20x8 voxels"),
@@ -135,12 +135,13 @@ def test_a_given_split_may_not_divide_a_patient(site):
 def test_a_split_is_by_patient_and_ignores_the_order_of_cases(patients, seed):
     cases = [Case(f"c{index}", {}, patient=str(patient)) for index, patient in enumerate(patients)]
     settings = SiteSettings(name="a", source=Source(), labels=("x",), split_seed=seed)
-    subsets = draw_split(cases, settings).subsets()
+    labels = {str(patient): {1, 2} if patient % 5 == 0 else {1} for patient in patients}
+    subsets = draw_split(cases, settings, labels).subsets()
     pairs = {(case.patient, subsets[case.name]) for case in cases}
     assert len(pairs) == len(set(patients))
     assert set(subsets.values()) == set(SUBSETS)
     assert sum(subset == "test" for _, subset in pairs) == max(1, round(0.2 * len(pairs)))
-    assert draw_split(cases[::-1], settings).subsets() == subsets
+    assert draw_split(cases[::-1], settings, labels).subsets() == subsets
 
 
 def test_a_structure_with_another_name_is_not_the_single_label(tmp_path):

@@ -131,7 +131,7 @@ def test_a_plan_follows_sizes_in_voxels_and_not_their_unit(unit, thickness, size
 
 
 def test_thickness_is_the_thinnest_labels_and_unknown_while_labels_are_to_come(tmp_path):
-    for index in range(8):
+    for index in range(9):  # Five are for training, the fewest that are measured.
         mask = np.zeros((12, 24, 24), np.uint8)
         mask[1:11, 2:12, 2:20], mask[2:6, 14:16, 3:9] = 1, 2
         image = blob(index, mask.shape)[0]

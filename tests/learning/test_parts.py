@@ -126,7 +126,7 @@ def test_augmented_patches_keep_left_left_and_labels_on_their_structures(patch):
     mask[:, 6:14, 3:9], mask[:, 6:14, 15:21] = 1, 2
     example = InMemory(60 + 150 * (mask > 0), mask)
     patches = Patches({TASK: [example]}, small_plan(patch=patch), small_recipe(augment=5), CPU)
-    for images, labels, _ in islice(patches.batches(np.random.default_rng(0), size=1), 40):
+    for images, labels, *_ in islice(patches.batches(np.random.default_rng(0), size=1), 40):
         first, second = (torch.nonzero(labels == label)[:, -1].float().mean() for label in (1, 2))
         assert first < second
         assert torch.corrcoef(torch.stack([images.flatten(), labels.flatten() > 0]))[0, 1] > 0.7
