@@ -27,7 +27,7 @@ def volumes(tmp_path_factory, locum):
 def predicted(locum, run, image, *options):
     out = image.with_name(f"{image.name}-mask")
     locum("predict", run, image, "--site", "a", "--out", out, *options)
-    (mask,) = out.iterdir()
+    (mask,) = set(out.iterdir()) - {out / "predictions.csv"}
     return mask
 
 
@@ -104,7 +104,7 @@ def test_one_bad_image_does_not_cost_the_others_their_masks(finished, locum, tmp
         tmp_path / "m",
     )
     assert "a.png: cannot be read" in locum(*command, expect=2).err
-    assert [path.name for path in (tmp_path / "m").iterdir()] == ["b.png"]
+    assert {path.name for path in (tmp_path / "m").iterdir()} == {"b.png", "predictions.csv"}
 
 
 def test_channel_files_and_time_frames_are_read_as_at_the_site(locum, tmp_path):

@@ -17,7 +17,8 @@ def test_a_rollback_restores_the_earlier_masks_at_that_site_only(run, locum, tmp
     image = write(tmp_path / "noise.png", noise)
 
     def mask(site, *options):
-        locum("predict", run, image, "--site", site, "--out", run / "m", "--overwrite", *options)
+        options += ("--overwrite", "--force")  # Noise is refused otherwise.
+        locum("predict", run, image, "--site", site, "--out", run / "m", *options)
         return (run / "m/noise.png").read_bytes()
 
     first, second = mask("north", "--version", 1), mask("north")

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -17,7 +18,7 @@ from locum.support.errors import UserError
 from locum.support.ports import free_port, listens
 from locum.views.mlflow.tracking import tracking_uri
 from mlflow import MlflowClient
-from tests.making import read, scenario_file, sites_in, write
+from tests.making import blob, read, scenario_file, sites_in, write
 
 
 def client_of(run):
@@ -30,7 +31,9 @@ def shown(run, name="trial"):
     versions = sorted(versions, key=lambda version: version.tags["locum.version"])
     numbers = {str(version.version): int(version.tags["locum.version"]) for version in versions}
     runs = client.search_runs([client.get_experiment_by_name(name).experiment_id])
-    assert len(runs) == len(versions)
+    own = {version.run_id for version in versions}
+    assert [run.info.run_name for run in runs if run.info.run_id not in own] == ["Overview"]
+    assert len(runs) == len(versions) + 1
     assert all(str(number) == registered for registered, number in numbers.items())
     return {
         "tags": [version.tags for version in versions],
@@ -69,16 +72,28 @@ def team_server(folder, port):
 
 @pytest.fixture
 def noise(tmp_path):
-    """Versions agree on clean images, and noise tells them apart."""
+    """Versions agree on clean images, and noise tells them apart. It is refused unless forced."""
     return write(
         tmp_path / "noise.png", np.random.default_rng(0).integers(1, 255, (64, 48), np.uint8)
     )
 
 
+def forced(model, noise, **params):
+    with pytest.warns(UserWarning, match="looks nothing like"):
+        return model.predict(noise, params={"force": True, **params})[0]
+
+
+@pytest.fixture
+def clean(tmp_path):
+    """A picture like those at the sites."""
+    return write(tmp_path / "clean.png", blob(77, (32, 36))[0])
+
+
 @pytest.fixture
 def predicted(locum, noise, tmp_path):
     def mask(run, site):
-        locum("predict", run, noise, "--site", site, "--out", tmp_path / "masks", "--overwrite")
+        options = ("--out", tmp_path / "masks", "--overwrite", "--force")
+        locum("predict", run, noise, "--site", site, *options)
         return read(tmp_path / "masks/noise.png")
 
     return mask
@@ -94,7 +109,7 @@ def test_a_run_shows_lineage_scores_and_what_is_served(finished, locum):
     south = [version["dice"]["south"] for version in versions]
     assert view["metrics"][2]["forgetting/south"] == pytest.approx(south[1] - south[2])
     assert "2024-01-01 to 2024-02-01 (passed the gate)" in view["descriptions"][0]
-    assert "refused: lesion fell" in view["descriptions"][2]
+    assert re.search(r"refused: Dice changed by -0\.\d{3} from version 2", view["descriptions"][2])
     assert "MLflow agrees" in locum("audit", "verify", finished / "run").out
 
 
@@ -103,7 +118,7 @@ def test_an_alias_loads_what_the_site_serves_after_a_move_a_rollback_and_a_recal
 ):
     run = run.rename(run.with_name("50% of ré?sults #1"))
     locum("rollback", run, "--site", "north", "--reason", "[see](http://x) | <b>", mlflow=True)
-    masks = {site: loaded(run, site).predict(noise)[0] for site in ("north", "south")}
+    masks = {site: forced(loaded(run, site), noise, site=site) for site in ("north", "south")}
     assert all(np.array_equal(mask, predicted(run, site)) for site, mask in masks.items())
     assert not np.array_equal(*masks.values())
     assert str(run.as_uri()) in client_of(run).get_model_version("trial", "1").source
@@ -113,44 +128,50 @@ def test_an_alias_loads_what_the_site_serves_after_a_move_a_rollback_and_a_recal
     assert ["recalled" in tags for tags in shown(run)["tags"]] == [False, True, True]
 
 
-def test_a_model_with_heads_takes_the_site_as_a_parameter(tmp_path, locum, noise, predicted):
+def test_a_model_with_heads_takes_the_site_as_a_parameter(tmp_path, locum, noise, clean, predicted):
     run, keys = (
         tmp_path / "run",
         {"method": {"name": "sequential", "heads": "per_site"}, "gate": False},
     )
-    locum(
-        "run", scenario_file(tmp_path, sites_in(tmp_path, "ab"), **keys), "--out", run, mlflow=True
-    )
+    sites = sites_in(tmp_path, "ab", 10)  # Enough patients for a profile, which verdicts need.
+    locum("run", scenario_file(tmp_path, sites, **keys), "--out", run, mlflow=True)
     model = loaded(run, "a")
-    masks = {site: model.predict([str(noise)], params={"site": site})[0] for site in "ab"}
+    masks = {site: forced(model, [str(noise)], site=site) for site in "ab"}
     assert all(np.array_equal(mask, predicted(run, site)) for site, mask in masks.items())
     assert not np.array_equal(*masks.values())
-    for params, message in ((None, "differs by site"), ({"site": "z"}, "no site 'z'")):
-        with pytest.raises(UserError, match=message):
-            model.predict(noise, params=params)
+    with pytest.raises(UserError, match="no site 'z'"):
+        model.predict(clean, params={"site": "z"})
+
+    # Without a site, a scan is routed to one, or refused.
+    (routed,) = model.predict(clean, params={"verdicts": True})
+    (named,) = model.predict(clean, params={"site": routed["adapter"]})
+    assert named.any() and np.array_equal(routed["mask"], named)
+    with pytest.raises(UserError, match="is refused"):
+        model.predict(noise)
 
 
-def test_a_refused_or_withdrawn_version_does_not_answer(run, locum, noise, tmp_path):
+@pytest.mark.filterwarnings("ignore:.*needs review")
+def test_a_refused_or_withdrawn_version_does_not_answer(run, locum, clean, tmp_path):
     locum("sync", run)
     wests, norths = loaded(run, "west"), loaded(run, "north")
-    with pytest.raises(UserError, match="'north' refused version 3: lesion fell"):
-        wests.predict(noise, params={"site": "north"})
+    with pytest.raises(UserError, match="'north' refused version 3: Dice changed by -0"):
+        wests.predict(clean, params={"site": "north"})
     with pytest.warns(UserWarning, match="'north' refused version 3"):
-        wests.predict(noise, params={"site": "north", "force": True})
+        wests.predict(clean, params={"site": "north", "force": True})
     options = ("--site", "north", "--version", 3, "--out", tmp_path / "masks")
-    assert "warning: 'north' refused version 3" in locum("predict", run, noise, *options).err
+    assert "warning: 'north' refused version 3" in locum("predict", run, clean, *options).err
 
     # Both models stay loaded, as in a server, and MLflow is not told of the orders.
     locum("rollback", run, "--site", "north", "--reason", "doubt")
     with pytest.raises(UserError, match="rolled back from version 2"):
-        norths.predict(noise, params={"site": "north"})
-    norths.predict(noise, params={"site": "south"})
+        norths.predict(clean, params={"site": "north"})
+    norths.predict(clean, params={"site": "south"})
     locum("recall", run, "--version", 3, "--reason", "mirrored")
     with pytest.raises(UserError, match=r"was recalled \(mirrored\)"):
-        wests.predict(noise, params={"site": "west", "force": True})
+        wests.predict(clean, params={"site": "west", "force": True})
     run.rename(tmp_path / "elsewhere")
     with pytest.warns(UserWarning, match="may have been recalled"):
-        norths.predict(noise, params={"site": "south"})
+        norths.predict(clean, params={"site": "south"})
 
 
 def vandalise(run):
@@ -261,7 +282,7 @@ def test_a_teams_server_catches_up_after_an_outage(
         locum("rollback", run, "--site", "north", "--reason", "doubt", mlflow=True)
         model = loaded(run, "north")
         monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{port}")  # Loading unset it.
-        assert np.array_equal(model.predict(noise)[0], predicted(run, "north"))
+        assert np.array_equal(forced(model, noise, site="north"), predicted(run, "north"))
         locum("recall", run, "--version", 1, "--reason", "wrong", mlflow=True)
         with pytest.raises(UserError, match="was recalled"):
             model.predict(noise)
