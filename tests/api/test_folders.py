@@ -128,5 +128,7 @@ def test_a_header_that_declares_too_much_gets_a_clear_error(finished, tmp_path):
         "predict", finished / "run", tmp_path, "--site", "north", "--out", tmp_path / "m"
     )
     cut, packed, whole = done.stderr.splitlines()
-    assert done.returncode == 2 and "truncated" in cut and "truncated" in packed
+    assert done.returncode == 2
+    assert "cut.nii: cannot be read (it ends before its last voxel)" in cut
+    assert "packed.nii.gz: cannot be read (it ends before its last voxel)" in packed
     assert "whole.nii: needs more memory" in whole

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -36,7 +37,10 @@ def test_the_model_learns_forgets_and_is_refused(finished, locum):
     assert results["summary"]["bwt"] < -0.3
     serving = [(site["version"], site["pinned"]) for site in status.values()]
     assert serving == [(2, 0), (2, 0), (3, 0)]
-    assert "north refused version 3: lesion fell" in locum("audit", "log", finished / "run").out
+    refusal = (
+        r"north refused version 3: Dice changed by -0\.[3-9]\d\d from version 2, in 8 patients"
+    )
+    assert re.search(refusal, locum("audit", "log", finished / "run").out)
 
 
 def test_reported_dice_is_that_of_predicts_masks(tmp_path, locum):

@@ -53,7 +53,8 @@ def test_an_offline_site_keeps_its_version_and_catches_up(tmp_path, go, read):
     assert serving(read("status", "--at", "2024-06-15"))["a"] == 3
     assert serving(read("status", "--at", "2023-12-31")) == {}
     found = read("audit", "log", "--site", "a", "--version", 3, "--since", "2024-06-01")
-    assert [entry["fact"]["kind"] for entry in found] == ["version_scored", "gate_decided"]
+    kinds = [entry["fact"]["kind"] for entry in found]
+    assert kinds == ["version_scored", "gate_decided", "version_profiled"]
     assert not read("audit", "log", "--version", 3, "--until", "2024-04-30")
 
 
@@ -127,7 +128,8 @@ def test_a_corrected_or_withdrawn_case_is_recorded_purged_and_traced(tmp_path, g
         path.unlink()
     for part, array in zip(("images", "labels"), blob(78, (32, 36)), strict=True):
         write(tmp_path / f"b/{part}/new.png", array)
-    assert "version 2, 3. `locum recall --version 2`" in go(sites, method=method).out
+    remedy = f"version 2, 3. `locum recall {run} --version 2 --reason WHY`"
+    assert remedy in go(sites, method=method).out
     counts = [
         (fact.added, fact.changed, fact.removed, fact.versions)
         for fact in facts(run, "data_amended")
@@ -238,17 +240,26 @@ def test_an_impossible_event_is_refused_before_training(tmp_path, go, events, me
     assert not (tmp_path / "run/ledger.jsonl").exists()
 
 
+def test_a_sites_first_new_scanner_is_a_stream_and_later_ones_bring_data(tmp_path, locum):
+    locum("generate", "--years", 12, "--out", tmp_path / "long.yaml")
+    changes = {}
+    for found in load_scenario(tmp_path / "long.yaml").events:
+        if found.do not in ("offline", "online"):
+            changes.setdefault(found.site, []).append(found.do)
+    assert {first for first, *_ in changes.values()} == {"stream"}
+    assert {action for _, *later in changes.values() for action in later} == {"new_data"}
+
+
 def test_generated_timelines_are_seeded_valid_and_run(tmp_path, locum):
     texts = []
     for index, seed in enumerate([0, 0, 1, 2, 3]):
         path = tmp_path / f"{index}.yaml"
         locum("generate", "--seed", seed, "--out", path)
         scenario = load_scenario(path)
-        assert len(scenario.sites) == 30 and {event.do for event in scenario.events} == {
-            "offline",
-            "online",
-            "new_data",
-        }
+        assert len(scenario.sites) == 30
+        # Only a site's second new scanner is new_data, and not every seed draws one.
+        actions = {event.do for event in scenario.events} - {"new_data"}
+        assert actions == {"offline", "online", "stream"}
         texts.append(path.read_text())
     assert texts[0] == texts[1] and len(set(texts)) == 4
     like = scenario_file(tmp_path, sites_in(tmp_path, "a", 12), **QUICK)

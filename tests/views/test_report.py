@@ -49,7 +49,10 @@ def test_a_run_writes_a_report_that_leads_with_the_answer_and_loads_nothing(fini
     assert (
         f"3 of 3 sites serve a model, with a mean test Dice of {np.mean(served):.3f}" in page.text
     )
-    assert "north refused version 3: lesion fell to" in page.text
+    assert "north, south: refused version 3, and kept an earlier one." in page.text
+    assert re.search(
+        r"north refused version 3: Dice changed by -0\.\d{3} from version 2", page.text
+    )
     assert all(version.model in page.text for version in state.versions.values())
     assert "are intact, and signed by a trusted key" in page.text
     addresses = [
@@ -67,7 +70,7 @@ def test_an_order_renews_the_report_and_its_reason_stays_text(run, locum):
     before = {tag for tag, _ in Page(run / "report.html").tags}
     locum("rollback", run, "--site", "north", "--reason", HOSTILE)
     page = Page(run / "report.html")
-    assert "north is pinned to version 1" in page.text
+    assert "north: is pinned to version 1" in page.text
     assert HOSTILE[:-2] in page.text and "\u202e" not in page.text
     assert {tag for tag, _ in page.tags} == before
 
@@ -212,10 +215,19 @@ def test_a_study_has_its_ranking_orders_head_settings_cost_and_a_table_for_paper
     options = ("--methods", "sequential,independent", "--grid", "method.heads=shared,per_site")
     locum("compare", scenario, *options, "--orders", "all", "--out", study)
     page = Page(study / "report.html")
-    assert re.search(r"ends highest.*?, with a final Dice of \d\.\d{3} ± ", page.text)
+    # Two orders of one seed are too alike for a spread or a test.
+    assert re.search(r"ends highest.*?, with a final Dice of \d\.\d{3}\. ", page.text)
+    assert "too few seeds or patients to tell a difference from chance" in page.text
     assert "b → a" in page.text and "Highest less lowest" in page.text
     assert page.text.partition("Head settings")[2].count("sequential heads=per_site") == 2
     latex = (study / "summary.tex").read_text()
     assert "method & runs & a & b & validation & final Dice" in latex
     assert "Under 5 test patients at a, b" in page.text
-    assert r"heads=per\_site" in latex and r"$\pm$" in latex and latex.isascii()
+    assert r"heads=per\_site" in latex and r"$\pm$" not in latex and latex.isascii()
+
+    options = ("--methods", "sequential", "--seeds", 3, "--out", tmp_path / "seeds")
+    locum("compare", scenario, *options)
+    text = Page(tmp_path / "seeds/report.html").text
+    assert re.search(r"ends highest, with a final Dice of \d\.\d{3} ± \d\.\d{3}", text)
+    latex = (tmp_path / "seeds/summary.tex").read_text()
+    assert r"$\pm$" in latex and latex.isascii()
