@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pydicom
+import pytest
 import SimpleITK as sitk
 from PIL import Image
 from pydicom.dataset import Dataset, FileMetaDataset
@@ -17,6 +18,13 @@ from locum.imaging.case import Case
 from locum.imaging.masks import read_structures
 from locum.scenario.source import Source
 from locum.scenario.training import Plan, Recipe
+
+
+def slow_except(quick, values):
+    """Parameters, of which only those in `quick` are not left to `make test-full`."""
+    return [
+        pytest.param(value, marks=[] if value in quick else pytest.mark.slow) for value in values
+    ]
 
 
 def blob(seed, shape=(8, 20, 24), values=(1,)):

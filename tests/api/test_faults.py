@@ -45,7 +45,8 @@ def wait_for_entries(run, count, child):
         time.sleep(0.002)
 
 
-@pytest.mark.parametrize("kills", [3, pytest.param(50, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("kills", [3, 50])
 def test_a_run_killed_at_random_moments_ends_like_an_unbroken_one(scenario, tmp_path, locum, kills):
     locum("run", scenario, "--out", tmp_path / "unbroken")
     expected, draw, killed = story(tmp_path / "unbroken"), random.Random(kills), 0

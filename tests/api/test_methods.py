@@ -16,7 +16,16 @@ from locum.learning.checkpoint import Checkpoint
 from locum.metrics.masks import dice
 from locum.networks.heads import by_head
 from locum.server.lending import Lender
-from tests.making import facts, models, paired_site, read, scenario_file, sites_in, write
+from tests.making import (
+    facts,
+    models,
+    paired_site,
+    read,
+    scenario_file,
+    sites_in,
+    slow_except,
+    write,
+)
 from tests.visits import same
 
 EVERYTHING = ["rehearsal", "pooling"]
@@ -91,6 +100,7 @@ def test_each_transfer_is_recorded_and_no_voxel_is(tmp_path, locum, monkeypatch)
         assert row in parcel.read_bytes() and not any(row in content for content in record)
 
 
+@pytest.mark.slow
 def test_baselines_get_the_same_steps_and_give_the_transfer_scores(tmp_path, locum):
     baselines = ["independent", "joint", "fedavg"]
     sites = sites_in(tmp_path, count=8, shares="pooling")
@@ -169,7 +179,10 @@ def organs(tmp_path_factory):
 
 @pytest.mark.parametrize(
     "method",
-    ["adapters", "sequential", "mib", "lwf", "rehearsal", "joint", "independent", "aclseg"],
+    slow_except(
+        ["adapters"],
+        ["adapters", "sequential", "mib", "lwf", "rehearsal", "joint", "independent", "aclseg"],
+    ),
 )
 def test_one_mask_has_all_labels_learnt_so_far(organs, method, tmp_path, locum):
     folder, sites = organs

@@ -7,7 +7,7 @@ import pytest
 
 from locum.methods.scenario import load
 from locum.sim.preflight import preflight
-from tests.making import blob, paired_site, radiotherapy_site, write
+from tests.making import blob, paired_site, radiotherapy_site, slow_except, write
 
 ORGANS = ["SpinalCord", "Lung_R", "Lung_L", "Heart", "Esophagus"]
 ORDERS = {
@@ -20,6 +20,7 @@ ORDERS = {
     "paper-thorax-b": "oesophagus heart left-lung right-lung spinal-cord",
     "paper-thorax-c": "left-lung right-lung spinal-cord heart oesophagus",
 }
+QUICK = ["paper-prostate", "paper-hippocampus", "paper-cardiac"]
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +54,7 @@ def data(tmp_path_factory):
     return root
 
 
-@pytest.mark.parametrize("name", ORDERS)
+@pytest.mark.parametrize("name", slow_except(QUICK, ORDERS))
 def test_a_papers_scenario_runs_in_its_order(name, data, locum, tmp_path, monkeypatch):
     monkeypatch.setenv("LOCUM_DATA", str(data))
     assert preflight(load(name), tmp_path / "survey").recipe.steps == 250 * 250

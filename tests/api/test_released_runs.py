@@ -17,7 +17,7 @@ from locum.metrics.masks import dice
 from locum.views.mlflow.expected import expected
 from locum.views.mlflow.tracking import tracking_uri
 from mlflow import pyfunc
-from tests.making import blob, facts, models, paired_site, read, write
+from tests.making import blob, facts, models, paired_site, read, slow_except, write
 
 RELEASED = Path(__file__).parent / "released"
 IMAGES = {"adapters": "volumes/new.nii.gz", "lwf": "pictures/new.png", "aclseg": "pictures/new.png"}
@@ -54,7 +54,7 @@ def test_the_first_signed_run_verifies_rolls_back_and_predicts(locum, tmp_path):
     assert dice(read(tmp_path / "masks/new.png") > 0, truth > 0) > 0.8
 
 
-@pytest.mark.parametrize("method", IMAGES)
+@pytest.mark.parametrize("method", slow_except(["adapters", "lwf"], IMAGES))
 def test_a_run_verifies_gives_its_masks_rolls_back_and_takes_a_site(
     method, released, locum, tmp_path
 ):

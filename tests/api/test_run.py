@@ -74,6 +74,7 @@ def test_reported_dice_is_that_of_predicts_masks(tmp_path, locum):
     assert 0.3 < version["dice"]["a"] < 1
 
 
+@pytest.mark.slow
 def test_a_failed_then_extended_run_ends_with_the_same_models(tmp_path, locum, monkeypatch):
     sites = sites_in(tmp_path, "abc")
     locum("run", scenario_file(tmp_path, sites), "--out", tmp_path / "unbroken")

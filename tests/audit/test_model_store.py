@@ -65,6 +65,7 @@ def test_a_whole_file_from_an_export_replaces_damaged_parts(tmp_path):
     assert store.get(digest) == model(2)
 
 
+@pytest.mark.slow
 def test_mlflow_holds_no_second_copy_and_mends_a_lost_one(locum, tmp_path):
     run = tmp_path / "run"
     scenario = scenario_file(tmp_path, sites_in(tmp_path, "ab"), training={"steps": 2})

@@ -54,6 +54,7 @@ def test_a_speck_on_a_coarse_grid_is_a_piece_of_the_mask_as_drawn():
     assert in_one_piece(masks, Coding(2), [1], SPACING, coarseness=16) == ()
 
 
+@pytest.mark.slow
 def test_each_site_prunes_by_its_own_masks_and_the_version_records_it(locum, tmp_path):
     def scan(path, mask, seed):
         noise = np.random.default_rng(seed).normal(60, 8, mask.shape)

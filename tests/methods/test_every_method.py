@@ -34,7 +34,9 @@ METHODS = [EWC(samples=2), RiemannianWalk(), LwF(), MiB(), ACLSeg(), Adapters()]
 HEADED = [Sequential, EWC, RiemannianWalk, LwF, MiB]
 
 each_method = pytest.mark.parametrize("method", METHODS, ids=lambda method: type(method).__name__)
-both_label_sets = pytest.mark.parametrize("tasks", [SAME, GROWING], ids=["same", "growing"])
+both_label_sets = pytest.mark.parametrize(
+    "tasks", [pytest.param(SAME, marks=pytest.mark.slow), GROWING], ids=["same", "growing"]
+)
 
 
 def second_gradient(method, model, tasks, moved):
@@ -99,7 +101,7 @@ def test_its_state_survives_a_save_and_load_and_does_not_grow(method, tasks):
     assert all(name.startswith("heads.") for name in third.weights.keys() - second.weights.keys())
 
 
-@pytest.mark.parametrize("schedule", ["linear", "plateau"])
+@pytest.mark.parametrize("schedule", [pytest.param("linear", marks=pytest.mark.slow), "plateau"])
 @each_method
 def test_an_interrupted_visit_resumes_to_the_same_bits(method, schedule, tmp_path, monkeypatch):
     recipe = {"steps": 12, "augment": 2, "schedule": schedule}

@@ -128,6 +128,7 @@ def test_an_alias_loads_what_the_site_serves_after_a_move_a_rollback_and_a_recal
     assert ["recalled" in tags for tags in shown(run)["tags"]] == [False, True, True]
 
 
+@pytest.mark.slow
 def test_a_model_with_heads_takes_the_site_as_a_parameter(tmp_path, locum, noise, clean, predicted):
     run, keys = (
         tmp_path / "run",
@@ -235,7 +236,11 @@ def put_a_migration_behind(file):
 
 
 @pytest.mark.parametrize(
-    "spoil", [lambda file: file.write_bytes(b"not a database" * 99), put_a_migration_behind]
+    "spoil",
+    [
+        lambda file: file.write_bytes(b"not a database" * 99),
+        pytest.param(put_a_migration_behind, marks=pytest.mark.slow),
+    ],
 )
 def test_a_view_that_cannot_be_opened_is_kept_and_rebuilt(run, finished, locum, spoil):
     spoil(run / "mlflow.db")
