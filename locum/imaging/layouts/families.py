@@ -43,22 +43,30 @@ def candidate_patterns(root: Path) -> Candidates:
             families[pattern][case] = path
     largest = sorted(families, key=lambda pattern: (-len(families[pattern]), len(pattern), pattern))
     is_mask = cache(_looks_like_a_mask)
-    pairs: dict[tuple[str, str], set[tuple[Path, Path]]] = {}
+    partners: dict[str, dict[frozenset[Path], str]] = defaultdict(dict)
     for images, masks in product(largest[:MOST_FAMILIES], repeat=2):
         cases = sorted(families[images].keys() & families[masks].keys())
-        files = {(families[images][case], families[masks][case]) for case in cases}
-        if len(cases) < 2 or any(files <= known for known in pairs.values()):
+        if len(cases) < 2 or is_mask(families[images][cases[0]]):
             continue
-        if is_mask(families[masks][cases[0]]) and not is_mask(families[images][cases[0]]):
-            pairs[images, masks] = files
-    most = max(map(len, pairs.values()), default=0)
-    images_found = [images for (images, _), files in pairs.items() if len(files) == most]
-    masks_found = [
-        masks
-        for (images, masks), files in pairs.items()
-        if images in images_found and len(files) >= LEAST_COVER * most
-    ]
-    return Candidates(list(dict.fromkeys(images_found)), sorted(set(masks_found)))
+        if is_mask(families[masks][cases[0]]):
+            partners[images].setdefault(frozenset(families[masks][case] for case in cases), masks)
+    most = max((len(files) for found in partners.values() for files in found), default=0)
+    # Of the patterns for the same images, one goes with the most sets of masks.
+    images_found: dict[frozenset[Path], str] = {}
+    for images in sorted(partners, key=lambda images: -len(partners[images])):
+        files = frozenset(families[images].values())
+        if most in map(len, partners[images]) and not any(files <= seen for seen in images_found):
+            images_found[files] = images
+    paired = {
+        files: masks
+        for images in reversed(images_found.values())
+        for files, masks in partners[images].items()
+        if len(files) >= LEAST_COVER * most
+    }
+    masks_found = {
+        masks for files, masks in paired.items() if not any(files < other for other in paired)
+    }
+    return Candidates(list(images_found.values()), sorted(masks_found))
 
 
 def _patterns_of(path: Path) -> Iterator[tuple[str, tuple[str, str]]]:
