@@ -95,6 +95,7 @@ def _tidied(frames: Sequence[Frame], grid: Grid) -> list[Dataset]:
     for image in images:
         for tag in COPIED_TAGS:
             image.setdefault(tag, None)
+        image.setdefault("Modality", "OT")
         if image.PatientSex not in ("M", "F", "O"):
             image.PatientSex = None
         if frames[0].position is not None and not image.get("FrameOfReferenceUID"):
