@@ -173,3 +173,28 @@ def test_a_subclass_is_never_handed_another_methods_work(scenario, tmp_path, loc
         models(run)[0] for name in ("seq", "ownloss") for run in tmp_path.glob(f"*/runs/{name}*")
     ]
     assert len(set(firsts)) == len(firsts) == 3
+
+
+def test_folds_test_every_patient_once_and_compare_methods_by_patient(tmp_path, locum):
+    sites = [
+        {
+            "name": name,
+            "data": paired_site(tmp_path / name, 9, seed=seed, suffix=".png", invert=seed),
+        }
+        for seed, name in enumerate("ab")
+    ]
+    scenario, study = scenario_file(tmp_path, sites), tmp_path / "study"
+    locum("compare", scenario, "--methods", "sequential,independent", "--folds", 3, "--out", study)
+    splits = [json.loads(path.read_text()) for path in study.glob("sites/*/sites/a/split.json")]
+    assert sorted(name for split in splits for name in split["cases"]["test"]) == [
+        f"case{index}" for index in range(9)
+    ]
+    found = json.loads(locum("results", study, "--json").out)
+    (pair,) = found["pairs"]
+    assert (pair["first"], pair["verdict"], found["rows"][0]["runs"]) == (
+        "independent",
+        "better",
+        3,
+    )
+    assert sum(pair["interval"]) / 2 == pytest.approx(pair["difference"]["mean"], abs=1e-6)
+    assert json.loads((study / "tests.json").read_text())["tests"][0]["patients"] == 18
