@@ -5,8 +5,10 @@ import sys
 from benchmarks import (
     accuracy,
     continual,
+    gate,
     memory,
     overhead,
+    partial,
     runtimes,
     scale,
     scenarios,
@@ -21,7 +23,7 @@ BENCHMARKS = {
         *(accuracy.presets, accuracy.race),
         *(speed.steps, speed.preprocessing, speed.masks),
         *(overhead.framework, overhead.commands, memory.memory, scale.scale, runtimes.runtimes),
-        *(scale.disk, scenarios.networks, verdicts.verdicts),
+        *(scale.disk, scenarios.networks, verdicts.verdicts, gate.gate, partial.partial),
         *(scenarios.estimates, scenarios.whole_runs, steps.method_steps, continual.continual),
     )
 }
