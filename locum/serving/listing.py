@@ -27,16 +27,20 @@ def read_rows(folder: Path) -> list[Row]:
 
 
 def add_rows(folder: Path, rows: Sequence[Row]) -> None:
-    """Adds rows, in place of those with the same mask, or the same image and no mask."""
+    """Adds rows, in place of those with the same mask or the same image and none left."""
     images = {as_cell(row["image"]) for row in rows}
     masks = {as_cell(row["mask"]) for row in rows if row["mask"]}
     earlier = [
         row
         for row in read_rows(folder)
-        if (row["mask"] not in masks if row["mask"] else row["image"] not in images)
+        if row["mask"] not in masks and (row["image"] not in images or _has_mask(folder, row))
     ]
     columns = list(
         dict.fromkeys([*COLUMNS, *(key for row in (*earlier, *rows) for key in row if key)])
     )
     cells = ([row.get(column) for column in columns] for row in (*earlier, *rows))
     write_durably(folder / FILE_NAME, f"{csv_text([columns, *cells])}\n".encode())
+
+
+def _has_mask(folder: Path, row: Row) -> bool:
+    return bool(row["mask"]) and (folder / str(row["mask"])).is_file()

@@ -99,6 +99,7 @@ def write_masks(
                 segmented = segment_case(case, segmenters, force=output.force)
                 mask = _write(target, segmented, case, output, problems)
             except UserError as error:
+                _remove(target, case, card)
                 problems.extend(error.problems)
                 rows.append(
                     {"image": str(case.path), "mask": "", "verdict": "refused", "reason": error}
@@ -137,6 +138,7 @@ def _write(
         segmented.assessment,
     )
     if masks is None:
+        _remove(target, case, card)
         problems.append(
             f"{case.path}: is refused. {assessment.reason} --force gives a mask anyway."
         )
@@ -162,13 +164,22 @@ def _write(
         )
     elif coding.overlapping:
         for value, label in enumerate(card.plan.labels, start=1):
-            path = target / (quote(label, safe=" ").replace(".", "%2E") + mask_suffix(files[0]))
-            write_mask(
-                path, coding.inside(masks, value).view(np.uint8), grid, like=files[0], origin=origin
-            )
+            layer = coding.inside(masks, value).view(np.uint8)
+            write_mask(_layer(target, label, case), layer, grid, like=files[0], origin=origin)
     else:
         write_mask(target, masks.astype(np.uint8, copy=False), grid, like=files[0], origin=origin)
     return target
+
+
+def _layer(folder: Path, label: str, case: Case) -> Path:
+    return folder / (quote(label, safe=" ").replace(".", "%2E") + mask_suffix(case.files[0]))
+
+
+def _remove(target: Path, case: Case, card: Card) -> None:
+    """An earlier mask that was to be overwritten must not pass for this scan's."""
+    layers = (_layer(target, label, case) for label in card.plan.labels)
+    for file in layers if target.is_dir() else [target]:
+        file.unlink(missing_ok=True)
 
 
 def _targets(cases: Sequence[Case], output: Output, card: Card, problems: Problems) -> list[Path]:
