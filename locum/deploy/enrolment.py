@@ -27,6 +27,7 @@ from locum.support.files import refuse_unless_empty
 from locum.support.users import current_user
 
 AMENDABLE = {
+    "intended_use",
     "method",
     "network",
     "training",
@@ -35,7 +36,6 @@ AMENDABLE = {
     "baselines",
     "analysis",
     "seed",
-    "intended_use",
 }
 NO_DATA = "/path/to/the/cases"
 SETTINGS_NOTE = (
@@ -84,7 +84,10 @@ def init(
 
 
 def amend(folder: Path, scenario: str | Path, *, overrides: Sequence[str] = ()) -> list[str]:
-    """Adopt `scenario`'s training settings, while there is no model yet. Returns the changes."""
+    """Adopt `scenario`'s intended use, and its training settings while there is no model yet.
+
+    Returns the changes.
+    """
     from locum.methods.scenario import load
     from locum.server.lending import purge
 
@@ -105,10 +108,11 @@ def amend(folder: Path, scenario: str | Path, *, overrides: Sequence[str] = ()) 
         ).raise_if_any()
         if not (changes := changed_settings(recorded, wanted, AMENDABLE)):
             return []
-        if state.models:
+        replanned = changed_settings(recorded, wanted, AMENDABLE - {"intended_use"})
+        if replanned and state.models:
             raise UserError(
-                f"{folder}: has a model already, so its plan stands, and {changes[0]}. Make a new "
-                "deployment, which can `start_from` this one's run."
+                f"{folder}: has a model already, so its plan stands, and {replanned[0]}. Make a "
+                "new deployment, which can `start_from` this one's run."
             )
         amended = recorded.model_copy(update={key: getattr(wanted, key) for key in AMENDABLE})
         ledger.append(
@@ -116,10 +120,10 @@ def amend(folder: Path, scenario: str | Path, *, overrides: Sequence[str] = ()) 
                 scenario=RecordedScenario.of(amended),
                 changes=tuple(changes),
                 user=current_user(),
-                replans=True,
+                replans=bool(replanned),
             )
         )
-        for name in state.sites:
+        for name in state.sites if replanned else ():
             purge(ledger, name)  # Shared cases were preprocessed by the old plan.
     (ledger.run / FAILURE_FILE).unlink(missing_ok=True)
     return changes
@@ -229,7 +233,9 @@ def _write_kit(home: CoordinatorFolder, scenario: Scenario, site: Site) -> Kit:
     own: dict[str, Any] = site.model_dump(mode="json", exclude_defaults=True) | {"shares": []}
     data = {} if site.data or (site.simulate and site.simulate.phantom) else {"data": NO_DATA}
     common = scenario.model_dump(
-        mode="json", include={"name", "labels", "overlapping", "split_seed"}
+        mode="json",
+        include={"name", "labels", "overlapping", "split_seed", "fold"},
+        exclude_none=True,
     )
     write_yaml(
         kit.settings, common | {"sites": [{"name": site.name, **data, **own}]}, SETTINGS_NOTE
