@@ -183,8 +183,8 @@ class SiteClient:
 
     def profile(self, request: protocol.MakeProfile, model: bytes) -> protocol.Profiled:
         site_cases = SiteCases(self.folder, request.deliveries)
-        chosen = chosen_samples(site_cases.inventory, site_cases.samples(request))
         columns, smallest = self._grouping
+        chosen = chosen_samples(site_cases.inventory, site_cases.samples(request), smallest)
         cases = [item.case for item in site_cases.inventory.items]
         counts = {
             key: scoring.group_sizes(cases, key, smallest) for key in (*columns, *DESCRIBING_TAGS)

@@ -39,11 +39,14 @@ class _Seen(NamedTuple):
 
 
 def chosen_samples(
-    inventory: Inventory, samples: dict[Subset, list[CachedSample]]
+    inventory: Inventory, samples: dict[Subset, list[CachedSample]], fewest: int
 ) -> list[tuple[Subset, CachedSample]]:
     """Picks a sample each from patients all over the site, with validation first and no test."""
     chosen: list[tuple[Subset, CachedSample]] = []
-    limits: dict[Subset, int] = {"validation": MOST_VALIDATION, "training": MOST_PATIENTS}
+    limits: dict[Subset, int] = {
+        "validation": MOST_VALIDATION,
+        "training": max(MOST_PATIENTS, fewest),
+    }
     for subset, limit in limits.items():
         patients = (item.case.patient for item in inventory.of(subset) for _ in item.findings)
         own: dict[str | None, list[CachedSample]] = {}
