@@ -7,7 +7,8 @@ from locum.audit.state import State
 from locum.support.errors import counted
 
 REMEDIES = {
-    "visit": "Annotate some of the new scans, and have the model visit the site again",
+    "visit": "Add masks for some new scans, and order a visit with a "
+    "`new_data` event or `locum deploy visit`",
     "rollback": "The scans look as before, and the version is new: roll the site back",
 }
 

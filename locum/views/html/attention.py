@@ -76,7 +76,7 @@ def _pressing(state: State, name: str, site: SiteStatus) -> Iterator[str]:
     if site.version != site.applied_version:
         yield "has yet to apply its latest order"
     if site.pinned:
-        yield f"is pinned to version {site.version}; it was {site.reason.rstrip('.')}"
+        yield f"pinned to version {site.version}; it was {site.reason.rstrip('.')}"
     elif site.version and not site.decline:
         scores = state.validated(name, site.version)
         least = state.scenario.gate.min_dice
