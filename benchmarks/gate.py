@@ -61,7 +61,7 @@ def gate() -> Iterator[Row]:
         for old, new in permutations(versions, 2)
         if abs(new.truth - old.truth) < 0.1 and new != old and old.truth > 0.7
     ]
-    yield Row("Real sites; pairs of versions", f"{len(sites)}; {len(close)}")
+    yield Row("Sites in all runs; pairs of versions", f"{len(sites)}; {len(close)}")
     for name, rule in (("by means", by_means), ("by evidence", by_evidence)):
         random = np.random.default_rng(0)
         regrets = [fmean(_regrets(rule, sites, size, random)) for size in PATIENTS]

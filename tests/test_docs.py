@@ -20,7 +20,7 @@ from locum.scenario.document import Document
 from locum.scenario.loading import shipped_scenarios
 from locum.scenario.schema import Scenario, Site
 from locum.scenario.validation import validate
-from tests.making import blob, paired_site, write
+from tests.making import blob, paired_site, slow_except, write
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
@@ -28,6 +28,7 @@ PAGES = {
     for path in (ROOT / "README.md", ROOT / "mlflow/README.md", *sorted(ROOT.glob("docs/*.md")))
 }
 each_page = pytest.mark.parametrize("name", PAGES)
+SLOW_PAGES = {"docs/analysis.md", "docs/python.md", "docs/audit.md", "mlflow/README.md"}
 
 # These serve until they are stopped, or need Ray or real scans. Here they are only parsed.
 NOT_RUN = r"locum (ui|deploy (up|down|status)|approve deployment)"
@@ -93,7 +94,7 @@ def install_the_example(project, monkeypatch):
     forget_what_is_installed()
 
 
-@each_page
+@pytest.mark.parametrize("name", slow_except(PAGES.keys() - SLOW_PAGES, PAGES))
 def test_its_commands_and_python_run(name, desk, locum, monkeypatch, request):
     request.addfinalizer(forget_what_is_installed)
     monkeypatch.setattr("locum.views.mlflow.follower._start", nullcontext)

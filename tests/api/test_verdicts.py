@@ -122,7 +122,7 @@ def test_a_changed_scanner_raises_an_alarm_that_every_view_shows(run, locum, tmp
     client = mlflow.MlflowClient(f"sqlite:///{run}/mlflow.db", f"sqlite:///{run}/mlflow.db")
     shown = client.get_model_version_by_alias("trial", "bright").description
     for text in (locum("status", run).out, (run / "report.html").read_text(), shown):
-        assert "4 of 4 scans in a row were doubtful" in text and "visit the site again" in text
+        assert "4 of 4 scans in a row were doubtful" in text and "order a visit" in text
     assert "DRIFT ALARM" in locum("monitor", run, "--site", "bright").out
     predict("mended", range(20, 30))
     assert json.loads(locum("status", run, "--json").out)["sites"]["bright"]["alarm"] is None
@@ -204,3 +204,13 @@ def test_false_alarms_are_as_rare_as_stated_and_true_ones_quick():
 def test_later_scans_never_change_an_earlier_alarm(doubtful, cut):
     earlier = [drift.raised for drift in drifts(doubtful) if drift.raised < cut]
     assert earlier == [drift.raised for drift in drifts(doubtful[:cut])]
+
+
+def test_a_refused_scan_keeps_no_earlier_mask_of_its_name(run, locum, tmp_path):
+    command = ("predict", run, scans(tmp_path / "in", [1]), "--site", "bright")
+    locum(*command, "--out", tmp_path / "out")
+    scans(tmp_path / "in", [1], np.zeros_like)
+    locum(*command, "--out", tmp_path / "out", "--overwrite", expect=2)
+    (listed,) = (tmp_path / "out").iterdir()
+    (row,) = csv.DictReader(listed.read_text("utf-8-sig").splitlines())
+    assert (row["mask"], row["verdict"]) == ("", "refused")

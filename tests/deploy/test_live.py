@@ -7,6 +7,7 @@ import sys
 import zipfile
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 from filelock import FileLock
@@ -23,7 +24,7 @@ from locum.learning.checkpoint import Checkpoint
 from locum.server import live
 from locum.sim.grid import LocalGrid
 from tests.deployments import Deployment, edit, small_scenario
-from tests.making import facts, models, paired_site
+from tests.making import facts, models, paired_site, write
 
 
 class Network(LocalGrid):
@@ -135,6 +136,25 @@ def test_an_order_is_applied_when_the_site_is_next_connected(deployment, network
         "belongs to a deployment"
         in locum("run", tmp_path / "scenario.yaml", "--out", run, expect=2).err
     )
+
+
+def test_an_alarm_reaches_the_coordinator_and_no_scan_is_named(tmp_path, locum, monkeypatch):
+    monkeypatch.setattr(live, "SECONDS_BETWEEN_REPORTS", 0)
+    deployment = Deployment(locum, small_scenario(tmp_path, "a"))
+    network, kit = Network(deployment, locum), deployment.kit("a")
+    network.connect("a")
+    locum("approve", deployment.run, "--site", "a", "--version", 1, "--reason", "reviewed")
+    network.step()
+    for index in range(5):
+        write(tmp_path / f"new/patient{index}.png", np.ones((32, 36), np.uint8))
+    locum("site", "predict", kit, tmp_path / "new", "--out", tmp_path / "masks", expect=2)
+    assert "DRIFT ALARM" in locum("site", "monitor", kit).out
+    network.step()
+    assert "4 of 4 scans" in deployment.status()["status"]["sites"]["a"]["alarm"]
+    assert "patient0" not in (deployment.run / "ledger.jsonl").read_text()
+    network.step()
+    assert len(facts(deployment.run, "scans_monitored")) == 1
+    locum("audit", "verify", deployment.run)
 
 
 def test_only_the_hospitals_own_file_gives_consent(deployment, network):
@@ -327,6 +347,7 @@ def test_a_refused_plan_shows_in_the_status_and_can_be_amended(tmp_path, locum):
     network.step()
     assert len(models(deployment.run)) == 1 and not deployment.status()["fault"]
     assert "has a model already" in locum(*amend, "method=ewc", expect=2).err
+    assert "is now Research" in locum(*amend, "method=mib", "--set", "intended_use=Research").out
     locum("audit", "verify", deployment.run)
 
 

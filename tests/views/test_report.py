@@ -70,7 +70,7 @@ def test_an_order_renews_the_report_and_its_reason_stays_text(run, locum):
     before = {tag for tag, _ in Page(run / "report.html").tags}
     locum("rollback", run, "--site", "north", "--reason", HOSTILE)
     page = Page(run / "report.html")
-    assert "north: is pinned to version 1" in page.text
+    assert "north: pinned to version 1" in page.text
     assert HOSTILE[:-2] in page.text and "\u202e" not in page.text
     assert {tag for tag, _ in page.tags} == before
 
