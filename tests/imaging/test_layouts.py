@@ -89,7 +89,7 @@ def test_manifest(root, reference, text):
 
 def test_a_manifest_gives_patients_a_split_and_a_filter(root):
     paired_site(root, 6)
-    facts = ["p,train,A", "p,,A", "q,val,a", "r,Test,A", "s,train,A", "t,train,B"]
+    facts = ["p,train,A", "p,,A", "q,val,a", "r,Test,A.", "s,train,\uff21", "t,train,B"]
     rows = [f"images/case{i}.nii.gz,labels/case{i}.nii.gz,{fact}" for i, fact in enumerate(facts)]
     (root / "m.csv").write_text("\n".join(["image,mask,Patient ID,split,Vendor", *rows]))
     inventory = surveyed(root / "m.csv", where={"vendor": "A"})

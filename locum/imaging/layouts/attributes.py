@@ -1,5 +1,6 @@
 """What tables, tags and names say about cases: which are wanted, and their split."""
 
+import unicodedata
 from dataclasses import replace
 from pathlib import Path
 
@@ -42,16 +43,19 @@ def filtered(cases: list[Case], source: Source) -> list[Case]:
         _column(cases, key, source)
     for key, wanted in source.where.items():
         values = _column(cases, key, source)
-        if unused := [word for word in wanted if word.casefold() not in map(str.casefold, values)]:
+        if unused := [word for word in wanted if _spelt(word) not in map(_spelt, values)]:
             raise UserError(
                 f"{source.data}: no case has {key} '{unused[0]}'. "
                 f"Choose from: {listing(sorted(set(values) - {''}))}."
             )
-        kept = set(map(str.casefold, wanted))
-        cases = [
-            case for case, value in zip(cases, values, strict=True) if value.casefold() in kept
-        ]
+        kept = set(map(_spelt, wanted))
+        cases = [case for case, value in zip(cases, values, strict=True) if _spelt(value) in kept]
     return cases
+
+
+def _spelt(value: str) -> str:
+    """Letter case, letter width and a closing full stop make no other value."""
+    return unicodedata.normalize("NFKC", value).casefold().removesuffix(".")
 
 
 def _column(cases: list[Case], key: str, source: Source) -> list[str]:
