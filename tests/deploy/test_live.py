@@ -140,14 +140,17 @@ def test_an_order_is_applied_when_the_site_is_next_connected(deployment, network
 
 def test_an_alarm_reaches_the_coordinator_and_no_scan_is_named(tmp_path, locum, monkeypatch):
     monkeypatch.setattr(live, "SECONDS_BETWEEN_REPORTS", 0)
-    deployment = Deployment(locum, small_scenario(tmp_path, "a"))
+    scenario = small_scenario(tmp_path, "a")
+    paired_site(tmp_path / "a", 16, suffix=".png")
+    deployment = Deployment(locum, scenario)
     network, kit = Network(deployment, locum), deployment.kit("a")
     network.connect("a")
     locum("approve", deployment.run, "--site", "a", "--version", 1, "--reason", "reviewed")
     network.step()
     for index in range(5):
-        write(tmp_path / f"new/patient{index}.png", np.ones((32, 36), np.uint8))
-    locum("site", "predict", kit, tmp_path / "new", "--out", tmp_path / "masks", expect=2)
+        noise = np.random.default_rng(index).integers(0, 255, (32, 36), np.uint8)
+        write(tmp_path / f"new/patient{index}.png", noise)
+    locum("site", "predict", kit, tmp_path / "new", "--out", tmp_path / "masks", "--force")
     assert "DRIFT ALARM" in locum("site", "monitor", kit).out
     network.step()
     assert "4 of 4 scans" in deployment.status()["status"]["sites"]["a"]["alarm"]
