@@ -13,7 +13,7 @@ from locum.audit.state import State
 from locum.views.text.log import sentence
 
 MOST_DATES = 6
-ARRIVALS = {"site_joined": "arrival", "data_arrived": "data"}
+ARRIVALS = {"site_joined": "arrival", "data_arrived": "data", "data_amended": "data"}
 ORDERS = {"rolled_back": "rollback", "released": "release", "approved": "approval"}
 NEW_COLUMN = {*ARRIVALS, *ORDERS, "presence_changed", "version_trained", "recalled", "site_revoked"}
 LATE = {"version_trained", "gate_decided", "applied"}
