@@ -75,3 +75,42 @@ def test_smoothed_masks_are_refused_until_they_are_cut(tmp_path, smoothing):
         item.findings[0].measured.voxels for item in surveyed(tmp_path / "a", threshold=128).items
     ]
     assert sizes == [{1: pytest.approx(21 * 24, rel=0.15)}] * 5
+
+
+@pytest.mark.parametrize("highest", [2, 255, 4095, 65535])
+@pytest.mark.parametrize("kind", ["P2", "P3", "P5", "P6"])
+def test_pgm_and_ppm_values_are_not_stretched(tmp_path, kind, highest):
+    is_grey = kind in ("P2", "P5")
+    values = np.random.default_rng(0).integers(0, 3, (6, 8, 1 if is_grey else 3))
+    text = " ".join(map(str, values.flat)).encode() + b" # The end\n"
+    binary = values.astype(">u2" if highest > 255 else "u1").tobytes()
+    path = tmp_path / ("a.pgm" if is_grey else "a.ppm")
+    path.write_bytes(f"{kind} 8 6 {highest}\n".encode() + (text if kind < "P5" else binary))
+    scan = read_scan([path], as_mask=is_grey)
+    assert np.array_equal(scan.voxels[:, 0], np.moveaxis(values, -1, 0))
+
+
+def test_a_deep_colour_mask_never_loses_a_colour(tmp_path):
+    def saved(red):
+        colours = np.zeros((6, 8, 3), np.uint16)
+        colours[2:4, :, 0] = red
+        sitk.WriteImage(sitk.GetImageFromArray(colours, isVector=True), tmp_path / "a.png")
+        return [tmp_path / "a.png"]
+
+    assert read_scan(saved(65535), as_mask=True).voxels.max() == 0xFF0000
+    with pytest.raises(UserError, match="is a 16-bit colour mask"):
+        read_scan(saved(1), as_mask=True)
+
+
+def test_a_hyperstack_is_not_taken_for_slices(tmp_path):
+    def saved(*lines):
+        first, *rest = [Image.new("L", (8, 8))] * 6
+        description = "\n".join(["ImageJ=1.53", "images=6", *lines])
+        first.save(tmp_path / "a.tif", save_all=True, append_images=rest, description=description)
+        return [tmp_path / "a.tif"]
+
+    for lines in (["slices=6"], ["channels=6", "mode=grayscale"]):
+        assert read_scan(saved(*lines)).grid.shape == (6, 8, 8)
+    for lines in (["channels=2", "slices=3"], ["channels=6", "mode=composite"]):
+        with pytest.raises(UserError, match="is an ImageJ hyperstack"):
+            read_scan(saved(*lines))

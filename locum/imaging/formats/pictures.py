@@ -1,6 +1,7 @@
 """PNG, JPEG and TIFF through Pillow, which unlike ITK keeps a palette and applies EXIF turns."""
 
 import json
+import re
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps, ImageSequence
 from PIL.PngImagePlugin import PngInfo
-from PIL.TiffImagePlugin import BITSPERSAMPLE
+from PIL.TiffImagePlugin import BITSPERSAMPLE, IMAGEDESCRIPTION
 
 from locum.imaging.formats.names import companions
 from locum.imaging.geometry import Array, Grid
@@ -25,19 +26,20 @@ def read_picture(path: Path, *, as_mask: bool) -> Scan:
     with Image.open(path) as picture:
         count = getattr(picture, "n_frames", 1) if picture.format == "TIFF" else 1
         check_size(path, (*picture.size, count, len(picture.getbands())))
+        if count > 1:
+            _refuse_hyperstack(path, picture)
         pages = ImageSequence.Iterator(picture) if count > 1 else [picture]
         is_lossy = picture.format in ("JPEG", "MPO")
         to_labels = partial(_black_or_white, path) if is_lossy else _labels
         convert = to_labels if as_mask else _intensities
-        if _has_deep_colour(picture):
-            voxels = _deep_colour(path, picture)
+        if _pillow_alters(picture):
+            voxels = _stored_values(path, picture)
         else:
             voxels = np.stack([convert(ImageOps.exif_transpose(page)) for page in pages], axis=1)
     if len(voxels) > 1 and (voxels[1:] == voxels[0]).all():
         voxels = voxels[:1]
     if as_mask and len(voxels) > 1:
-        red, green, blue = voxels.astype(np.int32) >> 8 * (voxels.itemsize - 1)
-        voxels = (red << 16 | green << 8 | blue)[None]
+        voxels = _colour_codes(path, voxels)
     steps = np.diag(_spacing(path)[::-1])
     return Scan(voxels, Grid.of(voxels.shape[1:], steps=steps, origin=np.zeros(3)), placed=False)
 
@@ -58,19 +60,40 @@ def _spacing(path: Path) -> Sequence[float]:
     return 1.0, 1.0, 1.0
 
 
-def _has_deep_colour(picture: Any) -> bool:
-    """Whether it has several bands of over 8 bits, of which Pillow would keep only 8."""
+def _refuse_hyperstack(path: Path, picture: Any) -> None:
+    """ImageJ stores channels, slices and time frames alike as pages."""
+    description = str(picture.tag_v2.get(IMAGEDESCRIPTION))
+    stated = dict(re.findall(r"^(\w+)=(\w+)$", description, re.MULTILINE))
+    axes = [axis for axis in ("channels", "slices", "frames") if stated.get(axis, "1") != "1"]
+    # Scripts often call the one axis of a plain stack channels, but give them no colours.
+    if len(axes) > 1 or (axes == ["channels"] and stated.get("mode") in ("composite", "color")):
+        raise UserError(
+            f"{path}: is an ImageJ hyperstack, whose pages are {' and '.join(axes)}. "
+            "Save each channel or time frame as a TIFF of its own."
+        )
+
+
+def _pillow_alters(picture: Any) -> bool:
+    """Pillow keeps only 8 bits of each colour, and stretches a PGM or PPM to its full range."""
+    if picture.format == "PPM":
+        return picture.mode != "1" and picture.tile[0].codec_name != "raw"
     if len(picture.getbands()) == 1 or not picture.tile:
         return False
     if picture.format == "TIFF":
         return bool(np.max(picture.tag_v2.get(BITSPERSAMPLE, 8)) > 8)
-    codec, *_, arguments = picture.tile[0]
-    return bool(arguments[-1] > 255 if codec == "ppm" else ";16B" in str(arguments))
+    return ";16B" in str(picture.tile[0].args)
 
 
-def _deep_colour(path: Path, picture: Any) -> Array:
+def _stored_values(path: Path, picture: Any) -> Array:
     if picture.format == "PPM":
-        values = np.fromfile(path, ">u2", offset=picture.tile[0].offset).astype(np.uint16)
+        codec, _, offset, (_, highest) = picture.tile[0]
+        kind = np.dtype(np.uint16 if highest > 255 else np.uint8)
+        content = path.read_bytes()[offset:]
+        count = picture.height * picture.width * len(picture.getbands())
+        if codec == "ppm_plain":
+            values = np.array(re.sub(rb"#.*", b"", content).split(), kind).reshape(count)
+        else:
+            values = np.frombuffer(content, kind.newbyteorder(">"), count).astype(kind)
     else:
         import SimpleITK as sitk
 
@@ -78,6 +101,20 @@ def _deep_colour(path: Path, picture: Any) -> Array:
     pages = getattr(picture, "n_frames", 1)
     bands = np.moveaxis(values.reshape(pages, picture.height, picture.width, -1), -1, 0)
     return bands[:3] if len(bands) > 2 else bands[:1]  # Without the alpha band.
+
+
+def _colour_codes(path: Path, bands: Array) -> Array:
+    """Returns each colour as 0xRRGGBB, which holds the upper 8 bits of a deeper one."""
+    red, green, blue = bands.astype(np.int32) >> 8 * (bands.itemsize - 1)
+    codes: Array = red << 16 | green << 8 | blue
+    if bands.itemsize > 1:
+        colours = np.unique(bands[:, bands.any(axis=0)], axis=1)
+        if colours.shape[1] > np.count_nonzero(np.unique(codes)):
+            raise UserError(
+                f"{path}: is a 16-bit colour mask, with colours that are alike in their upper 8 "
+                "bits. Save it with grey levels, or with 8-bit colours."
+            )
+    return codes[None]
 
 
 def _intensities(page: Image.Image) -> Array:
