@@ -230,3 +230,20 @@ def test_a_seg_of_another_scan_is_refused(tmp_path):
     write_seg(tmp_path / "s.dcm", box(8, [1]), series=classic(tmp_path), labels=["a"], model="m")
     with pytest.raises(UserError, match="lies elsewhere"):
         drawn(read_scan(classic(tmp_path / "other", range(1, 17, 2))), tmp_path / "s.dcm")
+
+
+@pytest.mark.parametrize(
+    ("heights", "kind", "is_kept"),
+    [
+        ([12, 14], "AXIAL", True),
+        ([6], "AXIAL", True),
+        ([2, 3], "AXIAL", False),
+        ([12], "MIP", False),
+    ],
+)
+def test_derived_slices_are_kept_if_they_continue_the_stack(tmp_path, heights, kind, is_kept):
+    files = classic(tmp_path, [0, 2, 4, 8, 10, *heights], ImageType=["ORIGINAL", "PRIMARY"])
+    edited(
+        files[5:], lambda dataset, _: dataset.update({"ImageType": ["DERIVED", "PRIMARY", kind]})
+    )
+    assert set(image_files(tmp_path / "ct")) == set(files if is_kept else files[:5])

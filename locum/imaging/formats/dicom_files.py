@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
 import pydicom
 from pydicom import Dataset, uid
 
@@ -15,6 +16,7 @@ Kind = Literal["image", "capture", "mask", "other"]
 """A capture is a picture that was made from a screen or from other images."""
 
 MASK_MODALITIES = ("RTSTRUCT", "SEG")
+PROJECTIONS = {"MIP", "PROJECTION IMAGE"}
 SORTING_TAGS = (
     *("SOPClassUID", "Modality", "StudyInstanceUID", "SeriesInstanceUID", "ImageType"),
     *("Rows", "Columns", "NumberOfFrames", "ImagePositionPatient", "ImageOrientationPatient"),
@@ -75,13 +77,28 @@ def _images_in(series: dict[Path, Dataset]) -> list[tuple[Path, ...]]:
         return [(path,) for path in series]
     usual_type, _ = Counter(map(_image_type, slices)).most_common(1)[0]
     usual_plane, _ = Counter(map(_plane, slices)).most_common(1)[0]
+    usual = [header for header in slices if _image_type(header) == usual_type]
 
     def is_stray(header: Dataset) -> bool:
         """A projection or an overview that a workstation added to the series."""
-        is_derived = _image_type(header)[:1] == ("DERIVED",) and _image_type(header) != usual_type
-        return is_derived and (_plane(header) != usual_plane or usual_type[:1] == ("ORIGINAL",))
+        if _image_type(header)[:1] != ("DERIVED",) or _image_type(header) == usual_type:
+            return False
+        if _plane(header) != usual_plane:
+            return True
+        return usual_type[:1] == ("ORIGINAL",) and not _continues(header, usual)
 
     return [tuple(path for path, header in series.items() if not is_stray(header))]
+
+
+def _continues(header: Dataset, stack: Sequence[Dataset]) -> bool:
+    """Whether this is a slice, and lies where the stack has none."""
+    if not header.get("ImagePositionPatient") or PROJECTIONS & set(_image_type(header)):
+        return False
+    positions = np.array([other.ImagePositionPatient for other in stack], float)
+    distances = np.linalg.norm(positions - np.array(header.ImagePositionPatient, float), axis=1)
+    gaps = np.linalg.norm(positions - positions[distances.argmin()], axis=1)
+    # One that lies between two neighbours is at most half of their gap from either.
+    return bool(distances.min() > 0.75 * min(gaps[gaps > 0], default=0))
 
 
 def _study(header: Dataset, path: Path) -> object:
