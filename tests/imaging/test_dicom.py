@@ -39,10 +39,15 @@ def edited(files, change):
     return files
 
 
+def thickness_at(height, heights):
+    return 5 if heights is UNEVEN and height > 10 else 2.5
+
+
 def classic(folder, heights=range(0, 16, 2), **tags):
     def place(dataset, index):
         dataset.ImagePositionPatient = [0, 0, heights[index]]
         dataset.PixelData = filled(100 + 2 * heights[index])
+        dataset.SliceThickness = tags.get("SliceThickness", thickness_at(heights[index], heights))
 
     files = write_series(folder / "ct", np.zeros((len(heights), SIDE, SIDE)), **tags)
     return edited(files, place)
@@ -57,7 +62,9 @@ def enhanced(folder, heights, slopes=None):
         for height, slope in zip(heights, slopes or [1] * len(heights), strict=True)
     ]
     shared = _item(
-        PixelMeasuresSequence=[_item(PixelSpacing=[1, 1], SliceThickness=2)],
+        PixelMeasuresSequence=[
+            _item(PixelSpacing=[1, 1], SliceThickness=thickness_at(heights[-1], heights))
+        ],
         PlaneOrientationSequence=[_item(ImageOrientationPatient=[1, 0, 0, 0, 1, 0])],
     )
     path = _dicom(
@@ -247,3 +254,30 @@ def test_derived_slices_are_kept_if_they_continue_the_stack(tmp_path, heights, k
         files[5:], lambda dataset, _: dataset.update({"ImageType": ["DERIVED", "PRIMARY", kind]})
     )
     assert set(image_files(tmp_path / "ct")) == set(files if is_kept else files[:5])
+
+
+@pytest.mark.parametrize(
+    ("heights", "thicknesses", "last_before_hole"),
+    [
+        ([0, 1, 2, 3, 4, 6, 8, 10, 11, 12, 13], [1] * 11, 4),
+        ([0, 1, 2, 3, 4, 6, 8, 10, 11, 12, 13], [None] * 11, 4),
+        ([0, 1, 2, 3, 5, 7, 9], [1] * 7, 3),
+        ([0, 2.5, 5, 7.5, 15, 20, 25, 30], [2.5] * 4 + [5] * 4, 7.5),
+        ([0, 2.5, 5, 7.5, 15, 20, 25, 30], [None] * 8, 7.5),
+        ([0, 2.5, 5, 7.5, 11.25, 16.25, 21.25, 26.25], [2.5] * 4 + [5] * 4, None),
+        ([0, 4.22, 8.44, 12.66, 13.8, 21.18, 28.56, 35.94], [4] * 4 + [7] * 4, None),
+        (UNEVEN, [None] * 8, None),
+    ],
+)
+def test_missing_slices_do_not_pass_for_thick_ones(
+    tmp_path, heights, thicknesses, last_before_hole
+):
+    files = classic(tmp_path, heights)
+    edited(files, lambda dataset, index: dataset.update({"SliceThickness": thicknesses[index]}))
+    if last_before_hole is None:
+        assert read_scan(files).grid.planes is not None
+    else:
+        with pytest.raises(
+            UserError, match=rf"missing after the one at \[0.0, 0.0, {last_before_hole}"
+        ):
+            read_scan(files)

@@ -23,6 +23,8 @@ CENTIMETRES = 3
 AXIAL = (1, 0, 0, 0, 1, 0)
 # Fewer gaps of another size than this are missing slices, and not a part with its own spacing.
 FEWEST_GAPS = 3
+# A gap that is this many times what its neighbours or its slices' thickness explain has a hole.
+WIDEST_GAP = 1.2
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,10 @@ class Frame:
         """The steps in millimetres to the next column and to the next row, as two columns."""
         cosines = self.value("PlaneOrientationSequence", "ImageOrientationPatient") or AXIAL
         return np.asarray(np.reshape(np.array(cosines, float), (2, 3)).T * self._spacing[::-1])
+
+    @property
+    def thickness(self) -> float:
+        return float(self.value("PixelMeasuresSequence", "SliceThickness") or 0)
 
     @property
     def normal(self) -> Array:
@@ -111,10 +117,15 @@ def stacked(frames: Sequence[Frame]) -> tuple[list[Frame], Grid]:
     count, planes = len(frames), None
     if _strays(positions, np.linspace(0, 1, count), gaps):
         if _strays(positions, shares, gaps) or not _changes_spacing(gaps):
+            hole: int | None = _oddest(gaps)
+        else:
+            hole = _first_hole(gaps, np.array([frames[index].thickness for index in order]))
+        if hole is not None:
+            usual = np.percentile(gaps, 25)
             raise UserError(
-                f"{place}: a slice is missing after the one at "
-                f"{positions[_oddest(gaps)].tolist()}: the gap is {gaps[_oddest(gaps)]:.4g} mm, "
-                f"and elsewhere {np.median(gaps):.4g} mm. Export the whole series."
+                f"{place}: a slice is missing after the one at {positions[hole].tolist()}: the "
+                f"gap is {gaps[hole]:.4g} mm, and elsewhere {usual:.4g} mm. "
+                "Export the whole series."
             )
         count = round(gaps.sum() / np.percentile(gaps, 5)) + 1
         planes = shares * (count - 1)
@@ -172,9 +183,23 @@ def _changes_spacing(gaps: Array) -> bool:
         if len(part) > 1 or index in (0, len(parts) - 1):
             return False
         thin, thick = sorted([parts[index - 1][-1], parts[index + 1][0]])
-        if thick < 1.1 * thin or part[0] > 1.5 * thick:
+        if thick < 1.1 * thin or part[0] > WIDEST_GAP * thick:
             return False
     return True
+
+
+def _first_hole(gaps: Array, thicknesses: Array) -> int | None:
+    """Returns the index of a wide gap that is not one between thick slices, if there is any."""
+    if thicknesses.all():
+        widths = gaps / np.maximum(thicknesses[:-1], thicknesses[1:])
+        # Slices may overlap in one part, or have space between them throughout.
+        expected = max(1, np.sort(widths)[FEWEST_GAPS - 1])
+    else:
+        # Without thicknesses, a coarse part is believed only at an end of the series.
+        before, after = np.minimum.accumulate(gaps), np.minimum.accumulate(gaps[::-1])[::-1]
+        widths, expected = gaps / np.maximum(before, after), 1
+    holes = np.flatnonzero(widths > WIDEST_GAP * expected)
+    return int(holes[0]) if len(holes) else None
 
 
 def _oddest(gaps: Array) -> int:
