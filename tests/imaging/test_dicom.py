@@ -281,3 +281,10 @@ def test_missing_slices_do_not_pass_for_thick_ones(
             UserError, match=rf"missing after the one at \[0.0, 0.0, {last_before_hole}"
         ):
             read_scan(files)
+
+
+def test_a_contour_that_is_stored_twice_counts_once(tmp_path):
+    files = classic(tmp_path)
+    contours = {"once": [ring(2)], "twice": [ring(2), ring(2)]}
+    found = drawn(read_scan(files), write_rtstruct(tmp_path / "rs.dcm", files, contours))
+    assert found["once"].any() and np.array_equal(found["twice"], found["once"])

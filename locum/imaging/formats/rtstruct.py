@@ -44,9 +44,10 @@ def fill_polygon(corners: Array, shape: tuple[int, ...]) -> Array:
 
 def _draw(path: Path, name: str, contours: list[Dataset], grid: Grid) -> Array:
     inside = np.zeros(grid.stored_shape, bool)
-    for contour in contours:
-        with reading(path):
-            points = _points(contour)
+    with reading(path):
+        # A contour that is stored twice would be its own hole.
+        distinct = {points.tobytes(): points for points in map(_points, contours)}
+    for points in distinct.values():
         indices = grid.stored_indices_of(points)
         axis = int(np.ptp(indices, axis=0).argmin())
         index = round(indices[0, axis])
