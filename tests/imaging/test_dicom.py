@@ -124,10 +124,18 @@ def test_each_frame_has_its_own_slope(tmp_path):
     assert scan.voxels[0, :, 0, 0].tolist() == [100, 208, 54]
 
 
-def test_the_odd_slice_is_blamed_and_not_a_sound_one(tmp_path):
+@pytest.mark.parametrize(
+    ("tags", "cause"),
+    [
+        ({"PixelSpacing": [2, 2]}, "pixel spacing"),
+        ({"Rows": 8}, "size"),
+        ({"ImageOrientationPatient": TILTED}, "orientation"),
+    ],
+)
+def test_the_odd_slice_is_blamed_and_not_a_sound_one(tmp_path, tags, cause):
     files = classic(tmp_path)
-    edited(files[:1], lambda dataset, _: dataset.update({"PixelSpacing": [2, 2]}))
-    with pytest.raises(UserError, match=f"{files[0].name}: differs from the rest"):
+    edited(files[:1], lambda dataset, _: dataset.update(tags))
+    with pytest.raises(UserError, match=f"{files[0].name}: differs from the rest .* in {cause}"):
         read_scan(files)
 
 
@@ -288,3 +296,23 @@ def test_a_contour_that_is_stored_twice_counts_once(tmp_path):
     contours = {"once": [ring(2)], "twice": [ring(2), ring(2)]}
     found = drawn(read_scan(files), write_rtstruct(tmp_path / "rs.dcm", files, contours))
     assert found["once"].any() and np.array_equal(found["twice"], found["once"])
+
+
+def test_a_scout_does_not_displace_a_stack_of_captures(tmp_path):
+    study = {"StudyInstanceUID": uid.generate_uid()}
+    capture = {"SOPClassUID": uid.SecondaryCaptureImageStorage}
+    files = edited(classic(tmp_path, **study), lambda dataset, _: dataset.update(capture))
+    scout = ["ORIGINAL", "PRIMARY", "LOCALIZER"]
+    picture(tmp_path / "ct/scout", uid.CTImageStorage, ImageType=scout, **study)
+    assert set(image_files(tmp_path / "ct")) == set(files)
+
+
+def test_an_enhanced_series_with_one_frame_per_file(tmp_path):
+    series = ids()
+    for height in (4, 0, 2):
+        (file,) = edited(enhanced(tmp_path, [height]), lambda dataset, _: dataset.update(series))
+        file.rename(tmp_path / f"{height}.dcm")
+    files = image_files(tmp_path)
+    assert read_scan(files).voxels[0, :, 0, 0].tolist() == [100, 104, 108]
+    with pytest.raises(UserError, match="cannot have a DICOM SEG"):
+        write_seg(tmp_path / "seg.dcm", box(3, [1]), series=files, labels=["a"], model="m")

@@ -9,6 +9,7 @@ import numpy as np
 import pydicom
 from pydicom import Dataset, uid
 
+from locum.imaging.formats.dicom_frames import Frame
 from locum.imaging.scan import reading
 from locum.support.errors import Problems
 
@@ -58,13 +59,14 @@ def group_series(
     for path in paths:
         with problems.gathering():
             headers[path] = read_header(path, SORTING_TAGS)
+    headers = {path: header for path, header in headers.items() if not _is_scout(header)}
     kinds = {path: kind_of(header) for path, header in headers.items()}
     scanned = {_study(headers[path], path) for path in headers if kinds[path] == "image"}
     series: dict[object, dict[Path, Dataset]] = defaultdict(dict)
     for path, header in headers.items():
         # Beside scans, a capture is a dose report or a screenshot. On its own it is the image.
         is_alone = kinds[path] == "capture" and _study(header, path) not in scanned
-        if (kinds[path] == "image" or is_alone) and "LOCALIZER" not in _image_type(header):
+        if kinds[path] == "image" or is_alone:
             series[header.get("SeriesInstanceUID") or path.parent][path] = header
     images = [files for members in series.values() for files in _images_in(members)]
     return images, [path for path in headers if kinds[path] == "mask"]
@@ -74,7 +76,8 @@ def _images_in(series: dict[Path, Dataset]) -> list[tuple[Path, ...]]:
     """Returns a series' stack of slices. Views and multi-frame files are each an image."""
     slices = [header for header in series.values() if header.get("ImagePositionPatient")]
     if not slices:
-        return [(path,) for path in series]
+        is_stack = all(_is_enhanced_slice(path, header) for path, header in series.items())
+        return [tuple(series)] if is_stack else [(path,) for path in series]
     usual_type, _ = Counter(map(_image_type, slices)).most_common(1)[0]
     usual_plane, _ = Counter(map(_plane, slices)).most_common(1)[0]
     usual = [header for header in slices if _image_type(header) == usual_type]
@@ -99,6 +102,17 @@ def _continues(header: Dataset, stack: Sequence[Dataset]) -> bool:
     gaps = np.linalg.norm(positions - positions[distances.argmin()], axis=1)
     # One that lies between two neighbours is at most half of their gap from either.
     return bool(distances.min() > 0.75 * min(gaps[gaps > 0], default=0))
+
+
+def _is_scout(header: Dataset) -> bool:
+    return "LOCALIZER" in _image_type(header) and kind_of(header) != "mask"
+
+
+def _is_enhanced_slice(path: Path, header: Dataset) -> bool:
+    """Whether it is a multi-frame file with just one frame, which has a position."""
+    if header.get("NumberOfFrames") != 1:
+        return False
+    return Frame(path, 0, read_header(path)).position is not None
 
 
 def _study(header: Dataset, path: Path) -> object:

@@ -157,8 +157,12 @@ def _refuse_odd_frames(frames: Sequence[Frame]) -> None:
                 f"{frame.path}: lacks ImagePositionPatient, so it has no place. Export it again."
             )
         if not np.allclose(plane, usual, atol=1e-3):
+            own, rest = (np.linalg.norm(row[2:].reshape(3, 2), axis=0) for row in (plane, usual))
+            cause = "orientation" if np.allclose(own, rest, atol=1e-3) else "pixel spacing"
+            if (plane[:2] != usual[:2]).any():
+                cause = "size"
             raise UserError(
-                f"{frame.path}: differs from the rest of its series in size or orientation. "
+                f"{frame.path}: differs from the rest of its series in {cause}. "
                 "Export one stack of slices per series."
             )
 

@@ -100,7 +100,7 @@ def _tidied(frames: Sequence[Frame], grid: Grid) -> list[Dataset]:
             image.PatientSex = None
         if frames[0].position is not None and not image.get("FrameOfReferenceUID"):
             image.FrameOfReferenceUID = generate_uid(entropy_srcs=[first.SeriesInstanceUID])
-        if len(images) > 1:
+        if len(images) > 1 and "PerFrameFunctionalGroupsSequence" not in first:
             image.ImageOrientationPatient = first.ImageOrientationPatient
             image.PixelSpacing = first.PixelSpacing
             gap = float(f"{abs(grid.steps[:, 2] @ frames[0].normal):.6g}")
