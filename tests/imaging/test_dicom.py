@@ -316,3 +316,11 @@ def test_an_enhanced_series_with_one_frame_per_file(tmp_path):
     assert read_scan(files).voxels[0, :, 0, 0].tolist() == [100, 104, 108]
     with pytest.raises(UserError, match="cannot have a DICOM SEG"):
         write_seg(tmp_path / "seg.dcm", box(3, [1]), series=files, labels=["a"], model="m")
+
+
+@pytest.mark.parametrize(("shades", "value"), [("MONOCHROME2", 700), ("MONOCHROME1", 65535 - 700)])
+def test_a_modality_lookup_table_is_applied(tmp_path, shades, value):
+    table = _item(LUTDescriptor=[16, 0, 16], ModalityLUTType="US")
+    table.add_new("LUTData", "US", list(range(0, 1600, 100)))
+    path = picture(tmp_path / "a", ModalityLUTSequence=[table], PhotometricInterpretation=shades)
+    assert (read_scan([path]).voxels == value).all()

@@ -114,3 +114,11 @@ def test_a_hyperstack_is_not_taken_for_slices(tmp_path):
     for lines in (["channels=2", "slices=3"], ["channels=6", "mode=composite"]):
         with pytest.raises(UserError, match="is an ImageJ hyperstack"):
             read_scan(saved(*lines))
+
+
+def test_an_analyze_pair_lies_where_spm_says(tmp_path):
+    affine = nibabel.affines.from_matvec(np.diag([2.0, 3, 4]), [-5, 6, 7])
+    nibabel.save(nibabel.Spm2AnalyzeImage(blob(0)[0].T, affine), tmp_path / "a.hdr")
+    nibabel.save(nibabel.Nifti1Image(blob(0)[0].T, affine), tmp_path / "b.nii")
+    pair, single = (read_scan([tmp_path / name]) for name in ("a.hdr", "b.nii"))
+    assert np.allclose(pair.grid.affine, single.grid.affine)

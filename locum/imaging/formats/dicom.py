@@ -8,7 +8,7 @@ import numpy as np
 import pydicom
 from pydicom import Dataset, uid
 from pydicom.pixels.decoders.base import get_decoder
-from pydicom.pixels.processing import apply_color_lut
+from pydicom.pixels.processing import apply_color_lut, apply_modality_lut
 
 from locum.imaging.formats.dicom_files import class_of, kind_of, read_header
 from locum.imaging.formats.dicom_frames import Frame, frames_of, stacked
@@ -59,14 +59,16 @@ def stored_values(path: Path) -> Array:
         dataset.file_meta.TransferSyntaxUID = _syntax_of(dataset)
     syntax = dataset.file_meta.TransferSyntaxUID
     values = dataset.pixel_array if _pydicom_decodes(syntax) else _through_gdcm(dataset)
+    bits = dataset.get("BitsStored", 0)
+    if tables := dataset.get("ModalityLUTSequence"):
+        values, bits = apply_modality_lut(values, dataset), tables[0].LUTDescriptor[2]
     if dataset.PhotometricInterpretation == "PALETTE COLOR":
         colours = apply_color_lut(values, dataset)[..., :3]
         if not syntax.is_little_endian and "RedPaletteColorLookupTableData" in dataset:
             colours = colours.byteswap()  # pydicom reads such a table as little-endian.
         values = colours >> 8 * (colours.itemsize - values.itemsize)  # As deep as its indices.
     elif dataset.PhotometricInterpretation == "MONOCHROME1":  # Its lowest value is white.
-        is_signed = dataset.get("PixelRepresentation")
-        values = ~values if is_signed else (1 << dataset.BitsStored) - 1 - values
+        values = ~values if values.dtype.kind == "i" else (1 << bits) - 1 - values
     count = int(dataset.get("NumberOfFrames") or 1)
     return np.moveaxis(values.reshape(count, dataset.Rows, dataset.Columns, -1), -1, 1)
 
@@ -103,7 +105,8 @@ def _through_gdcm(dataset: Dataset) -> Array:
 def _rescaled(stored: Array, frame: Frame) -> Array:
     slope = float(frame.value("PixelValueTransformationSequence", "RescaleSlope") or 1)
     intercept = float(frame.value("PixelValueTransformationSequence", "RescaleIntercept") or 0)
-    if (slope, intercept) == (1, 0):
+    # A lookup table takes the place of both.
+    if (slope, intercept) == (1, 0) or frame.header.get("ModalityLUTSequence"):
         return stored
     values = (stored * slope + intercept).astype(np.float32)
     is_whole = slope.is_integer() and intercept.is_integer() and stored.dtype.kind != "f"

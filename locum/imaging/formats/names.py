@@ -26,11 +26,13 @@ def stem_of(path: Path) -> str:
 
 
 def companions(path: Path) -> list[Path]:
-    """Returns the files beside this one that hold its voxels, or nnU-Net's spacing for a TIFF."""
+    """Returns the files beside this one that hold its voxels, or a part of its geometry."""
     suffix = suffix_of(path)
     stem = path.name[: len(path.name) - len(suffix)]
     endings: tuple[str, ...] = DETACHED.get(suffix, ())
-    if suffix in (".tif", ".tiff"):
+    if suffix == PAIR:  # SPM keeps the transform there.
+        endings = (*endings, ".mat")
+    if suffix in (".tif", ".tiff"):  # nnU-Net keeps the spacing there.
         stem, endings = re.sub(r"_\d{4}$", "", stem), (".json",)
     names = (stem + spelling for ending in endings for spelling in (ending, ending.upper()))
     return [path.with_name(name) for name in names if path.with_name(name).is_file()]

@@ -12,7 +12,7 @@ from numpy.lib.recfunctions import structured_to_unstructured
 
 from locum.imaging.formats.names import companions
 from locum.imaging.geometry import Array, Grid
-from locum.imaging.scan import Scan, check_size
+from locum.imaging.scan import Scan, check_size, reading
 from locum.support.errors import UserError
 
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
@@ -46,7 +46,8 @@ def read_nifti(path: Path) -> Scan:
 
 def read_pair(path: Path) -> Scan:
     """Reads an .hdr file and its .img, in NIfTI's format or in Analyze's."""
-    if not (beside := companions(path)):
+    transforms = [file for file in companions(path) if file.suffix.lower() == ".mat"]
+    if not (beside := [file for file in companions(path) if file not in transforms]):
         raise UserError(f"{path}: has no .img file of its name beside it. Restore that.")
     with path.open("rb") as file, _open(beside[0], "rb") as data:
         is_nifti = file.read()[344:347] == b"ni1"
@@ -58,7 +59,13 @@ def read_pair(path: Path) -> Scan:
     layers = _layers(voxels, (*header.get_data_shape(), 1, 1), header)
     if is_nifti:
         return Scan(layers, _grid(header, layers.shape[1:]))
-    affine = RAS_TO_LPS @ header.get_best_affine()
+    affine = header.get_best_affine()
+    if transforms:
+        files = {"header": path, "image": beside[0], "mat": transforms[0]}
+        holders = {part: nibabel.FileHolder(str(file)) for part, file in files.items()}
+        with reading(transforms[0]):
+            affine = nibabel.Spm2AnalyzeImage.from_file_map(holders).affine
+    affine = RAS_TO_LPS @ affine
     return Scan(layers, Grid.of(layers.shape[1:], steps=affine[:3, :3], origin=affine[:3, 3]))
 
 
