@@ -1,5 +1,6 @@
 """DICOM as hospitals export it. A frame's value is 100 plus its true height."""
 
+import highdicom
 import numpy as np
 import pydicom
 import pytest
@@ -7,7 +8,7 @@ from pydicom import uid
 
 from locum.audit.facts import Channels
 from locum.imaging.formats import read_scan
-from locum.imaging.formats.dicom_seg import write_seg
+from locum.imaging.formats.dicom_seg import COPIED_TAGS, STRUCTURE, write_seg
 from locum.imaging.inputs import find_inputs
 from locum.imaging.layouts.locating import image_files
 from locum.support.errors import Problems, UserError
@@ -21,6 +22,10 @@ PIXELS = {
 }
 TILTED = [1, 0, 0, 0, round(np.cos(0.3), 6), round(-np.sin(0.3), 6)]
 UNEVEN = [0, 2.5, 5, 7.5, 10, 15, 20, 25]
+NUMBERS = {
+    **{"series_instance_uid": uid.generate_uid(), "series_number": 1},
+    **{"sop_instance_uid": uid.generate_uid(), "instance_number": 1},
+}
 
 
 def filled(*values):
@@ -82,6 +87,14 @@ def enhanced(folder, heights, slopes=None):
 
 def picture(path, sop_class=uid.DigitalXRayImageStorageForPresentation, **tags):
     return _dicom(path, sop_class, **PIXELS | ids() | {"PixelData": filled(7)} | tags)
+
+
+def sources(files):
+    """Returns the files with the tags that highdicom insists on."""
+    datasets = [pydicom.dcmread(file) for file in files]
+    for dataset in datasets:
+        dataset.update({tag: None for tag in COPIED_TAGS if tag not in dataset})
+    return datasets
 
 
 def box(count, slices):
@@ -324,3 +337,48 @@ def test_a_modality_lookup_table_is_applied(tmp_path, shades, value):
     table.add_new("LUTData", "US", list(range(0, 1600, 100)))
     path = picture(tmp_path / "a", ModalityLUTSequence=[table], PhotometricInterpretation=shades)
     assert (read_scan([path]).voxels == value).all()
+
+
+def test_monochrome1_is_inverted_within_its_stored_bits(tmp_path):
+    path = picture(
+        tmp_path / "a", PhotometricInterpretation="MONOCHROME1", BitsStored=12, HighBit=11
+    )
+    assert (read_scan([path]).voxels == 4095 - 7).all()
+
+
+def test_a_palette_gives_colours(tmp_path):
+    tags = {"PhotometricInterpretation": "PALETTE COLOR"}
+    for step, colour in enumerate(("Red", "Green", "Blue"), start=1):
+        table = np.arange(16) * 1000 * step
+        tags[f"{colour}PaletteColorLookupTableDescriptor"] = [16, 0, 16]
+        tags[f"{colour}PaletteColorLookupTableData"] = table.astype("<u2").tobytes()
+    scan = read_scan([picture(tmp_path / "a", uid.UltrasoundImageStorage, **tags)])
+    assert scan.voxels[:, 0, 0, 0].tolist() == [7000, 14000, 21000]
+
+
+def test_a_legacy_converted_file_reads_as_its_series(tmp_path):
+    tags = {"Modality": "CT", "RescaleSlope": 2, "RescaleIntercept": -1024}
+    files = classic(tmp_path, ImageType=["ORIGINAL", "PRIMARY", "AXIAL"], **tags)
+    highdicom.legacy.LegacyConvertedEnhancedCTImage(sources(files), **NUMBERS).save_as(
+        tmp_path / "a.dcm"
+    )
+    converted, series = read_scan([tmp_path / "a.dcm"]), read_scan(files)
+    assert np.array_equal(converted.voxels, series.voxels)
+    assert np.allclose(converted.grid.affine, series.grid.affine)
+
+
+def test_a_fractional_seg_is_cut_at_one_half(tmp_path):
+    files = classic(tmp_path)
+    segment = highdicom.seg.SegmentDescription(1, "organ", STRUCTURE, STRUCTURE, "MANUAL")
+    highdicom.seg.Segmentation(
+        sources(files),
+        0.6 * box(8, [1]) + 0.4 * box(8, [3]),
+        "FRACTIONAL",
+        [segment],
+        **NUMBERS,
+        manufacturer="a",
+        manufacturer_model_name="b",
+        software_versions="1",
+        device_serial_number="1",
+    ).save_as(tmp_path / "seg.dcm")
+    assert np.array_equal(drawn(read_scan(files), tmp_path / "seg.dcm")["organ"], box(8, [1]))
