@@ -122,3 +122,12 @@ def test_an_analyze_pair_lies_where_spm_says(tmp_path):
     nibabel.save(nibabel.Nifti1Image(blob(0)[0].T, affine), tmp_path / "b.nii")
     pair, single = (read_scan([tmp_path / name]) for name in ("a.hdr", "b.nii"))
     assert np.allclose(pair.grid.affine, single.grid.affine)
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "P", "L", "1"])
+def test_white_is_told_from_blue_where_masks_are_read_as_colours(tmp_path, mode):
+    Image.new("RGB", (8, 8), "white").convert(mode).save(tmp_path / "white.png")
+    Image.new("RGB", (8, 8), "blue").save(tmp_path / "blue.png")
+    assert read_scan([tmp_path / "white.png"], as_mask=True).voxels.max() == 255
+    for name, code in (("white.png", 0xFFFFFF), ("blue.png", 0x0000FF)):
+        assert read_scan([tmp_path / name], as_mask=True, as_colours=True).voxels.max() == code

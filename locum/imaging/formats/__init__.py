@@ -12,10 +12,13 @@ from locum.support.errors import UserError
 from locum.support.files import replacing
 
 
-def read_scan(files: Sequence[Path], *, as_mask: bool = False) -> Scan:
-    """Read one file, or the slices of one DICOM series."""
+def read_scan(files: Sequence[Path], *, as_mask: bool = False, as_colours: bool = False) -> Scan:
+    """Read one file, or the slices of one DICOM series.
+
+    With `as_colours`, a mask picture's greys are colours too: white is 0xffffff, and 255 is blue.
+    """
     with reading(files[0]):
-        scan = _decode(files, as_mask)
+        scan = _decode(files, as_mask, as_colours)
         if not (scan.voxels.size and abs(np.linalg.det(scan.grid.steps)) > 0):
             raise ValueError("its header gives it no size or no direction")
         if scan.voxels.dtype.kind not in "uif":
@@ -58,7 +61,7 @@ def write_mask(path: Path, mask: Array, grid: Grid, *, like: Path, origin: str =
             write_picture(draft, mask[0], origin)
 
 
-def _decode(files: Sequence[Path], as_mask: bool) -> Scan:
+def _decode(files: Sequence[Path], as_mask: bool, as_colours: bool) -> Scan:
     path = files[0]
     suffix = suffix_of(path)
     if suffix in NIFTI:
@@ -72,7 +75,7 @@ def _decode(files: Sequence[Path], as_mask: bool) -> Scan:
     if suffix in PICTURES:
         from locum.imaging.formats.pictures import read_picture
 
-        return read_picture(path, as_mask=as_mask)
+        return read_picture(path, as_mask=as_mask, as_colours=as_colours)
     if suffix in ITK:
         from locum.imaging.formats.itk import read_itk
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,22 +21,26 @@ Image.MAX_IMAGE_PIXELS = None  # `check_size` is the one limit, for every format
 JPEG_NOISE = 48
 
 
-def read_picture(path: Path, *, as_mask: bool) -> Scan:
+def read_picture(path: Path, *, as_mask: bool, as_colours: bool) -> Scan:
     """Reads a picture, and ignores its print resolution. The pages of a TIFF are slices."""
     with Image.open(path) as picture:
         count = getattr(picture, "n_frames", 1) if picture.format == "TIFF" else 1
         check_size(path, (*picture.size, count, len(picture.getbands())))
         if count > 1:
             _refuse_hyperstack(path, picture)
-        pages = ImageSequence.Iterator(picture) if count > 1 else [picture]
+        pages: Iterable[Image.Image] = ImageSequence.Iterator(picture) if count > 1 else [picture]
         is_lossy = picture.format in ("JPEG", "MPO")
         to_labels = partial(_black_or_white, path) if is_lossy else _labels
         convert = to_labels if as_mask else _intensities
+        if as_colours:
+            pages = [page.convert("RGBA") if page.mode == "P" else page.copy() for page in pages]
         if _pillow_alters(picture):
             voxels = _stored_values(path, picture)
         else:
             voxels = np.stack([convert(ImageOps.exif_transpose(page)) for page in pages], axis=1)
-    if len(voxels) > 1 and (voxels[1:] == voxels[0]).all():
+    if as_colours:
+        voxels = np.broadcast_to(voxels, (3, *voxels.shape[1:]))
+    elif len(voxels) > 1 and (voxels[1:] == voxels[0]).all():
         voxels = voxels[:1]
     if as_mask and len(voxels) > 1:
         voxels = _colour_codes(path, voxels)
