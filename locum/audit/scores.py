@@ -44,12 +44,15 @@ class Estimate(Settings):
     mean: float
     deviation: NonNegativeFloat
 
+    def negated(self) -> "Estimate":
+        return self.model_copy(update={"mean": -self.mean})
+
 
 class LabelEvidence(Settings):
     dice: Estimate
     hd95: float
     size: float
-    """The medians of HD95, and of the diagonal of the true label's box."""
+    """The medians of HD95, and of the diagonal of the true label's box, coarsely rounded up."""
 
 
 class Paired(Settings):
@@ -60,6 +63,14 @@ class Paired(Settings):
     labels: dict[str, Estimate]
     hd95: dict[str, Estimate]
     """The logarithm of the factor by which each label's HD95 grew."""
+
+    def negated(self) -> "Paired":
+        """Returns the comparison the other way round."""
+        return Paired(
+            dice=self.dice.negated(),
+            labels={label: gain.negated() for label, gain in self.labels.items()},
+            hd95={label: growth.negated() for label, growth in self.hd95.items()},
+        )
 
 
 class Evidence(Settings):

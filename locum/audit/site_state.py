@@ -9,6 +9,9 @@ from locum.audit.facts import Entry
 from locum.audit.monitoring import Alarm, Block, Episode, Monitored
 from locum.audit.profile import Profile
 
+ALIKE_DICE = 0.02
+"""Versions whose validation Dice differs by no more can share a calibration."""
+
 
 class ServingChange(NamedTuple):
     """From this entry on, the site served this version, or nothing."""
@@ -38,6 +41,8 @@ class SiteState:
     stale: set[int] = field(default_factory=set)
     """Versions that the site has scored only on cases that have changed since."""
     decisions: dict[int, facts.GateDecided] = field(default_factory=dict)
+    passed_labels: dict[int, dict[str, bool]] = field(default_factory=dict)
+    """By version. A later refusal takes no label from a version that the site has served."""
     undecided: list[int] = field(default_factory=list)
     """Versions that are scored and wait for the gate, oldest first."""
     awaiting: set[int] = field(default_factory=set)
@@ -85,11 +90,22 @@ class SiteState:
             self.episodes.append(Episode(found.alarm, day))
 
     def profile_for(self, version: int) -> Profile | None:
-        """Returns that version's profile, or else the latest without what is its version's own."""
-        if version in self.profiles:
-            return self.profiles[version]
-        latest = next(reversed(self.profiles.values()), None)
-        return latest.model_copy(update={"features": ()}) if latest else None
+        """Returns that version's profile, or else what holds for it of the latest one."""
+        if version in self.profiles or not self.profiles:
+            return self.profiles.get(version)
+        latest, profile = next(reversed(self.profiles.items()))
+        if not profile:
+            return None
+        own, theirs = (
+            self.scores[number].validation if number in self.scores else {}
+            for number in (version, latest)
+        )
+        labels = {
+            label: usual
+            for label, usual in profile.labels.items()
+            if (dice := own.get(label)) and abs(dice - (theirs.get(label) or 0)) <= ALIKE_DICE
+        }
+        return profile.model_copy(update={"features": (), "labels": labels})
 
     @property
     def online(self) -> bool:

@@ -145,10 +145,8 @@ class State:
 
     def weak_labels(self, site: str, version: int) -> list[str]:
         """Return the labels that a site leaves out of a version, since they failed its gate."""
-        decision = self.sites[site].decisions.get(version)
-        return [
-            label for label, passed in ((decision and decision.labels) or {}).items() if not passed
-        ]
+        judged = self.sites[site].passed_labels.get(version, {})
+        return [label for label, passed in judged.items() if not passed]
 
     def failed_labels(self, site: str, version: int) -> dict[str, str]:
         """Return the labels that fail by their means alone, which is all that format 1 has."""
@@ -206,6 +204,8 @@ class State:
             case facts.GateDecided():
                 site = self.sites[fact.site]
                 site.decisions[fact.version] = fact
+                if fact.serves or fact.version not in site.has_served:
+                    site.passed_labels[fact.version] = fact.labels or {}
                 if site.trains or fact.version in site.undecided:  # Others may take an earlier one.
                     site.undecided.remove(fact.version)
                 self._judge_labels(fact)

@@ -45,8 +45,7 @@ class Test:
 
     @classmethod
     def of_growth(cls, growth: Estimate, most: float) -> "Test":
-        shrinkage = growth.model_copy(update={"mean": -growth.mean})
-        return cls(shrinkage, -math.log(most), USUAL_GROWTH, math.inf)
+        return cls(growth.negated(), -math.log(most), USUAL_GROWTH, math.inf)
 
     @property
     def outcome(self) -> Outcome:

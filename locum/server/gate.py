@@ -74,7 +74,7 @@ def judge(state: State, name: str, version: int) -> Judgement:
     references = {
         number: pair
         for number in state.references(name)
-        if (pair := _paired(state, name, evidence, version, number))
+        if number != version and (pair := _paired(state, name, evidence, version, number))
     }
     return weigh(
         gate,
@@ -170,6 +170,9 @@ def _paired(
     """Returns the site's own comparison, or else one from the means with a wide spread."""
     theirs = state.sites[name].scores[earlier].evidence
     pair = evidence.against.get(theirs.key) if theirs else None
+    # After a release, a version meets a newer one, which was compared with it.
+    if theirs and not pair and (reverse := theirs.against.get(evidence.key)):
+        pair = reverse.negated()
     weak = state.weak_labels(name, earlier)
     if pair and not weak:
         return pair
