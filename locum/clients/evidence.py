@@ -11,6 +11,8 @@ from locum.scenario.fields import Settings
 
 # In millimetres. It keeps a step from one voxel to two from counting as a doubling.
 HD95_OFFSET = 5.0
+# A median is one patient's own size, so it leaves the site only in steps of so many millimetres.
+SIZE_STEP = 25
 
 
 class LabelScore(Settings):
@@ -43,7 +45,7 @@ def label_evidence(cases: Sequence[CaseScore]) -> dict[str, LabelEvidence]:
         found[label] = LabelEvidence(
             dice=_estimate((patient, score.dice) for patient, score in scores),
             hd95=round(median(score.hd95 for score in drawn), 2),
-            size=round(median(score.size for score in drawn), 2),
+            size=SIZE_STEP * math.ceil(median(score.size for score in drawn) / SIZE_STEP),
         )
     return found
 
