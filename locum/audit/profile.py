@@ -22,6 +22,8 @@ class LabelProfile(Settings):
     dice: Fraction
     soft_dice: Fraction
     """The two are means over the same cases, and so calibrate the one by the other."""
+    deviation: Fraction = 0
+    """Of Dice, over the same cases."""
     exponent: float = Field(gt=0, le=10)
     """The odds of an error grow as this power of the network's doubt, 1 minus its soft Dice."""
     volume: Spread

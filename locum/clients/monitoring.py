@@ -8,8 +8,6 @@ from locum.audit.monitoring import MOST_BLOCKS, Alarm, Block, Monitored
 from locum.clients.predictions import Correction, Prediction, PredictionLog
 from locum.metrics.drift import Drift, drifts
 
-# A corrected mask counts against the model if it shows a Dice this far below the usual.
-MOST_DROP = 0.1
 # A version that came this few scans before a drift may have caused it.
 RECENT_SCANS = 10
 
@@ -26,8 +24,8 @@ class DailyScan:
     @property
     def is_doubtful(self) -> bool:
         """A corrected mask overrules the verdict."""
-        if self.correction and self.correction.usual_dice is not None:
-            return self.correction.dice < self.correction.usual_dice - MOST_DROP
+        if self.correction and self.correction.least_dice is not None:
+            return self.correction.dice < self.correction.least_dice
         return self.prediction.verdict != "ok"
 
 

@@ -60,7 +60,8 @@ class Correction(Stored):
 
     key: tuple[Path, str, str]
     dice: float
-    usual_dice: float | None
+    least_dice: float | None
+    """Below this the mask was unusually bad."""
 
 
 class PredictionLog:

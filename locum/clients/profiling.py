@@ -1,7 +1,7 @@
 """Measures a site's profile: what verdicts compare a new scan with."""
 
 from collections.abc import Callable, Sequence
-from statistics import fmean
+from statistics import fmean, stdev
 from typing import NamedTuple
 
 import numpy as np
@@ -104,6 +104,7 @@ def _label(label: str, index: int, seen: Sequence[_Seen]) -> LabelProfile | None
     return LabelProfile(
         dice=round(fmean(case.dice[label] or 0 for case in calibrating), 4),
         soft_dice=round(fmean(case.evidence.soft_dice[index] for case in calibrating), 4),
+        deviation=round(stdev(case.dice[label] or 0 for case in calibrating), 4),
         exponent=_exponent(
             [case.evidence.soft_dice[index] for case in scored],
             [case.dice[label] or 0 for case in scored],
