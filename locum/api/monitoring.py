@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from locum.audit import facts, keys
 from locum.audit.card import Card
@@ -10,9 +11,13 @@ from locum.audit.verification import SEAL_NAME
 from locum.clients.folder import SiteFolder
 from locum.clients.monitoring import DailyScan, daily_scans, summary
 from locum.clients.predictions import PredictionLog
+from locum.imaging.case import Case
 from locum.support.errors import UserError
 from locum.support.files import make_private_folder
 from locum.support.progress import say
+
+if TYPE_CHECKING:
+    from locum.serving.routing import Segmented
 
 
 def local_log(ledger: Ledger, site: str) -> PredictionLog | None:
@@ -25,6 +30,16 @@ def local_log(ledger: Ledger, site: str) -> PredictionLog | None:
     make_private_folder(folder.path.parent)
     folder.path.mkdir(exist_ok=True)
     return PredictionLog(folder)
+
+
+def note_locally(
+    ledger: Ledger, case: Case, segmented: "Segmented", mask: Path | None, *, is_routed: bool
+) -> None:
+    """A routed scan may be anyone's, so it says nothing about that site's scanners."""
+    site = ledger.state.sites.get(segmented.site)
+    is_served = not is_routed and site is not None and segmented.card.version == site.version
+    if log := local_log(ledger, segmented.site):
+        log.note(case, segmented, mask, is_served=is_served)
 
 
 def monitor(run: Path, *, site: str, corrected: Path | None = None) -> list[DailyScan]:

@@ -1,20 +1,16 @@
 """Masks and verdicts from the versions that a run's sites serve."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from locum.api.monitoring import local_log, post_alarms
+from locum.api.monitoring import note_locally, post_alarms
 from locum.audit.card import Card
 from locum.audit.ledger import Ledger
 from locum.audit.model_store import ModelStore
 from locum.audit.state import State
-from locum.imaging.case import Case
 from locum.serving.masks import Output, Predicted, write_masks
 from locum.support.errors import UserError
-
-if TYPE_CHECKING:
-    from locum.serving.routing import Segmented
 
 
 def predict(
@@ -32,12 +28,7 @@ def predict(
     versions = _versions(state, site, version)
     cards = {number: Card.of(state, number) for number in set(versions.values())}
 
-    def note(case: Case, segmented: "Segmented", mask: Path | None) -> None:
-        # A routed scan may be anyone's, so it says nothing about that site's scanners.
-        is_served = site is not None and segmented.card.version == state.sites[site].version
-        if log := local_log(ledger, segmented.site):
-            log.note(case, segmented, mask, is_served=is_served)
-
+    note = partial(note_locally, ledger, is_routed=site is None)
     served = {name: cards[number] for name, number in versions.items()}
     predicted = write_masks(served, ModelStore(run), images, output, device=device, note=note)
     if site:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from locum.api.monitoring import local_log
+from locum.api.monitoring import note_locally, post_alarms
 from locum.audit.card import FILE_NAME, Card
 from locum.audit.model_store import ModelStore
 from locum.imaging.case import Case
@@ -45,21 +45,28 @@ class Model:
         problems.raise_if_any()
         answers: list[Any] = []
         for case in cases:
-            segmented = segment_case(case, segmenters, force=force)
-            self._log(case, segmented, is_served=bool(site) and site not in card.objections)
-            mask, assessment = _mask(segmented), segmented.assessment
-            if params.get("verdicts"):
-                answers.append({"image": str(case.path), "mask": mask, **row_of(segmented)})
+            try:
+                segmented = segment_case(case, segmenters, force=force)
+            except UserError as error:
+                problems.extend(error.problems)
+                refusal = {"mask": None, "verdict": "refused", "reason": str(error)}
+                answers.append({"image": str(case.path), **refusal})
                 continue
+            self._log(case, segmented, is_routed=not site)
+            mask, assessment = _mask(segmented), segmented.assessment
+            answers.append({"image": str(case.path), "mask": mask, **row_of(segmented)})
             if mask is None:
                 problems.append(
                     f"{case.path}: is refused. {assessment.reason} See the param 'force'."
                 )
-            elif assessment.verdict != "ok":
+            elif assessment.verdict != "ok" and not params.get("verdicts"):
                 warnings.warn(f"{case.path}: needs review. {assessment.reason}", stacklevel=1)
-            answers.append(mask)
+        if (ledger := self._current.ledger) and site in ledger.state.sites:
+            post_alarms(ledger, str(site))
+        if params.get("verdicts"):
+            return answers
         problems.raise_if_any()
-        return answers
+        return [answer["mask"] for answer in answers]
 
     def _segmenter(self, card: Card, site: str) -> Segmenter:
         if site not in self._segmenters:
@@ -67,10 +74,9 @@ class Model:
         self._segmenters[site].card = card
         return self._segmenters[site]
 
-    def _log(self, case: Case, segmented: Segmented, *, is_served: bool) -> None:
-        ledger = self._current.ledger
-        if ledger and (log := local_log(ledger, segmented.site)):
-            log.note(case, segmented, None, is_served=is_served)
+    def _log(self, case: Case, segmented: Segmented, *, is_routed: bool) -> None:
+        if ledger := self._current.ledger:
+            note_locally(ledger, case, segmented, None, is_routed=is_routed)
 
 
 def _sites(card: Card, given: str | None, force: bool) -> list[str]:
