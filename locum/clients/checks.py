@@ -16,8 +16,9 @@ from locum.imaging.traits import LOWEST_WITHOUT_INTERCEPT
 from locum.scenario.fields import plain
 from locum.scenario.source import DISTINCT, Source
 from locum.scenario.training import Plan, Window
-from locum.support.errors import listing
+from locum.support.errors import counted, listing
 
+TISSUE_WITHOUT_INTERCEPT = 900
 THINNEST_KEPT = 0.8
 """A label must be this many of the plan's voxels thick."""
 
@@ -73,17 +74,27 @@ def ungrouped_patients(
 
 
 def ct_without_air(found: Found) -> Iterator[str]:
-    """Yields each case with nothing darker than water, where most have air in Hounsfield units."""
+    """Yields each case whose air is at 0 and its tissue at 1000, where others' air is at -1000."""
     for channel in range(min(len(finding.measured.levels) for _, finding in found)):
-        lowest = [finding.measured.levels[channel][0] for _, finding in found]
+        levels = [finding.measured.levels[channel] for _, finding in found]
         is_ct = [finding.measured.is_ct[channel] for _, finding in found]
-        if np.mean(np.logical_and(is_ct, np.less(lowest, AIR_BELOW_HU))) >= 0.5:
-            for (case, _), level in zip(found, lowest, strict=True):
-                if level > LOWEST_WITHOUT_INTERCEPT:
+        if any(ct and level[0] < AIR_BELOW_HU for ct, level in zip(is_ct, levels, strict=True)):
+            for (case, _), (lowest, _, highest) in zip(found, levels, strict=True):
+                if lowest > LOWEST_WITHOUT_INTERCEPT and highest > TISSUE_WITHOUT_INTERCEPT:
                     yield (
-                        f"{case.path}: is not in Hounsfield units as most cases are, since its "
-                        f"values start at {level:g}. Export it with its rescale intercept."
+                        f"{case.path}: is not in Hounsfield units as other cases are, since its "
+                        f"values start at {lowest:g}. Export it with its rescale intercept."
                     )
+
+
+def hidden_labels(found: Found, labels: Sequence[str]) -> Iterator[str]:
+    for value, label in enumerate(labels, start=1):
+        if cases := [case for case, finding in found if value in finding.hidden]:
+            yield (
+                f"{next(iter(cases[0].masks))}: later labels hide '{label}', in "
+                f"{counted(len(cases), 'case')}. Set 'overlapping: true' in the scenario, or list "
+                "it after the labels that cover it."
+            )
 
 
 def vanishing_labels(inventory: Inventory, plan: Plan, site: str) -> Iterator[str]:

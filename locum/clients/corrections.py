@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from locum.audit.card import Card
+from locum.audit.profile import LabelProfile
 from locum.audit.scores import mean_of_measured
 from locum.clients.predictions import Correction, Prediction, PredictionLog, digest_of_files
 from locum.imaging.case import Case
@@ -18,6 +19,9 @@ from locum.metrics.masks import dice, label_pairs
 from locum.scenario.source import Source
 from locum.serving.reference import Reference
 from locum.support.errors import Problems, UserError, listing
+
+# A corrected mask counts against the model if its Dice is further below the usual than both.
+MOST_DROP, RARE_DEVIATIONS = 0.1, 1.65
 
 
 def hand_back(folder: Path, log: PredictionLog, card: Card, site: str) -> int:
@@ -74,8 +78,13 @@ def _correction(path: Path, prediction: Prediction, card: Card, site: str) -> Co
     return Correction(
         key=prediction.key,
         dice=1.0 if mean is None else mean,
-        usual_dice=mean_of_measured(usual[label].dice for label in values if label in usual),
+        least_dice=mean_of_measured(_least(usual[label]) for label in values if label in usual),
     )
+
+
+def _least(usual: LabelProfile) -> float:
+    """Where Dice varies widely, a fixed drop would doubt more scans than the alarm allows for."""
+    return usual.dice - max(MOST_DROP, RARE_DEVIATIONS * usual.deviation)
 
 
 def _painted(path: Path, scan: Scan, alignment: Alignment) -> dict[int | None, Array]:
@@ -89,4 +98,4 @@ def _painted(path: Path, scan: Scan, alignment: Alignment) -> dict[int | None, A
                 f"{path}: has the values {listing(odd)}, which are no labels. Number them as the "
                 "predicted mask does."
             )
-    return {frame: alignment.paint(found, scan.grid.shape) for frame, found in frames.items()}
+    return {frame: alignment.paint(found, scan.grid.shape).mask for frame, found in frames.items()}

@@ -29,6 +29,7 @@ class Finding(Settings):
     channels: tuple[int, ...]
     stored_channels: int
     measured: Measurements
+    hidden: tuple[int, ...] = ()
 
 
 class _KnownFindings(Stored):
@@ -92,6 +93,7 @@ def _examine(case: Case, collection: Collection, settings: SiteSettings) -> tupl
             channels=sample.channels,
             stored_channels=sample.stored_channels,
             measured=measure(sample),
+            hidden=sample.hidden,
         )
         for sample in read_samples(case, collection, settings.alignment)
     )

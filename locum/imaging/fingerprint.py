@@ -24,6 +24,7 @@ NNUNET_SCHEMES: dict[str, Scheme] = {
     "rgb_to_0_1": "byte_range",
 }
 QUANTILES = (np.arange(200) + 0.5) / 200
+PADDING_BELOW_HU = -1500
 MOST_VOXELS_SAMPLED = 1_000_000
 FEWEST_CASES_OF_A_LABEL = 5
 
@@ -135,7 +136,9 @@ def thin_out(image: Array) -> Array:
 
 
 def levels_of(channel: Array) -> tuple[float, ...]:
-    return _rounded(np.percentile(channel, [0.5, 50, 99.5]))
+    """Leaves out the padding that some CT scanners put around their field of view."""
+    scanned = channel[channel > PADDING_BELOW_HU]
+    return _rounded(np.percentile(scanned if scanned.size else channel, [0.5, 50, 99.5]))
 
 
 def looks_like_ct(channel: Array, modality: str | None) -> bool:

@@ -51,6 +51,12 @@ def check_labels(
         )
     elif not annotated:
         problems.append(f"{source.data}: no mask marks anything. Point 'data' at labelled cases.")
+    has_ignored = any(alignment.ignores(mark) for sample in samples for mark in sample.marks)
+    if source.ignore and unmapped and not has_ignored:
+        problems.append(
+            f"{source.data}: {source.ignore[0]!r} never occurs in the masks, which hold "
+            f"{listing(found)}. Correct 'ignore' of site '{site}', or remove it."
+        )
     counts = Counter(mark for marks in mapping.labels.values() for mark in marks)
     if not alignment.overlapping and (shared := [mark for mark in counts if counts[mark] > 1]):
         problems.append(

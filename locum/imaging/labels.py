@@ -1,13 +1,27 @@
 """Label alignment (figure 10 of the Lifelong nnU-Net paper): merge, drop and rename per site."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
 
 from locum.imaging.coding import Coding
 from locum.imaging.geometry import Array
 from locum.imaging.scan import Mark, Structure
 from locum.scenario.fields import plain
 from locum.scenario.source import Source
+
+LEAST_SHOWING = 0.1
+
+
+class Painted(NamedTuple):
+    mask: Array
+    unknown: tuple[int, ...]
+    """The values of the labels that it says nothing about."""
+    hidden: tuple[int, ...]
+    """Those that later labels have covered, wholly or nearly."""
 
 
 @dataclass(frozen=True)
@@ -49,23 +63,25 @@ class Alignment:
     def drops(self, mark: Mark) -> bool:
         return "others" in self.source.drop or any(map(mark.is_called, self.source.drop))
 
-    def unknown(self, marks: Sequence[Mark]) -> tuple[int, ...]:
-        """Returns the values of the labels that a mask with these marks says nothing about."""
-        if self.source.absent != "unknown":
-            return ()
-        marked = {label for mark in marks for label in self.labels_of(mark, marks)}
-        return tuple(value for value, label in enumerate(self.labels, 1) if label not in marked)
-
-    def paint(self, structures: Sequence[Structure], shape: tuple[int, ...]) -> Array:
+    def paint(self, structures: Sequence[Structure], shape: tuple[int, ...]) -> Painted:
         """Draws the labels in order, so that the later one wins if they may not overlap."""
         marks = [structure.mark for structure in structures]
         assigned = [self.labels_of(mark, marks) for mark in marks]
-        mask = self.coding.blank(shape)
+        mask, sizes = self.coding.blank(shape), Counter[int]()
         for value, label in enumerate(self.labels, start=1):
             for structure, labels in zip(structures, assigned, strict=True):
                 if label in labels:
-                    self.coding.paint(mask, value, structure.draw())
+                    drawn = structure.draw()
+                    self.coding.paint(mask, value, drawn)
+                    sizes[value] = max(sizes[value], int(np.count_nonzero(drawn)))
+        may_cover = any(mark.by_name for mark in marks) and not self.overlapping
+        hidden = tuple(
+            value
+            for value, size in sizes.items()
+            if may_cover and np.count_nonzero(mask == value) < LEAST_SHOWING * size
+        )
         for structure in structures:
             if self.ignores(structure.mark):
                 mask[structure.draw()] = self.coding.ignored
-        return mask
+        lacking = tuple(value for value in self.coding.labels if not sizes[value])
+        return Painted(mask, lacking if self.source.absent == "unknown" else (), hidden)

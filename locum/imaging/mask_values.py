@@ -13,8 +13,8 @@ MOST_CHANGES_PER_VOXEL = 0.6
 MOST_VALUES = 4096
 # A mask that was stored with a scale comes back this close to its labels.
 ROUNDING = 0.1
-# Blur is worth looking for only among this many values, of which the highest is about white.
-FEWEST_BLURRED, WHITE = 4, 200
+# Blur is worth looking for only among this many values.
+FEWEST_BLURRED, WHITE, MOSTLY = 4, 200, 0.9
 
 
 class Smoothed(UserError):
@@ -48,7 +48,8 @@ def values_in(layer: Array, path: Path) -> list[int]:
     # Sorting only the first voxel of each run is far quicker than sorting them all.
     starts = np.append(flat[1:][flat[1:] != flat[:-1]], flat[0])
     values = [int(value) for value in np.unique(starts) if value]
-    if len(values) > FEWEST_BLURRED and values[-1] >= WHITE:
+    # Labels that count up from 1 leave no room for blur between them.
+    if len(values) >= FEWEST_BLURRED and values[-1] >= min(WHITE, 2 * len(values)):
         _refuse_blur(layer, values, path)
     if len(values) > MOST_VALUES or (
         len(values) > MOST_NOISY_VALUES
@@ -64,11 +65,27 @@ def _refuse_blur(layer: Array, values: list[int], path: Path) -> None:
     around = (layer[:, :-2, 1:-1], layer[:, 2:, 1:-1], layer[:, 1:-1, :-2], layer[:, 1:-1, 2:])
     inner = middle[np.logical_and.reduce([middle == neighbour for neighbour in around])]
     solid, sizes = np.unique(inner[inner != 0], return_counts=True)
-    is_blurred = len(values) - len(solid) >= max(FEWEST_BLURRED, len(solid))
-    if is_blurred and np.mean((layer == 0) | (layer == values[-1])) > 0.6:
+    thin = np.setdiff1d(values, solid)
+    is_blurred = (
+        len(thin) >= max(FEWEST_BLURRED, len(solid))
+        and values[-1] >= WHITE
+        and np.mean((layer == 0) | (layer == values[-1])) > 0.6
+    )
+    if is_blurred or (len(thin) >= FEWEST_BLURRED - 1 and _lie_on_slopes(layer, thin)):
         has_one_label = np.all(solid[sizes > sizes.sum() / 20] > 0.9 * values[-1])
         is_grey = values[-1] < 2**16
         raise Smoothed(path, (values[-1] + 1) // 2 if has_one_label and is_grey else None)
+
+
+def _lie_on_slopes(layer: Array, values: Array) -> bool:
+    """Whether voxels of these values have both a lower and a higher neighbour, as blur has."""
+    from scipy import ndimage
+
+    marked = np.isin(layer, values)
+    fullest = marked.sum(axis=(1, 2)).argmax()
+    plane = layer[fullest].astype(np.float64)
+    lowest, highest = ndimage.minimum_filter(plane, 3), ndimage.maximum_filter(plane, 3)
+    return bool(np.mean(((lowest < plane) & (plane < highest))[marked[fullest]]) > MOSTLY)
 
 
 def _holds_intensities(path: Path) -> UserError:

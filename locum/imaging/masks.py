@@ -9,7 +9,7 @@ import numpy as np
 from locum.imaging.case import Case
 from locum.imaging.formats import read_scan
 from locum.imaging.formats.names import is_dicom
-from locum.imaging.geometry import Array, moved_onto
+from locum.imaging.geometry import Array, bounding_box, moved_onto, shape_of
 from locum.imaging.mask_values import values_in, whole
 from locum.imaging.scan import Mark, Scan, Structure, reading
 from locum.support.errors import UserError, listing
@@ -71,6 +71,11 @@ def _read_binary(path: Path, image: Scan, threshold: float | None) -> Array:
 def _read_label_map(
     path: Path, image: Scan, names: Mapping[int, str], threshold: float | None
 ) -> Frames:
+    if threshold and "ignore" in names.values():
+        raise UserError(
+            f"{path}: has a label 'ignore', which 'threshold' would teach as foreground. "
+            "Remove 'threshold', and save the masks without smoothing."
+        )
     layers, mask = _read_on_grid(path, image, threshold)
     if mask.segments:
         return {
@@ -106,8 +111,7 @@ def _read_on_grid(path: Path, image: Scan, threshold: float | None) -> tuple[Arr
     mask = read_scan([path], as_mask=True)
     labels = (mask.voxels >= threshold).view(np.uint8) if threshold else whole(mask.voxels, path)
     if mask.placed and image.placed:
-        # Slicer and others crop a mask to its content.
-        layers = moved_onto(image.grid, labels, mask.grid, cropped=True)
+        layers = moved_onto(image.grid, labels, mask.grid, cropped=_may_be_cropped(mask, image))
     else:
         layers = labels if mask.grid.shape == image.grid.shape else None
     if layers is None:
@@ -116,3 +120,16 @@ def _read_on_grid(path: Path, image: Scan, threshold: float | None) -> tuple[Arr
             f"{image.grid}. Export the mask on the grid of the image that it was drawn on."
         )
     return layers, mask
+
+
+def _may_be_cropped(mask: Scan, image: Scan) -> bool:
+    """Slicer and others crop a mask to its content, which moves its origin.
+
+    A smaller mask with the image's own origin, and room to spare, is more likely another image's.
+    """
+    if mask.grid.shape == image.grid.shape:
+        return True
+    if not np.allclose(mask.grid.affine[:, 3], image.grid.affine[:, 3], atol=1e-3):
+        return True
+    box = bounding_box(mask.voxels[0] != 0)
+    return box is None or shape_of(box) == mask.grid.shape

@@ -32,6 +32,8 @@ class Sample:
     channels: tuple[int, ...]
     """Which of the files' channels the image has."""
     stored_channels: int
+    hidden: tuple[int, ...] = ()
+    """The labels that later ones have covered."""
 
 
 def read_image(case: Case) -> Scan:
@@ -58,12 +60,14 @@ def read_samples(case: Case, collection: Collection, alignment: Alignment) -> It
         stored = scan.voxels if frame is None else scan.voxels[frame : frame + 1]
         names = collection.names_of_channels(case)
         channels = _chosen_channels(alignment.source.channels, names, len(stored), case)
+        painted = alignment.paint(structures, scan.grid.shape)
         yield Sample(
             frame=frame,
             image=turn.apply(pick(stored, channels)),
-            mask=turn.apply(alignment.paint(structures, scan.grid.shape)),
+            mask=turn.apply(painted.mask),
             coding=alignment.coding,
-            unknown=alignment.unknown(marks),
+            unknown=painted.unknown,
+            hidden=painted.hidden,
             grid=turn.grid(scan.grid),
             marks=marks,
             modalities=_modalities(channels, case, scan, collection, alignment.source),

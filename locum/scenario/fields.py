@@ -79,8 +79,11 @@ class AlsoWritten:
 
 
 def plain(name: str) -> str:
-    """Strip a name of case and punctuation, so that 'Spinal_Cord' matches 'spinal cord'."""
-    return "".join(filter(str.isalnum, name.casefold()))
+    """Strip a name of case and punctuation, so that 'Spinal_Cord' matches 'spinal cord'.
+
+    A plus stays, since 'PTV+5' is not 'PTV-5'.
+    """
+    return "".join(letter for letter in name.casefold() if letter.isalnum() or letter == "+")
 
 
 OneOrMore = Annotated[
