@@ -1,7 +1,7 @@
 """Leaves a site's folder ready for its client."""
 
 import shutil
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from locum.clients.folder import ANSWER, SiteFolder, SiteSettings, load
 from locum.clients.inventory import Inventory
@@ -25,6 +25,7 @@ def surveys(
     *,
     recorded: Collection[str] | None = None,
     delivered: int = 0,
+    neighbours: Sequence[Split] = (),
 ) -> Iterator[tuple[str, Site, Inventory]]:
     """Surveys the cases that the site joins with, and then each arrival of new data.
 
@@ -66,7 +67,7 @@ def surveys(
             fold=scenario.fold,
             has_only_phantoms=not any(origin.data for origin in (site, *events) if origin),
         )
-        inventory = survey(settings, place, recorded=known, earlier=patients)
+        inventory = survey(settings, place, recorded=known, earlier=patients, neighbours=neighbours)
         if not event:
             labels = list(inventory.labels)
         elif set(inventory.labels) != set(labels):

@@ -29,15 +29,22 @@ class Split(Stored):
 
 
 def draw_split(
-    cases: Sequence[Case], settings: SiteSettings, labels: Mapping[str, Collection[int]]
+    cases: Sequence[Case],
+    settings: SiteSettings,
+    labels: Mapping[str, Collection[int]],
+    like: Split | None = None,
 ) -> Split:
     """Draws a new split. What the user assigned stays; empty subsets are drawn from the rest.
 
-    `labels` has those that each patient's masks hold.
+    `labels` has those that each patient's masks hold. `like` is another site's split of the same
+    patients, and goes before them.
     """
     source = settings.source
     patients = _shuffled(cases, settings)
     given = _fold(patients, settings.fold) if settings.fold else _given_subsets(cases)
+    if like:
+        patients.sort(key=lambda patient: (*HELD_OUT, "training").index(like.patients[patient]))
+        labels = {}
     free = [patient for patient in patients if patient not in given]
     free += [patient for patient in patients if given.get(patient) == "training"]
     drawn: dict[str, Subset] = {}
@@ -151,7 +158,7 @@ def _split(cases: Sequence[Case], patients: dict[str, Subset]) -> Split:
 
 
 def _shuffled(cases: Sequence[Case], settings: SiteSettings) -> list[str]:
-    """The order is not seeded by the site, so sites with the same patients split them alike."""
+    """The order is not seeded by the site, so sites with the same cases split them alike."""
     patients = {str(case.patient) for case in cases}
     return sorted(patients, key=lambda patient: seed_for(settings.split_seed, patient))
 

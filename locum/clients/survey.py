@@ -1,11 +1,12 @@
 """Finds, checks and splits a site's cases, and reports every problem at once."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from locum.clients.cache import purge
 from locum.clients.checks import (
     ct_without_air,
+    hidden_labels,
     inconsistent_cases,
     repeated_scans,
     ungrouped_patients,
@@ -26,11 +27,13 @@ def survey(
     *,
     recorded: Collection[str] | None = None,
     earlier: Mapping[str, Subset] | None = None,
+    neighbours: Sequence[Split] = (),
 ) -> Inventory:
     """Checks and splits a site's cases, and writes the outcome to its folder.
 
     `recorded` are the site's labels, once these cases are on record. Then their split is kept.
     For new data, `earlier` has the subsets of the patients that the site already has.
+    `neighbours` are the splits of a simulation's other sites, which may have the same patients.
     """
     problems = Problems()
     with problems.gathering():
@@ -40,7 +43,7 @@ def survey(
         if found:
             problems.extend([*inconsistent_cases(found), *repeated_scans(found)])
             if recorded is None:  # Cases that are on record have been trained on as they are.
-                problems.extend(ct_without_air(found))
+                problems.extend([*ct_without_air(found), *hidden_labels(found, settings.labels)])
                 if not (collection.grouping or settings.source.patient):
                     cases = [case for case, _, _ in examined]
                     thumbnails = [findings[0].measured.thumbnail for _, _, findings in examined]
@@ -60,7 +63,13 @@ def survey(
             held: dict[str, set[int]] = {}
             for case, finding in found:
                 held.setdefault(str(case.patient), set()).update(finding.measured.labels)
-            split = draw_split(collection.cases, settings, held)
+            twins = (
+                other
+                for other in neighbours
+                if other.patients.keys() == {case.patient for case in collection.cases}
+                and (collection.grouping or not other.scans.keys().isdisjoint(scans.values()))
+            )
+            split = draw_split(collection.cases, settings, held, like=next(twins, None))
             refuse_empty_subsets(split, settings)
         else:
             split = extend_split(kept, collection.cases, settings, earlier or {}, scans)

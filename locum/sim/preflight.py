@@ -10,6 +10,7 @@ from locum.clients.arrivals import surveys
 from locum.clients.checks import leaks_between, misfits, swapped_channels, vanishing_labels
 from locum.clients.folder import SiteFolder
 from locum.clients.inventory import Inventory
+from locum.clients.split import Split
 from locum.methods.registry import make_method
 from locum.methods.scenario import missing_consent
 from locum.scenario.schema import Scenario, Site
@@ -37,22 +38,24 @@ def preflight(scenario: Scenario, run: Path, state: State | None = None) -> Pref
     joined = state.sites if state else {}
     problems = Problems(missing_consent(scenario, state))
     inventories, sites = {}, {}
+    splits: list[Split] = []
     for site in arrivals(scenario):
-        known = joined.get(site.name)
+        known, folder = joined.get(site.name), SiteFolder.in_run(run, site.name)
         if not known or known.presence != "left":
             with problems.gathering():
                 found = surveys(
                     site,
                     scenario,
-                    SiteFolder.in_run(run, site.name),
+                    folder,
                     simulate,
                     recorded=known.holdings.labels if known else None,
                     delivered=known.deliveries if known else 0,
+                    neighbours=splits,
                 )
                 for name, part, inventory in found:
                     inventories[name], sites[name] = inventory, part
+                splits.append(Split.read(folder.split))
                 if scenario.stream_at(site.name):
-                    folder = SiteFolder.in_run(run, site.name)
                     simulate_stream(site, scenario, folder, inventories[site.name])
     problems.extend([*leaks_between(inventories), *swapped_channels(inventories)])
 
