@@ -147,8 +147,8 @@ def _propose_layout(draft: Draft, folder: Path) -> dict[str, Any]:
     draft.site |= layout
     if layout != _chosen(layout):
         draft.notes.append(
-            f"Several sets of files fit: {listing([*images, *masks])}. Put the right one in "
-            f"place of each '{CHOOSE}'. `locum check --sheet` then shows what it holds."
+            f"Several sets of files fit. Put the right one in place of each '{CHOOSE}'. "
+            "`locum check --sheet` then shows what it holds."
         )
     elif layout:
         said = listing(f"{key}: {value}" for key, value in layout.items())

@@ -20,7 +20,7 @@ from locum.support.progress import in_parallel
 # What a planning system adds to every patient, and nobody wants to learn.
 HELPERS = re.compile(r"background|body|external|skin|(body|patient)?outline|couch.*")
 FEWEST_CASES, LEAST_SHARE = 3, 0.25
-CASES_DRAWN = 3
+CASES_DRAWN = 12
 # Neighbouring contours share a few voxels by accident.
 LEAST_OVERLAP = 0.2
 

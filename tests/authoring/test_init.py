@@ -111,11 +111,11 @@ def folder_per_case(root, images, masks):
 
 
 @pytest.mark.parametrize(("images", "names"), [(["ct"], [""]), (["t1", "t2"], ["t1", "t2"])])
-def test_a_second_mask_never_becomes_a_channel(tmp_path, initialised, images, names):
-    folder_per_case(tmp_path / "site", images, ["seg", "seg_rater2"])
-    notes, _, found = initialised("site")
-    assert found["site"].channel_names == names
-    assert "masks: {case}/seg.nii.gz" in notes
+def test_a_second_mask_never_becomes_a_channel(tmp_path, locum, initialised, images, names):
+    folder_per_case(tmp_path / "site", images, ["seg", "rater2"])
+    locum("init", "site")
+    assert candidates("masks") == ["{case}/seg.nii.gz", "{case}/rater2.nii.gz"]
+    assert chosen(masks="'{case}/seg.nii.gz'").channel_names == names
 
 
 def test_masks_with_one_ending_are_structures(tmp_path, initialised):

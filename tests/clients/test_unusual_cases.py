@@ -133,3 +133,80 @@ def test_every_subset_gets_a_rare_label_and_validation_its_floor(tmp_path, seed)
     inventory = surveyed(tmp_path / "a")
     assert inventory.holdings().patients == {"training": 11, "validation": 5, "test": 4}
     assert all(any(case.labels for case in inventory.measurements(part)) for part in SUBSETS)
+
+
+@pytest.mark.parametrize("names", ["{}_left {}_right", "1.2.{}_visit1 1.2.{}_visit2"])
+def test_sides_and_visits_must_be_grouped_despite_an_odd_name(tmp_path, names):
+    both = [name.format(letters) for letters in ("AB", "CD", "EF", "GH") for name in names.split()]
+    for index, name in enumerate([*both, "extra"]):
+        add_case(tmp_path / "a", name, *blob(index, (20, 24)), ".png")
+    with pytest.raises(UserError, match="named like one patient's"):
+        surveyed(tmp_path / "a")
+
+
+def test_padding_hides_no_missing_intercept_and_a_crop_is_sound(tmp_path):
+    for index in range(8):
+        image, mask = blob(index)
+        image = image.astype(np.int16) - 100
+        if index != 7:  # That one is cropped to soft tissue.
+            image[:, :5], image[:, :2] = -1000, -3024
+        add_case(tmp_path / "a", f"c{index}", image + np.int16(1024 * (index == 3)), mask)
+    with pytest.raises(UserError, match=r"c3.nii: is not in Hounsfield") as refusal:
+        surveyed(tmp_path / "a", modality="CT")
+    assert len(refusal.value.problems) == 1
+
+
+def structure_files(root, inner):
+    """Each case has a file for an organ, and one for what `inner` makes of its mask."""
+    for index in range(6):
+        image, mask = blob(index)
+        write(root / f"images/c{index}.nii", image)
+        write(root / f"labels/c{index}/PTV-5.nii", inner(index, mask))
+        write(root / f"labels/c{index}/PTV+5.nii", mask)
+    return root
+
+
+def test_a_label_that_another_hides_in_some_cases_is_refused(tmp_path):
+    root = structure_files(tmp_path / "a", lambda index, mask: mask if index > 3 else 1 - mask)
+    with pytest.raises(UserError, match="later labels hide 'PTV-5', in 2 cases"):
+        surveyed(root, ("PTV-5", "PTV+5"))
+
+
+def test_an_empty_structure_file_is_unknown_too(tmp_path):
+    root = structure_files(tmp_path / "a", lambda index, mask: (1 - mask) * (index != 2))
+    items = surveyed(root, ("PTV-5", "PTV+5"), absent="unknown").items
+    assert [item.case.name for item in items if item.findings[0].measured.unknown] == ["c2"]
+
+
+def test_a_mistyped_ignore_is_not_dropped_as_background(tmp_path):
+    paired_site(tmp_path / "a", values=(1, 255))
+    with pytest.raises(UserError, match="225 never occurs"):
+        surveyed(tmp_path / "a", labels={"lesion": 1}, drop="others", ignore=225)
+
+
+def test_a_smaller_images_mask_does_not_pass_for_a_cropped_one(tmp_path):
+    paired_site(tmp_path / "a")
+    write(tmp_path / "a/labels/case1.nii.gz", blob(1, (8, 18, 20))[1])
+    with pytest.raises(UserError, match=r"case1.nii.gz: lies elsewhere"):
+        surveyed(tmp_path / "a")
+
+
+def test_a_halved_mask_has_one_label(tmp_path):
+    rows, columns = np.indices((64, 64))
+    disc = Image.fromarray(np.uint8(255) * (np.hypot(rows - 31, columns - 30) < 20)).reduce(2)
+    for index in range(4):
+        add_case(tmp_path / "a", f"c{index}", blob(index, (32, 32))[0], np.array(disc), ".png")
+    with pytest.raises(UserError, match="threshold: 128"):
+        surveyed(tmp_path / "a")
+
+
+def test_sites_with_the_same_scans_split_them_alike(tmp_path):
+    for index in range(20):
+        image, mask = blob(index, (20, 24))
+        add_case(tmp_path / "a", f"c{index}", image, mask, ".png")
+        add_case(tmp_path / "b", f"c{index}", image, mask * (index % 3 == 0), ".png")
+    sites = [{"name": name, "data": tmp_path / name} for name in "ab"]
+    first, second = preflight(
+        load(scenario_file(tmp_path, sites)), tmp_path / "r"
+    ).inventories.values()
+    assert subsets_by_patient(first) == subsets_by_patient(second)

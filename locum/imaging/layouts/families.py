@@ -42,7 +42,7 @@ def candidate_patterns(root: Path) -> Candidates:
         for pattern, case in () if is_dicom(path) else _patterns_of(path.relative_to(root)):
             families[pattern][case] = path
     largest = sorted(families, key=lambda pattern: (-len(families[pattern]), len(pattern), pattern))
-    is_mask = cache(_looks_like_a_mask)
+    is_mask = cache(looks_like_a_mask)
     partners: dict[str, dict[frozenset[Path], str]] = defaultdict(dict)
     for images, masks in product(largest[:MOST_FAMILIES], repeat=2):
         cases = sorted(families[images].keys() & families[masks].keys())
@@ -84,7 +84,7 @@ def _patterns_of(path: Path) -> Iterator[tuple[str, tuple[str, str]]]:
             yield pattern, (subset, stem[start:end].casefold())
 
 
-def _looks_like_a_mask(path: Path) -> bool:
+def looks_like_a_mask(path: Path) -> bool:
     with suppress(UserError):
         try:
             values = whole(read_scan([path]).voxels[0], path)

@@ -17,7 +17,7 @@ from locum.support.errors import UserError, listing
 PATIENT_COLUMNS = ("patient", "patientid", "subject", "subjectid")
 LIKELY_COLUMN = re.compile(
     r"(patient|subject|participant|person|pat|pt|subj)(s?name|id|no|nr|num|number|code)?"
-    r"|p?id|mrn|medicalrecordnumber|hospitalnumber|nhsnumber|name"
+    r"|p?id|.*mrn.*|.*patient.*(id|number)|medicalrecordnumber|hospitalnumber|nhsnumber|name"
 )
 # Each with the fewest groups that it must give. A word like 'patient' is evidence in itself.
 EXPRESSIONS = {
@@ -25,7 +25,10 @@ EXPRESSIONS = {
     r"^(\D*\d+\D+\d+)": 3,
     r"(?i)((?:patient|subject|sub|pat)[-_ ]?\d+)": 2,
     r"(?i)^(.+?)[-_ ]?(?:slice|frame)[-_ ]?\d+": 2,
+    r"(?i)^(.+?)[-_ ](?:visit|session|ses|timepoint|tp)[-_ ]?\d+": 2,
+    r"(?i)^(.+?)[-_ ](?:left|right|l|r|od|os|ed|es)$": 3,
 }
+LEAST_MATCHED = 0.75
 
 
 class Hint(NamedTuple):
@@ -81,8 +84,10 @@ def hints(cases: Sequence[Case]) -> Iterator[Hint]:
             yield Hint(f"{together} have the same '{column}'", column)
     for expression, fewest in EXPRESSIONS.items():
         values = [_by_name(expression, case) for case in cases]
-        if all(values) and (together := _largest_group(cases, values, fewest)):
-            yield Hint(f"{together} are named like one patient's", expression)
+        is_usual = sum(map(bool, values)) >= LEAST_MATCHED * len(values)
+        if is_usual and (together := _largest_group(cases, values, fewest)):
+            setting = expression if all(values) else None
+            yield Hint(f"{together} are named like one patient's", setting)
             return
 
 
