@@ -86,7 +86,7 @@ def verdicts() -> Iterator[Row]:
 @stage
 def ordinary(name: str, subset: str) -> Figures:
     """Every site's served adapter on every site's scans, and each scan once without a site."""
-    run = Path(shipped(name)["folder"])
+    run = _run(name)
     adapters = {
         site: segmenter(run, site) for site, known in state_of(run).sites.items() if known.version
     }
@@ -111,7 +111,7 @@ def ordinary(name: str, subset: str) -> Figures:
 @stage
 def wrong_inputs(name: str, subset: str) -> Figures:
     """Each goes to its site, and is routed too."""
-    run = Path(shipped(name)["folder"])
+    run = _run(name)
     adapters = {
         site: segmenter(run, site) for site, known in state_of(run).sites.items() if known.version
     }
@@ -133,7 +133,7 @@ def wrong_inputs(name: str, subset: str) -> Figures:
 @stage
 def alarms(name: str, subset: str) -> Figures:
     """The mean wait, over streams drawn from the changed scans."""
-    run, random, waits = Path(shipped(name)["folder"]), np.random.default_rng(0), {}
+    run, random, waits = _run(name), np.random.default_rng(0), {}
     for site in (site for site in state_of(run).trainers() if state_of(run).sites[site].version):
         served, labels = segmenter(run, site), state_of(run).task(site).labels
         cases = [sample for _, sample in islice(samples(run, site, subset), MOST_CHANGED)]
@@ -151,7 +151,7 @@ def alarms(name: str, subset: str) -> Figures:
 @stage
 def added_time(name: str) -> Figures:
     """`predict` against reading, segmenting and writing alone. Neither pays for imports."""
-    run = Path(shipped(name)["folder"])
+    run = _run(name)
     site = state_of(run).trainers()[0]
     files = [case.path for case, _ in islice(samples(run, site, "test", "training"), 12)]
 
@@ -180,6 +180,11 @@ def added_time(name: str) -> Figures:
         work()
         seconds[work].append(time.process_time() - start)
     return {"share": min(seconds[whole]) / min(seconds[bare]) - 1}
+
+
+def _run(name: str) -> Path:
+    """Each runs with the default method, which `headneck` does not name."""
+    return Path((shipped(name, "adapters") if name == "headneck" else shipped(name))["folder"])
 
 
 def _through(

@@ -90,6 +90,11 @@ def write_masks(
         say(f"warning: {objection}. These masks are not what the site serves.")
     if withheld := {label: 0 for name in served for label in served[name].withheld_at(name)}:
         say(f"Left out of the masks, since it has not passed the gate: {listing(withheld)}.")
+    taught = {value for name in served for task in served[name].tasks for value in task.labels}
+    if untaught := [
+        label for value, label in enumerate(card.plan.labels, 1) if value not in taught
+    ]:
+        say(f"Left out of the masks, since the version has not learnt it: {listing(untaught)}.")
     # Masks and their names are patient data.
     output.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     rows: list[table.Row] = []

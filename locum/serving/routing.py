@@ -98,7 +98,8 @@ def _routed(intakes: dict[Segmenter, Intake], force: bool) -> Segmented:
     return min(tried, key=_rank)
 
 
-def _rank(segmented: Segmented) -> tuple[bool, bool, float]:
+def _rank(segmented: Segmented) -> tuple[bool, bool, int, float]:
+    """Of the adapters that know such scans, one that outlines more labels goes first."""
     assessment = segmented.assessment
     is_strange = any(objection.about == "scan" for objection in assessment.objections)
-    return assessment.verdict == "refused", is_strange, assessment.misfit
+    return assessment.verdict == "refused", is_strange, -len(assessment.volumes), assessment.misfit
