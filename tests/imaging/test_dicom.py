@@ -280,7 +280,7 @@ def test_derived_slices_are_kept_if_they_continue_the_stack(tmp_path, heights, k
 @pytest.mark.parametrize(
     ("heights", "thicknesses", "last_before_hole"),
     [
-        ([0, 1, 2, 3, 4, 6, 8, 10, 11, 12, 13], [1] * 11, 4),
+        ([0, 1, 2, 3, 4, 6, 8, 10, 11, 12, 13], [2] * 11, 4),
         ([0, 1, 2, 3, 4, 6, 8, 10, 11, 12, 13], [None] * 11, 4),
         ([0, 1, 2, 3, 5, 7, 9], [1] * 7, 3),
         ([0, 2.5, 5, 7.5, 15, 20, 25, 30], [2.5] * 4 + [5] * 4, 7.5),

@@ -194,16 +194,16 @@ def _changes_spacing(gaps: Array) -> bool:
 
 def _first_hole(gaps: Array, thicknesses: Array) -> int | None:
     """Returns the index of a wide gap that is not one between thick slices, if there is any."""
+    holes = np.zeros(len(gaps), bool)
     if thicknesses.all():
         widths = gaps / np.maximum(thicknesses[:-1], thicknesses[1:])
         # Slices may overlap in one part, or have space between them throughout.
-        expected = max(1, np.sort(widths)[FEWEST_GAPS - 1])
-    else:
-        # Without thicknesses, a coarse part is believed only at an end of the series.
+        holes |= widths > WIDEST_GAP * max(1, np.sort(widths)[FEWEST_GAPS - 1])
+    if not (thicknesses.all() and np.ptp(thicknesses)):
+        # Unless its slices are thicker, a coarse part is believed only at an end of the series.
         before, after = np.minimum.accumulate(gaps), np.minimum.accumulate(gaps[::-1])[::-1]
-        widths, expected = gaps / np.maximum(before, after), 1
-    holes = np.flatnonzero(widths > WIDEST_GAP * expected)
-    return int(holes[0]) if len(holes) else None
+        holes |= gaps > WIDEST_GAP * np.maximum(before, after)
+    return int(holes.argmax()) if holes.any() else None
 
 
 def _oddest(gaps: Array) -> int:
