@@ -80,7 +80,7 @@ def _refuse_hyperstack(path: Path, picture: Any) -> None:
 def _pillow_alters(picture: Any) -> bool:
     """Pillow keeps only 8 bits of each colour, and stretches a PGM or PPM to its full range."""
     if picture.format == "PPM":
-        return picture.mode != "1" and picture.tile[0].codec_name != "raw"
+        return bool(picture.mode != "1" and picture.tile[0].codec_name != "raw")
     if len(picture.getbands()) == 1 or not picture.tile:
         return False
     if picture.format == "TIFF":
