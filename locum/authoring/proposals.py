@@ -14,6 +14,7 @@ from locum.imaging.masks import read_structures
 from locum.imaging.samples import read_image
 from locum.imaging.scan import Mark, Structure
 from locum.scenario.fields import plain
+from locum.scenario.source import Source
 from locum.support.errors import Problems, UserError, listing
 from locum.support.progress import in_parallel
 
@@ -59,8 +60,8 @@ def propose_labels(draft: Draft, collection: Collection, problems: Problems) -> 
 
 
 def _structures(draft: Draft, case: Case, collection: Collection) -> list[Structure]:
-    threshold = draft.site.get("threshold")
-    frames = read_structures(case, read_image(case), collection.value_names, threshold)
+    source = Source(threshold=draft.site.get("threshold"))
+    frames = read_structures(case, read_image(case), collection.value_names, source)
     return [structure for structures in frames.values() for structure in structures]
 
 

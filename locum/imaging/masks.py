@@ -12,24 +12,28 @@ from locum.imaging.formats.names import is_dicom
 from locum.imaging.geometry import Array, bounding_box, moved_onto, shape_of
 from locum.imaging.mask_values import values_in, whole
 from locum.imaging.scan import Mark, Scan, Structure, reading
+from locum.scenario.source import Source
 from locum.support.errors import UserError, listing
+
+WHITE, GREY = 0xFFFFFF, 0x010101
 
 Frames = dict[int | None, list[Structure]]
 """Structures by time frame. None stands for the whole image."""
 
 
 def read_structures(
-    case: Case, image: Scan, names: Mapping[int, str], threshold: float | None = None
+    case: Case, image: Scan, names: Mapping[int, str], source: Source | None = None
 ) -> Frames:
     frames: Frames = {}
+    source = source or Source()
     for path, name in case.masks.items():
         if name is not None:
-            draw = partial(_read_binary, path, image, threshold)
+            draw = partial(_read_binary, path, image, source)
             found: Frames = {None: [Structure(Mark(None, name, True), draw)]}
         elif is_dicom(path):
             found = {None: _read_dicom(path, image)}
         else:
-            found = _read_label_map(path, image, names, threshold)
+            found = _read_label_map(path, image, names, source)
         for frame, structures in found.items():
             earlier = {structure.mark.name for structure in frames.get(frame, [])} - {None}
             drawn = [structure.mark for structure in structures]
@@ -58,8 +62,8 @@ def _read_dicom(path: Path, image: Scan) -> list[Structure]:
     raise UserError(f"{path}: is {class_of(header).name}, and no mask. Give an RTSTRUCT or a SEG.")
 
 
-def _read_binary(path: Path, image: Scan, threshold: float | None) -> Array:
-    layers, _ = _read_on_grid(path, image, threshold)
+def _read_binary(path: Path, image: Scan, source: Source) -> Array:
+    layers, _ = _read_on_grid(path, image, source)
     if len(layers) > 1 or len(values_in(layers[0], path)) > 1:
         raise UserError(
             f"{path}: stands for one structure but has several values or layers. "
@@ -68,15 +72,13 @@ def _read_binary(path: Path, image: Scan, threshold: float | None) -> Array:
     return np.asarray(layers[0] != 0)
 
 
-def _read_label_map(
-    path: Path, image: Scan, names: Mapping[int, str], threshold: float | None
-) -> Frames:
-    if threshold and "ignore" in names.values():
+def _read_label_map(path: Path, image: Scan, names: Mapping[int, str], source: Source) -> Frames:
+    if source.threshold and "ignore" in names.values():
         raise UserError(
             f"{path}: has a label 'ignore', which 'threshold' would teach as foreground. "
             "Remove 'threshold', and save the masks without smoothing."
         )
-    layers, mask = _read_on_grid(path, image, threshold)
+    layers, mask = _read_on_grid(path, image, source)
     if mask.segments:
         return {
             None: [
@@ -107,8 +109,9 @@ def _read_label_map(
     return {frame: structures for frame, structures in enumerate(found) if structures}
 
 
-def _read_on_grid(path: Path, image: Scan, threshold: float | None) -> tuple[Array, Scan]:
-    mask = read_scan([path], as_mask=True)
+def _read_on_grid(path: Path, image: Scan, source: Source) -> tuple[Array, Scan]:
+    mask = read_scan([path], as_mask=True, as_colours=_names_a_grey_colour(source))
+    threshold = source.threshold
     labels = (mask.voxels >= threshold).view(np.uint8) if threshold else whole(mask.voxels, path)
     if mask.placed and image.placed:
         layers = moved_onto(image.grid, labels, mask.grid, cropped=_may_be_cropped(mask, image))
@@ -120,6 +123,15 @@ def _read_on_grid(path: Path, image: Scan, threshold: float | None) -> tuple[Arr
             f"{image.grid}. Export the mask on the grid of the image that it was drawn on."
         )
     return layers, mask
+
+
+def _names_a_grey_colour(source: Source) -> bool:
+    """Whether white must be told from blue: a grey mask's 255 is also the colour 0x0000ff."""
+    return any(
+        isinstance(key, int) and 0 < key <= WHITE and key % GREY == 0 and key // GREY not in keys
+        for keys in (*source.labels.values(), source.ignore, source.drop)
+        for key in keys
+    )
 
 
 def _may_be_cropped(mask: Scan, image: Scan) -> bool:

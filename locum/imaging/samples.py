@@ -54,7 +54,7 @@ def read_samples(case: Case, collection: Collection, alignment: Alignment) -> It
     scan = read_image(case)
     turn = Reorientation.to_standard(scan.grid)
     alignment = alignment.with_regions(collection.regions)
-    frames = read_structures(case, scan, collection.value_names, alignment.source.threshold)
+    frames = read_structures(case, scan, collection.value_names, alignment.source)
     for frame, structures in frames.items():
         marks = [structure.mark for structure in structures]
         stored = scan.voxels if frame is None else scan.voxels[frame : frame + 1]

@@ -210,3 +210,15 @@ def test_sites_with_the_same_scans_split_them_alike(tmp_path):
         load(scenario_file(tmp_path, sites)), tmp_path / "r"
     ).inventories.values()
     assert subsets_by_patient(first) == subsets_by_patient(second)
+
+
+def test_white_is_not_taken_for_blue_in_a_mask_that_is_all_grey(tmp_path):
+    for index in range(6):
+        image, mask = blob(index, (20, 24))
+        colours = np.uint8(255) * np.stack([mask] * 3, axis=-1).astype(np.uint8)
+        colours[:2, :2, 2] = 255 * (index % 2)
+        add_case(tmp_path / "a", f"c{index}", image, mask, ".png")
+        Image.fromarray(colours).save(tmp_path / f"a/labels/c{index}.png")
+    labels = {"organ": 0xFFFFFF, "lesion": 0x0000FF}
+    items = surveyed(tmp_path / "a", tuple(labels), labels=labels).items
+    assert [item.findings[0].measured.labels for item in items] == [(1,), (1, 2)] * 3
