@@ -202,7 +202,7 @@ def case_scores(*scenario: str) -> Figures:
 
 def _scored(run: Path, site: str, version: int, cases: Sequence, subset: str) -> Iterator[Figures]:
     served = segmenter(run, site, version)
-    served.card = served.card.model_copy(update={"withheld": (), "weak": {}})
+    served.follow(served.card.model_copy(update={"withheld": (), "weak": {}}))
     plan = served.card.plan
     values = {plan.labels[value - 1]: value for value in state_of(run).task(site).labels}
     for case, sample in cases:

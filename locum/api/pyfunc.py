@@ -71,7 +71,7 @@ class Model:
     def _segmenter(self, card: Card, site: str) -> Segmenter:
         if site not in self._segmenters:
             self._segmenters[site] = Segmenter(card, site, lambda _: self._weights)
-        self._segmenters[site].card = card
+        self._segmenters[site].follow(card)
         return self._segmenters[site]
 
     def _log(self, case: Case, segmented: Segmented, *, is_routed: bool) -> None:

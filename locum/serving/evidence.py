@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -20,6 +21,9 @@ from locum.serving.windows import blended_logits
 CHANNELS_WATCHED = 16
 # A label that trails the background by more has under 1%, and is not worth a softmax.
 MOST_LAG = 5.0
+
+# Walking a network takes as long as the rest of a small scan's verdict.
+_CONVOLUTIONS: WeakKeyDictionary[nn.Module, list[nn.Module]] = WeakKeyDictionary()
 
 
 class Evidence(NamedTuple):
@@ -70,8 +74,10 @@ def _watching(network: nn.Module) -> Iterator[list[Tensor]]:
         moments.append(torch.cat(found, dim=2))
         ends.clear()
 
-    layers = (layer for layer in network.modules() if isinstance(layer, nn.Conv2d | nn.Conv3d))
-    hooks = [layer.register_forward_hook(keep) for layer in layers]
+    if network not in _CONVOLUTIONS:
+        layers = (layer for layer in network.modules() if isinstance(layer, nn.Conv2d | nn.Conv3d))
+        _CONVOLUTIONS[network] = list(layers)
+    hooks = [layer.register_forward_hook(keep) for layer in _CONVOLUTIONS[network]]
     hooks.append(network.register_forward_hook(summarise))
     try:
         yield moments

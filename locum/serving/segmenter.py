@@ -26,7 +26,8 @@ class Segmenter:
         self, card: Card, site: str, model: Callable[[str], bytes], device: str = "auto"
     ) -> None:
         """`model` fetches a model by its hash. That waits until a scan needs it."""
-        self.card, self.site, self._model = card, site, model
+        self.site, self._model = site, model
+        self.follow(card)
         self._device = Device.choose(device, card.precision)
         # An adapter swaps its weights into the shared body, and model servers use threads.
         self._lock = threading.Lock()
@@ -38,9 +39,9 @@ class Segmenter:
         method = make_method(card.method)
         return served_network(method, weights, card.plan, self._device, card.tasks, self.site)
 
-    @property
-    def reference(self) -> Reference:
-        return Reference.at(self.site, self.card)
+    def follow(self, card: Card) -> None:
+        """Takes a newer card of the same version, which may have other profiles and labels."""
+        self.card, self.reference = card, Reference.at(self.site, card)
 
     def screen(self, intake: Intake) -> list[Objection]:
         return list(screen(intake.traits, self.card.plan, self.reference))
