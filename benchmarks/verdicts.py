@@ -86,17 +86,17 @@ def verdicts() -> Iterator[Row]:
 @stage
 def ordinary(name: str, subset: str) -> Figures:
     """Every site's served adapter on every site's scans, and each scan once without a site."""
-    run = _run(name)
+    run = Path(shipped(name)["folder"])
     adapters = {
         site: segmenter(run, site) for site, known in state_of(run).sites.items() if known.version
     }
     scans = []
     for site in adapters:
-        labels = state_of(run).task(site).labels
+        labels = _served_labels(run, adapters[site])
         for case, sample in samples(run, site, subset):
             routed = _dice(segment_case(case, list(adapters.values())), sample, labels)
             # An adapter that has no calibration for a site's organs says nothing about them.
-            alike = [other for other in adapters if state_of(run).task(other).labels == labels]
+            alike = [other for other in adapters if _served_labels(run, adapters[other]) == labels]
             for adapter in alike:
                 found = segment_case(case, [adapters[adapter]], force=True)
                 verdict, expected = found.assessment.verdict, found.assessment.expected_dice
@@ -111,7 +111,7 @@ def ordinary(name: str, subset: str) -> Figures:
 @stage
 def wrong_inputs(name: str, subset: str) -> Figures:
     """Each goes to its site, and is routed too."""
-    run = _run(name)
+    run = Path(shipped(name)["folder"])
     adapters = {
         site: segmenter(run, site) for site, known in state_of(run).sites.items() if known.version
     }
@@ -133,7 +133,7 @@ def wrong_inputs(name: str, subset: str) -> Figures:
 @stage
 def alarms(name: str, subset: str) -> Figures:
     """The mean wait, over streams drawn from the changed scans."""
-    run, random, waits = _run(name), np.random.default_rng(0), {}
+    run, random, waits = Path(shipped(name)["folder"]), np.random.default_rng(0), {}
     for site in (site for site in state_of(run).trainers() if state_of(run).sites[site].version):
         served, labels = segmenter(run, site), state_of(run).task(site).labels
         cases = [sample for _, sample in islice(samples(run, site, subset), MOST_CHANGED)]
@@ -151,7 +151,7 @@ def alarms(name: str, subset: str) -> Figures:
 @stage
 def added_time(name: str) -> Figures:
     """`predict` against reading, segmenting and writing alone. Neither pays for imports."""
-    run = _run(name)
+    run = Path(shipped(name)["folder"])
     site = state_of(run).trainers()[0]
     files = [case.path for case, _ in islice(samples(run, site, "test", "training"), 12)]
 
@@ -182,9 +182,12 @@ def added_time(name: str) -> Figures:
     return {"share": min(seconds[whole]) / min(seconds[bare]) - 1}
 
 
-def _run(name: str) -> Path:
-    """Each runs with the default method, which `headneck` does not name."""
-    return Path((shipped(name, "adapters") if name == "headneck" else shipped(name))["folder"])
+def _served_labels(run: Path, served: Segmenter) -> list[int]:
+    """Those of the site's labels that its version has learnt, and so can be expected to find."""
+    state = state_of(run)
+    learnt = state.learnt_labels(served.card.version)
+    own = state.task(served.site).labels
+    return [value for value in own if state.scenario.labels[value - 1] in learnt]
 
 
 def _through(
