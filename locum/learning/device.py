@@ -49,6 +49,9 @@ class Device:
         network.to(self.where)
         for parameter in network.parameters():
             parameter.data = channels_last(parameter.data)
+        for module in network.modules():
+            if isinstance(module, nn.Conv2d | nn.Conv3d):
+                _subsample_first(module)
         if not (self.is_gpu or self.bfloat16) and torch.backends.mkldnn.is_available():
             for module in network.modules():
                 if isinstance(module, nn.Conv3d):
@@ -76,6 +79,17 @@ class Device:
             "precision": "bfloat16" if self.bfloat16 else "float32",
             "threads": str(torch.get_num_threads()),
         }
+
+
+def _subsample_first(layer: nn.Conv2d | nn.Conv3d) -> None:
+    """Takes the stride out of a pointwise convolution, which then gives the same answers.
+
+    With few channels, last in memory, its backward pass corrupts memory on CPUs with AVX2.
+    """
+    if {*layer.kernel_size} == {1} and {*layer.padding} == {0} and {*layer.stride} != {1}:
+        kept = (..., *(slice(None, None, step) for step in layer.stride))
+        layer.stride = layer.kernel_size
+        layer.register_forward_pre_hook(lambda _, inputs: channels_last(inputs[0][kept]))
 
 
 def _into_onednn(module: nn.Module, inputs: tuple[Tensor]) -> Tensor:

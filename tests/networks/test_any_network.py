@@ -1,5 +1,6 @@
 """Every method on MONAI's networks, and what is refused."""
 
+import copy
 from importlib.metadata import EntryPoint
 from itertools import product
 
@@ -8,6 +9,7 @@ import torch
 from torch import nn
 
 from locum.audit.ledger import Ledger
+from locum.learning.device import Device
 from locum.learning.resuming import ResumeFile
 from locum.methods.adapters import Adapters
 from locum.methods.lwf import LwF
@@ -189,3 +191,16 @@ def test_check_refuses_what_cannot_work(keys, cause, locum, tmp_path, monkeypatc
     scenario = scenario_file(tmp_path, sites_in(tmp_path, "a"), **keys)
     error = locum("check", scenario, expect=2).err
     assert cause in error
+
+
+@pytest.mark.parametrize("kind", [torch.nn.Conv2d, torch.nn.Conv3d])
+def test_a_narrow_strided_shortcut_learns_as_it_would_unplaced(kind):
+    plain, device = kind(4, 8, 1, stride=2), Device.choose("cpu", "float32")
+    placed = copy.deepcopy(plain)
+    device.place(placed)
+    device.place(placed)
+    images = torch.randn(4, 4, *[15] * len(plain.stride))
+    for _ in range(30):
+        plain(images).square().mean().backward()
+        device.run(placed, images).square().mean().backward()
+    torch.testing.assert_close(placed.weight.grad, plain.weight.grad, atol=1e-3, rtol=1e-3)
