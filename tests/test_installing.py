@@ -48,7 +48,9 @@ def installed(requirement, folder):
 def test_the_demo_runs_from_a_wheel_and_a_gate_refuses(source, tmp_path):
     call(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, cwd=source)
     locum = installed(next(tmp_path.glob("*.whl")), tmp_path)
-    assert "refused version 4" in call(locum, "run", "demo", cwd=tmp_path)
+    # The tests beside this one need the other cores.
+    story = call(locum, "run", "demo", "--set", "threads=1", cwd=tmp_path)
+    assert "damson refused version 3" in story and "The alarm at birch has ended" in story
     status = json.loads(call(locum, "status", "runs/demo", "--json", cwd=tmp_path))
     assert all(site["version"] for site in status["sites"].values())
     assert "patients.csv" in call(locum, "scenarios", "hippocampus", cwd=tmp_path)
