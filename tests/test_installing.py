@@ -16,8 +16,7 @@ CHECKOUT = Path(__file__).parents[1]
 
 
 def call(*command, cwd):
-    unset = ("PYTHONPATH", "OMP_NUM_THREADS")
-    environment = {name: value for name, value in os.environ.items() if name not in unset}
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
@@ -48,8 +47,7 @@ def installed(requirement, folder):
 def test_the_demo_runs_from_a_wheel_and_a_gate_refuses(source, tmp_path):
     call(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, cwd=source)
     locum = installed(next(tmp_path.glob("*.whl")), tmp_path)
-    # The tests beside this one need the other cores.
-    story = call(locum, "run", "demo", "--set", "threads=1", cwd=tmp_path)
+    story = call(locum, "run", "demo", cwd=tmp_path)
     assert "damson refused version 3" in story and "The alarm at birch has ended" in story
     status = json.loads(call(locum, "status", "runs/demo", "--json", cwd=tmp_path))
     assert all(site["version"] for site in status["sites"].values())
