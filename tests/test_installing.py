@@ -47,8 +47,9 @@ def installed(requirement, folder):
 def test_the_demo_runs_from_a_wheel_and_a_gate_refuses(source, tmp_path):
     call(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, cwd=source)
     locum = installed(next(tmp_path.glob("*.whl")), tmp_path)
-    story = call(locum, "run", "demo", cwd=tmp_path)
-    assert "damson refused version 3" in story and "The alarm at birch has ended" in story
+    call(locum, "run", "demo", cwd=tmp_path)
+    assert "damson refused version 3" in call(locum, "audit", "log", "runs/demo", cwd=tmp_path)
+    assert "The alarm ended on" in (tmp_path / "runs/demo/report.html").read_text("utf-8")
     status = json.loads(call(locum, "status", "runs/demo", "--json", cwd=tmp_path))
     assert all(site["version"] for site in status["sites"].values())
     assert "patients.csv" in call(locum, "scenarios", "hippocampus", cwd=tmp_path)
